@@ -1,0 +1,70 @@
+// Small helpers that compile for the host and the GPU alike.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <sstream>
+#include <stdexcept>
+
+#if defined(__CUDACC__)
+#define POOL_INLINE __host__ __device__ __forceinline__
+#define POOL_UNROLL _Pragma("unroll")
+#else
+#define POOL_INLINE inline __attribute__((always_inline))
+#define POOL_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace torch_pool {
+
+template <class T>
+struct Tag {
+  using type = T;
+};
+
+template <class T>
+POOL_INLINE T lesser(T a, typename Tag<T>::type b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+POOL_INLINE T greater(T a, typename Tag<T>::type b) {
+  return b > a ? b : a;
+}
+
+template <class T>
+POOL_INLINE T clamp(T value, typename Tag<T>::type low, typename Tag<T>::type high) {
+  return lesser(greater(value, low), high);
+}
+
+// For a >= 0 and b > 0.
+template <class T>
+POOL_INLINE T ceil_div(T a, typename Tag<T>::type b) {
+  return (a + b - 1) / b;
+}
+
+template <class T>
+POOL_INLINE T round_up(T a, typename Tag<T>::type b) {
+  return ceil_div(a, b) * b;
+}
+
+template <class To, class From>
+POOL_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+template <class... Parts>
+[[noreturn]] __attribute__((noinline, cold)) void fail(Parts... parts) {
+  std::ostringstream message;
+  (message << ... << parts);
+  throw std::runtime_error(message.str());
+}
+
+template <class... Parts>
+void require(bool condition, Parts... parts) {
+  if (!condition) fail(parts...);
+}
+
+}  // namespace torch_pool

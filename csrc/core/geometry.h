@@ -1,0 +1,123 @@
+// A dense tensor's dimensions in memory order, each with its windows.
+#pragma once
+
+#include <numeric>
+#include <utility>
+
+#include "core/axis.h"
+
+namespace torch_pool {
+
+constexpr int kMaxPooled = 8;
+constexpr int kMaxRank = 2 * kMaxPooled + 1;
+constexpr int64_t kMaxArgument = (int64_t(1) << 31) - 1;
+constexpr int64_t kMaxElements = int64_t(1) << 60;
+
+inline int64_t checked_product(int64_t a, int64_t b, const char* what) {
+  int64_t product;
+  const bool overflows = __builtin_mul_overflow(a, b, &product);
+  require(!overflows && product <= kMaxElements, what, " overflows: ", a, " * ", b);
+  return product;
+}
+
+// Euclid's algorithm, extended.
+inline int64_t modular_inverse(int64_t value, int64_t modulus) {
+  int64_t remainder = modulus, inverse = 0, next = 1;
+  while (value != 0) {
+    inverse = std::exchange(next, inverse - remainder / value * next);
+    remainder = std::exchange(value, remainder % value);
+  }
+  return (inverse % modulus + modulus) % modulus;
+}
+
+// A dimension that passes through.
+inline Axis passive_axis(int64_t size) { return {size, size, 1, 1, 1, 0, 0, 1, 1, 1, 0, false}; }
+
+// One window over the whole dimension.
+inline Axis global_axis(int64_t size) {
+  return {size, 1, size, size, 1, 0, 0, size, 1, 1, 0, true};
+}
+
+// Throws unless the kernels can index these windows safely. Stride 0 asks for adaptive windows.
+inline Axis pooled_axis(int64_t size, int64_t count, int64_t kernel, int64_t stride,
+                        int64_t dilation, int64_t before, int64_t after) {
+  const auto check = [](const char* name, int64_t value, int64_t low, int64_t high) {
+    require(low <= value && value <= high, name, " must be between ", low, " and ", high, ", got ",
+            value);
+  };
+  check("size", size, 1, kMaxElements);
+  check("stride", stride, 0, kMaxArgument);
+  check("dilation", dilation, 1, stride ? kMaxArgument : 1);
+  check("padding", before, 0, stride ? kMaxArgument : 0);
+  check("padding", after, 0, stride ? kMaxArgument : 0);
+  check("count", count, 0, stride ? (size + before + after - 1) / stride + 1 : kMaxElements / size);
+  if (stride) {
+    check("kernel", kernel, 1, kMaxArgument);
+  } else if (count) {
+    check("kernel", kernel, ceil_div(size + count - std::gcd(size, count), count), kMaxElements);
+  }
+  const int64_t radix = clamp(kernel, 1, greater(size, kPlainRadix));
+  if (!stride && count && size % count == 0) kernel = stride = size / count;
+  if (stride && count == 1 && dilation == 1) stride = kernel;
+  const int64_t gcd = std::gcd(stride, dilation), period = dilation / gcd;
+  const int64_t inverse = period == 1 ? 0 : modular_inverse(stride / gcd % period, period);
+  return {size, count, kernel, stride, dilation, before, after, radix, gcd, period, inverse, true};
+}
+
+// Dimension 0 always passes through, and no two dimensions that pass through are neighbours.
+struct Geometry {
+  int rank = 1;
+  Axis axes[kMaxRank];
+
+  Geometry() { axes[0] = passive_axis(1); }
+
+  void append(const Axis& axis) {
+    Axis& last = axes[rank - 1];
+    if (!axis.pooled && (!last.pooled || axis.size == 1)) {
+      if (!last.pooled) last = passive_axis(last.size * axis.size);
+    } else if (is_global(last) && is_global(axis)) {
+      last = global_axis(last.size * axis.size);
+    } else {
+      axes[rank++] = axis;
+    }
+  }
+
+  // The same values and offsets from fewer passes: a window of one cell only copies. Dimension 1 of
+  // the result is pooled.
+  Geometry simplified() const {
+    Geometry result;
+    for (int d = 0; d < rank; ++d) {
+      const Axis& axis = axes[d];
+      const bool copies = axis.radix == 1 && axis.size == axis.count && !axis.adaptive() &&
+                          axis.before == 0 && (axis.stride == 1 || axis.size == 1);
+      result.append(copies ? passive_axis(axis.size) : axis);
+    }
+    if (result.rank > 1) return result;
+    Geometry copy;
+    copy.append(global_axis(1));
+    copy.append(result.axes[0]);
+    return copy;
+  }
+
+  // The product of a field over the dimensions from `first` on.
+  int64_t product(int64_t Axis::* field, int first = 0) const {
+    int64_t result = 1;
+    for (int d = first; d < rank; ++d) result = checked_product(result, axes[d].*field, "a size");
+    return result;
+  }
+
+  int64_t taps() const { return product(&Axis::radix); }
+
+  int offset_bytes() const {
+    const int64_t most = taps();
+    return most <= UINT8_MAX ? 1 : most <= UINT16_MAX ? 2 : most <= UINT32_MAX ? 4 : 8;
+  }
+
+ private:
+  static bool is_global(const Axis& axis) {
+    return axis.pooled && axis.count == 1 && axis.kernel == axis.size && axis.radix == axis.size &&
+           axis.dilation == 1 && axis.before == 0;
+  }
+};
+
+}  // namespace torch_pool

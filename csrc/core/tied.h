@@ -1,0 +1,25 @@
+// Sums over ties along one dimension, of which the tie rules "all" and "split" are composed.
+#pragma once
+
+#include "core/axis.h"
+#include "core/elements.h"
+
+namespace torch_pool {
+
+// `total`, plus `value` if the keys are equal or both NaN. Integers wrap.
+template <class T>
+POOL_INLINE T add_if_tied(T total, T value, T key, T other) {
+  if constexpr (std::is_integral_v<T>) {
+    return key == other ? T(uint64_t(total) + uint64_t(value)) : total;
+  } else {
+    return total + ((key == other) | ((key != key) & (other != other)) ? value : T(0));
+  }
+}
+
+template <class F>
+void visit_tied(Type type, F f) {
+  if (type == Type::Float32) return f(Tag<float>{});
+  type == Type::Float64 ? f(Tag<double>{}) : f(Tag<int64_t>{});
+}
+
+}  // namespace torch_pool

@@ -1,0 +1,117 @@
+// The boundary between the code that plans (compiled once) and the SIMD kernels (compiled once
+// per instruction set).
+#pragma once
+
+#include "core/axis.h"
+#include "core/elements.h"
+
+namespace torch_pool::cpu {
+
+// The type that a tile is computed in. Labels, the offsets in the making, are integers as wide.
+enum class Lane { Float32, Float64, Int64, UInt8 };
+
+// The reductions of core/reductions.h.
+enum class Fold { Sum, Max, ArgMaxFirst, ArgMaxNext, Route, RouteLast };
+
+// How one pass lays its windows over the lanes. The pass sees [outer, sources, inner].
+enum class Method {
+  Rows,     // lanes along `inner`; a loop over each window's taps
+  Sliding,  // the same, but long windows share partial results
+  Shift,    // lanes along the whole buffer; a shifted load per tap. Stride 1
+  Halve,    // the same for stride 2, forward
+  Double,   // the same for stride 2, backward
+  Along,    // inner is 1: lanes along one long window
+  Repeat,   // inner is 1: Along's transpose, for windows laid end to end
+};
+
+inline bool is_shifted(Method method) {
+  return method == Method::Shift || method == Method::Halve || method == Method::Double;
+}
+
+constexpr int kUnroll = 4;  // the most vectors that a kernel has in hand
+
+// The taps of Shift, Halve and Double, which are the same for every destination.
+struct Shifts {
+  static constexpr int kMost = 32;
+  int count, even;  // Double: taps below `even` feed even cells, the others odd ones
+  int64_t distance[kMost], code[kMost];
+  // `valid` has a lane per destination, whose bit j says that tap j lies inside. It repeats every
+  // `period` and leaves out `skipped` lanes after `head`; all taps are valid between head and tail.
+  const void* valid;
+  int64_t period, head, tail, skipped;
+  uint32_t short_at_head, short_at_tail;
+};
+
+// Memory that the pass should fetch for the next tile while it computes.
+struct Prefetch {
+  const char* next = nullptr;
+  const char* end = nullptr;
+};
+
+struct PassCall {
+  const void* values;
+  const void* labels;
+  int64_t readable;  // a vector may reach this many elements past `values`
+  void* out_values;
+  void* out_labels;
+  int64_t writable;  // likewise; stores ascend, so what they overrun is overwritten
+
+  int64_t outer, sources, dests, inner;
+  int64_t slab, pitch;  // source elements from one `outer`, and from one source, to the next
+
+  const Taps* taps;  // for each destination; for Repeat, for each source
+  int64_t base;      // what `taps` calls the first source; for Repeat, the first destination
+  int64_t step, digit_step, weight;
+  int64_t period;  // Sliding: destinations this far apart share sources
+  void* suffixes;  // Sliding: scratch
+  const Shifts* shifts;
+
+  uint64_t flip_in, flip_out;  // bits that reverse the order of values, for minima
+  double divisor;
+  Prefetch* prefetch;
+};
+
+// Returns whether it may have read a NaN from a tensor.
+using PassKernel = bool (*)(const PassCall&);
+
+// A run of elements between a tensor and a tile.
+struct Transfer {
+  const void* from;
+  void* to;
+  int64_t length;
+  const void* divisors;  // a lane for each element, or null
+  uint64_t flip;
+};
+
+// Up to `lanes` rows that start at the given elements, and their transpose [length, lanes].
+struct Transposition {
+  void* rows;
+  const int64_t* starts;
+  void* columns;
+  int64_t length;
+};
+
+struct KernelSet {
+  int lanes, lane_bytes;
+  // Kernels that read a tile, and kernels that read a tensor of that type. Null if there is none.
+  PassKernel (*tile_pass)(Fold, Method);
+  PassKernel (*tensor_pass)(Fold, Method, Type);
+  bool (*read)(Type, const Transfer&);  // returns whether it may have read a NaN
+  void (*write)(Type, const Transfer&);
+  void (*read_offsets)(const Transfer&);  // of one byte
+  void (*write_offsets)(int bytes, int64_t taps, const Transfer&);
+  void (*to_columns)(const Transposition&);
+  void (*to_rows)(const Transposition&);
+};
+
+namespace baseline {
+const KernelSet& kernel_set(Lane);
+}
+namespace avx2 {
+const KernelSet& kernel_set(Lane);
+}
+namespace avx512 {
+const KernelSet& kernel_set(Lane);
+}
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,167 @@
+// How a pass reads its taps and writes its results.
+#pragma once
+
+namespace torch_pool::POOL_TARGET {
+
+// Reads a tile if Element is void. Otherwise reads a tensor, converting on the way.
+template <class Fold, class Element>
+class Reader {
+  static constexpr bool kTensor = !std::is_void_v<Element>;
+  using T = typename Fold::Scalar;
+  using Index = typename Fold::Index;
+  using State = typename Fold::State;
+  using StoredValue = std::conditional_t<kTensor, Element, T>;
+  using StoredLabel = std::conditional_t<kTensor, uint8_t, Index>;
+
+ public:
+  POOL_INLINE explicit Reader(const PassCall& call)
+      : values_(static_cast<const StoredValue*>(call.values)),
+        labels_(static_cast<const StoredLabel*>(call.labels)),
+        readable_(call.readable),
+        flip_(splat(Index(call.flip_in))) {}
+
+  // U vectors from `at` on. If Checked, the buffer may end among them.
+  template <bool Checked = false, int U>
+  POOL_INLINE void read(State (&taps)[U], int64_t at) {
+    POOL_UNROLL
+    for (int u = 0; u < U; ++u) {
+      const int64_t from = at + u * kLanes<T>;
+      const int64_t room = Checked ? readable_ - from : kLanes<T>;
+      taps[u] = {load_within<T>(values_ + from, room), Vec<Index>{}};
+      if constexpr (Fold::kReadsLabels) taps[u].label = load_within<Index>(labels_ + from, room);
+      if constexpr (kTensor && Fold::kCompares) taps[u].value = flip_bits<T>(taps[u].value, flip_);
+    }
+    if constexpr (kWatchesNan) {
+      Vec<T> total = taps[0].value;
+      POOL_UNROLL
+      for (int u = 1; u < U; ++u) total += taps[u].value;
+      everything_ += total;
+    }
+  }
+
+  POOL_INLINE bool saw_nan() const { return kWatchesNan && has_nan<T>(everything_); }
+
+ private:
+  static constexpr bool kWatchesNan = kTensor && Fold::kCompares && std::is_floating_point_v<T>;
+
+  const StoredValue* values_;
+  const StoredLabel* labels_;
+  int64_t readable_;
+  Vec<Index> flip_;
+  Vec<T> everything_ = {};  // a NaN stays in a sum
+};
+
+template <class Fold>
+class Writer {
+  using T = typename Fold::Scalar;
+  using Index = typename Fold::Index;
+  using State = typename Fold::State;
+  static constexpr bool kScales = !Fold::kCompares && !Fold::kReadsLabels && kIsFloat<T>;
+
+ public:
+  POOL_INLINE explicit Writer(const PassCall& call)
+      : values_(static_cast<T*>(call.out_values)),
+        labels_(static_cast<Index*>(call.out_labels)),
+        writable_(call.writable),
+        flip_(splat(Index(call.flip_out))),
+        prefetch_(*call.prefetch),
+        prefetch_home_(call.prefetch) {
+    if constexpr (kScales) {
+      // Only a power of two has an exact reciprocal.
+      divides_ = bit_cast<uint64_t>(call.divisor) << 12 != 0;
+      scale_ = splat(T(divides_ ? call.divisor : 1 / call.divisor));
+    }
+  }
+
+  POOL_INLINE ~Writer() { *prefetch_home_ = prefetch_; }
+
+  POOL_INLINE Vec<T> finish(Vec<T> value) const {
+    if constexpr (Fold::kCompares) return flip_bits<T>(value, flip_);
+    if constexpr (kScales) return divides_ ? value / scale_ : value * scale_;
+    return value;
+  }
+
+  // U vectors from `at` on. If Checked, the buffer may end among them; nor do they pass `end`.
+  template <bool Checked = false, int U>
+  POOL_INLINE void write(const State (&cells)[U], int64_t at, int64_t end = INT64_MAX) {
+    POOL_UNROLL
+    for (int u = 0; u < U; ++u) {
+      const int64_t to = at + u * kLanes<T>;
+      const int64_t room = Checked ? lesser(writable_, end) - to : kLanes<T>;
+      store_within<T>(values_ + to, finish(cells[u].value), room);
+      if constexpr (Fold::kWritesLabels) store_within<Index>(labels_ + to, cells[u].label, room);
+    }
+    fetch_ahead<(2 * U * kVectorBytes + 63) / 64>();
+  }
+
+  POOL_INLINE bool has_room(int64_t end) const { return end <= writable_; }
+
+ private:
+  template <int Lines>
+  POOL_INLINE void fetch_ahead() {
+    if (prefetch_.next >= prefetch_.end) return;
+    POOL_UNROLL
+    for (int line = 0; line < Lines; ++line) __builtin_prefetch(prefetch_.next + 64 * line, 0, 2);
+    prefetch_.next += 64 * Lines;
+  }
+
+  T* values_;
+  Index* labels_;
+  int64_t writable_;
+  Vec<Index> flip_;
+  Vec<T> scale_ = {};
+  bool divides_ = false;
+  Prefetch prefetch_;
+  Prefetch* prefetch_home_;
+};
+
+template <class State, int U>
+POOL_INLINE void fill(State (&cells)[U], State with) {
+  POOL_UNROLL
+  for (int u = 0; u < U; ++u) cells[u] = with;
+}
+
+// Folds `count` > 0 taps, `pitch` elements apart, from the last to the first.
+template <bool Checked, class Fold, class Source, int U>
+POOL_INLINE void fold_taps(typename Fold::State (&cells)[U], Fold fold, Source& source, int64_t at,
+                           int64_t pitch, int64_t count, int64_t code, int64_t code_step) {
+  using Index = typename Fold::Index;
+  typename Fold::State taps[U];
+  at += (count - 1) * pitch;
+  auto codes = splat(Index(code + (count - 1) * code_step));
+  source.template read<Checked>(taps, at);
+  POOL_UNROLL
+  for (int u = 0; u < U; ++u) cells[u] = fold.first(taps[u], codes);
+  while (--count > 0) {
+    at -= pitch;
+    codes -= Index(code_step);
+    source.template read<Checked>(taps, at);
+    POOL_UNROLL
+    for (int u = 0; u < U; ++u) cells[u] = fold.add(cells[u], taps[u], codes);
+  }
+}
+
+// Folds a long run in blocks of blocks, so that a sum's rounding error stays small and memory is
+// read in ascending order.
+constexpr int64_t kBlockTaps = 128;
+
+template <bool Checked, class Fold, class Source, int U>
+POOL_INLINE void fold_many_taps(typename Fold::State (&cells)[U], Fold fold, Source& source,
+                                int64_t at, int64_t pitch, int64_t count, int64_t code,
+                                int64_t code_step) {
+  typename Fold::State block[U], blocks[U];
+  fill(cells, fold.identity());
+  for (int64_t done = 0; done < count;) {
+    fill(blocks, fold.identity());
+    for (int i = 0; i < 4 * kBlockTaps && done < count; ++i, done += kBlockTaps) {
+      fold_taps<Checked>(block, fold, source, at + done * pitch, pitch,
+                         lesser(count - done, kBlockTaps), code + done * code_step, code_step);
+      POOL_UNROLL
+      for (int u = 0; u < U; ++u) blocks[u] = fold.merge(blocks[u], block[u]);
+    }
+    POOL_UNROLL
+    for (int u = 0; u < U; ++u) cells[u] = fold.merge(cells[u], blocks[u]);
+  }
+}
+
+}  // namespace torch_pool::POOL_TARGET

@@ -1,0 +1,113 @@
+// Passes of stride 1 and 2 whose lanes run along the whole tile, across rows and planes. They read
+// past both ends of the tile, into the scratch memory around it, and mask what they find there.
+#pragma once
+
+namespace torch_pool::POOL_TARGET {
+
+template <class Fold, Method M>
+class ShiftKernel {
+  using T = typename Fold::Scalar;
+  using Index = typename Fold::Index;
+  using State = typename Fold::State;
+  static constexpr int kVector = kLanes<T>;
+  static constexpr int kIn = M == Method::Halve ? 2 : 1, kOut = M == Method::Double ? 2 : 1;
+
+ public:
+  static bool run(const PassCall& call) {
+    ShiftKernel kernel(call);
+    const int64_t period = call.shifts->period;
+    const int64_t source_row = call.sources * call.inner, dest_row = call.dests * call.inner;
+    const bool continuous = source_row == kIn * period && dest_row == kOut * period;
+    const int64_t runs = continuous ? 1 : call.outer;
+    const int64_t length = continuous ? call.outer * period : period;
+    const int64_t long_step = kUnroll * kVector % period, short_step = kVector % period;
+    for (int64_t run = 0; run < runs; ++run) {
+      const int64_t from = run * source_row, to = run * dest_row;
+      int64_t done = 0, phase = 0;
+      for (; length - done > (kUnroll - 1) * kVector; done += kUnroll * kVector) {
+        kernel.template group<kUnroll>(from + kIn * done, to + kOut * done, phase);
+        phase += long_step - (phase + long_step >= period ? period : 0);
+      }
+      for (; done < length; done += kVector) {
+        kernel.template group<1>(from + kIn * done, to + kOut * done, phase);
+        phase += short_step - (phase + short_step >= period ? period : 0);
+      }
+    }
+    return false;
+  }
+
+ private:
+  POOL_INLINE explicit ShiftKernel(const PassCall& call)
+      : shifts_(*call.shifts), fold_{{Index(call.weight)}}, reader_(call), writer_(call) {}
+  POOL_INLINE ~ShiftKernel() {}  // GCC would compile an implicit one for the baseline
+
+  template <int U>
+  POOL_INLINE void group(int64_t from, int64_t to, int64_t phase) {
+    const int64_t end = phase + U * kVector;
+    uint32_t doubtful = phase < shifts_.head || end > shifts_.period ? shifts_.short_at_head : 0;
+    if (end > shifts_.period - shifts_.tail) doubtful |= shifts_.short_at_tail;
+    const int64_t entry = phase < shifts_.head ? phase : greater(phase - shifts_.skipped, 0);
+    const Index* valid = static_cast<const Index*>(shifts_.valid) + entry;
+
+    State cells[kOut * U];
+    if constexpr (M == Method::Double) {
+      State even[U], odd[U];
+      fold_shifts(even, from, 0, shifts_.even, doubtful, valid);
+      fold_shifts(odd, from, shifts_.even, shifts_.count, doubtful, valid);
+      POOL_UNROLL
+      for (int u = 0; u < U; ++u) {
+        cells[2 * u] = pick<Zip<T, kVector, 0>>(even[u], odd[u]);
+        cells[2 * u + 1] = pick<Zip<T, kVector, 1>>(even[u], odd[u]);
+      }
+    } else {
+      fold_shifts(cells, from, 0, shifts_.count, doubtful, valid);
+    }
+    if (__builtin_expect(writer_.has_room(to + kOut * U * kVector), 1)) {
+      writer_.write(cells, to);
+    } else {
+      writer_.template write<true>(cells, to);
+    }
+  }
+
+  template <int U>
+  POOL_INLINE void fold_shifts(State (&cells)[U], int64_t from, int begin, int end,
+                               uint32_t doubtful, const Index* valid) {
+    fill(cells, fold_.identity());
+    typename Fold::Label inside[U];
+    POOL_UNROLL
+    for (int u = 0; u < U; ++u) inside[u] = load<Index>(valid + u * kVector);
+    for (int j = end - 1; j >= begin; --j) {
+      const auto code = splat(Index(shifts_.code[j]));
+      State taps[kIn * U];
+      reader_.read(taps, from + shifts_.distance[j]);
+      if constexpr (M == Method::Halve) {
+        POOL_UNROLL
+        for (int u = 0; u < U; ++u) taps[u] = pick<EvenLanes>(taps[2 * u], taps[2 * u + 1]);
+      }
+      if (doubtful >> j & 1) {
+        const auto bit = splat(Index(1u << j));
+        POOL_UNROLL
+        for (int u = 0; u < U; ++u) {
+          const State added = fold_.add(cells[u], taps[u], code);
+          const auto keep = (inside[u] & bit) != 0;
+          cells[u] = {keep ? added.value : cells[u].value, keep ? added.label : cells[u].label};
+        }
+      } else {
+        POOL_UNROLL
+        for (int u = 0; u < U; ++u) cells[u] = fold_.add(cells[u], taps[u], code);
+      }
+    }
+  }
+
+  template <class Pick>
+  static POOL_INLINE State pick(State a, State b) {
+    return {shuffle<T, Pick>(a.value, b.value), shuffle<Index, Pick>(a.label, b.label)};
+  }
+
+  const Shifts& shifts_;
+  const Fold fold_;
+  Reader<Fold, void> reader_;
+  Writer<Fold> writer_;
+};
+
+}  // namespace torch_pool::POOL_TARGET

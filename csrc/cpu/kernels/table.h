@@ -1,0 +1,83 @@
+// Which kernels exist. Every instantiation here is compiled once per instruction set.
+#pragma once
+
+namespace torch_pool::POOL_TARGET {
+
+template <class Reduction, class Element>
+PassKernel by_method(Method method) {
+  constexpr bool kRoutes = Reduction::kReadsLabels && !Reduction::kCompares;
+  if (method == Method::Rows) return by_rows<RowsKernel, Reduction, Element>;
+  if constexpr (!kRoutes) {
+    if (method == Method::Along) return along<Reduction, Element>;
+    if constexpr (!kIsHalf<Element>) {
+      if (method == Method::Sliding) return by_rows<SlidingKernel, Reduction, Element>;
+    }
+  }
+  if constexpr (std::is_void_v<Element>) {
+    if (method == Method::Shift) return ShiftKernel<Reduction, Method::Shift>::run;
+    if constexpr (!kRoutes) {
+      if (method == Method::Halve) return ShiftKernel<Reduction, Method::Halve>::run;
+    }
+    if constexpr (!Reduction::kCompares) {
+      if (method == Method::Double) return ShiftKernel<Reduction, Method::Double>::run;
+      if constexpr (!kRoutes) {
+        if (method == Method::Repeat) return repeat<Reduction>;
+      }
+    }
+  }
+  return nullptr;
+}
+
+template <class T, class Element = void>
+PassKernel by_fold(Fold fold, Method method) {
+  using L = Lanes<T>;
+  if (fold == Fold::Max) return by_method<Max<L>, Element>(method);
+  if constexpr (sizeof(T) > 1) {
+    if (fold == Fold::Sum) return by_method<Sum<L>, Element>(method);
+    if (fold == Fold::ArgMaxFirst) return by_method<ArgMax<L, false>, Element>(method);
+    if constexpr (std::is_void_v<Element>) {
+      if (fold == Fold::ArgMaxNext) return by_method<ArgMax<L, true>, Element>(method);
+    }
+  }
+  if constexpr (kIsFloat<T>) {
+    if (fold == Fold::Route) return by_method<Route<L, true>, Element>(method);
+    if (fold == Fold::RouteLast) return by_method<Route<L, false>, Element>(method);
+  }
+  return nullptr;
+}
+
+// Only the types that training and masks use are read in place; the rest are copied to a tile.
+template <class T>
+PassKernel by_type(Fold fold, Method method, Type type) {
+  if (type == Type::Float16 || type == Type::BFloat16) {
+    if constexpr (std::is_same_v<T, float> && POOL_X86) {
+      return (type == Type::Float16 ? by_fold<T, Half> : by_fold<T, BFloat16>)(fold, method);
+    }
+    return nullptr;
+  }
+  if constexpr (sizeof(T) <= 4) return by_fold<T, T>(fold, method);
+  return nullptr;
+}
+
+template <class T>
+constexpr KernelSet kKernels = {kLanes<T>,
+                                sizeof(T),
+                                by_fold<T>,
+                                by_type<T>,
+                                read<T>,
+                                write<T>,
+                                read_offsets<IndexOf<T>>,
+                                write_offsets<IndexOf<T>>,
+                                transpose<IndexOf<T>, true>,
+                                transpose<IndexOf<T>, false>};
+
+const KernelSet& kernel_set(Lane lane) {
+  switch (lane) {
+    case Lane::Float32: return kKernels<float>;
+    case Lane::Float64: return kKernels<double>;
+    case Lane::Int64: return kKernels<int64_t>;
+    default: return kKernels<uint8_t>;
+  }
+}
+
+}  // namespace torch_pool::POOL_TARGET

@@ -1,0 +1,48 @@
+// One pass on one thread: keeps the tables that its kernel needs, and calls it.
+#pragma once
+
+#include "cpu/plan.h"
+#include "cpu/scratch.h"
+
+namespace torch_pool::cpu {
+
+template <class Byte>
+Byte* advance(Byte* pointer, int64_t elements, int element_bytes) {
+  using Char = std::conditional_t<std::is_const_v<Byte>, const char, char>;
+  return pointer ? static_cast<Char*>(pointer) + elements * element_bytes : nullptr;
+}
+
+class Pass {
+ public:
+  void set_up(const Plan& plan, const PassPlan& pass, Carver& scratch);
+
+  // `call` gives the buffers, `outer`, `inner`, the source's strides and the finishing touches.
+  bool run(PassKernel kernel, PassCall& call, Range dests, Range sources);
+
+ private:
+  struct Columns {
+    char *values, *labels;
+  };
+
+  void describe(PassCall& call, Range dests, Range sources);
+  const Taps* taps_of(Range range);
+  void prepare_shifts(Range dests, Range sources, int64_t inner);
+  template <class Bits>
+  void fill_valid(int64_t stride, int64_t source_row);
+  void run_transposed(const PassCall& call, Range dests, Range sources);
+  void run_lanes(const PassCall& call, Range dests, int64_t dest_base, int64_t source_base,
+                 const int64_t* source_starts, const int64_t* dest_starts);
+
+  const Plan* plan_;
+  const PassPlan* pass_;
+  Taps* taps_;
+  Range tabled_;
+  bool tables_all_;
+  Shifts shifts_;
+  char* valid_;
+  int64_t shifts_key_[4];
+  char* suffixes_;
+  Columns columns_in_, columns_out_;
+};
+
+}  // namespace torch_pool::cpu
