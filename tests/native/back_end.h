@@ -1,0 +1,20 @@
+// What check_kernels.cpp is linked with: cpu_back_end.cpp or cuda_back_end.cpp.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/job.h"
+
+namespace torch_pool::testing {
+
+struct BackEnd {
+  std::string name;
+  // `variant` varies how the work is cut up. `threads` must not change a single bit.
+  std::function<void(const Job&, uint64_t variant, int threads)> run;
+};
+
+std::vector<BackEnd> back_ends();
+
+}  // namespace torch_pool::testing

@@ -1,0 +1,213 @@
+// Compares every operator of every back end with a naive loop.
+//
+//   check_kernels FIRST_SEED CASES
+#include <cstdio>
+#include <cstdlib>
+
+#include "back_end.h"
+#include "cases.h"
+
+namespace torch_pool::testing {
+namespace {
+
+constexpr Type kIntegers[] = {Type::UInt8, Type::Int16, Type::Int32, Type::Int64};
+
+class Case {
+ public:
+  explicit Case(uint64_t seed) : seed_(seed), random_(seed), dims_(random_dimensions(random_)) {
+    for (const Dimension& dim : dims_) {
+      job_.geometry.append(dim.pooled ? pooled_axis(dim.size, dim.count, dim.kernel, dim.stride,
+                                                    dim.dilation, dim.before, dim.after)
+                                      : passive_axis(dim.size));
+      cells_ *= dim.size;
+      pooled_ += dim.pooled;
+    }
+    job_.type = random_.one_in(2) ? Type::Float32 : Type(random_.between(0, int(Type::Int64)));
+    job_.minimum = random_.one_in(3);
+    windows_ = list_windows(dims_);
+    input_ = random_values(random_, cells_, job_.type);
+    gradient_ = random_values(random_, windows_.size(), job_.type);
+    variant_ = random_.between(0, 1000);
+  }
+
+  void check(const BackEnd& back_end) {
+    back_end_ = &back_end;
+    if (seed_ % 5 < 3 || !supports(Op::Sum, job_.type)) {
+      check_extremes();
+    } else {
+      check_sums();
+    }
+    if (pooled_ == 1) check_positions();
+    if (pooled_ == 1 && supports(Op::TiedSum, job_.type)) check_ties();
+  }
+
+ private:
+  // Runs the job on one thread and on several, which must agree to the bit.
+  void expect(const char* what, Job job, Op op, const Values* source, const Values& expected,
+              double tolerance = 0) {
+    const Type type = op == Op::Indices ? Type::Int64 : job.type;
+    const Array in(source ? *source : Values{}, job.type, random_);
+    const Array alone(expected.size(), type, random_), shared(expected.size(), type, random_);
+    job.op = op;
+    job.source = source ? in.data() : nullptr;
+    job.dest = alone.data();
+    back_end_->run(job, variant_, 1);
+    job.dest = shared.data();
+    back_end_->run(job, variant_, random_.between(2, 7));
+    if (expected_is_free_) return;
+    const Values actual = alone.values(), rounded = Array(expected, type, random_).values();
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const bool close = actual[i] == rounded[i] ||
+                         (std::isnan(actual[i]) && std::isnan(rounded[i])) ||
+                         std::abs(actual[i] - rounded[i]) <= tolerance;
+      if (!close) report(what, i, actual[i], rounded[i]);
+    }
+    if (memcmp(alone.data(), shared.data(), alone.bytes())) report("thread counts differ", 0, 0, 0);
+  }
+
+  void check_extremes() {
+    Values extremes, indices, gathered, scattered(cells_);
+    for (size_t w = 0; w < windows_.size(); ++w) {
+      const int64_t tap = winner(windows_[w], input_, job_.minimum);
+      const int64_t cell = tap < 0 ? -1 : windows_[w].cells[tap];
+      extremes.push_back(tap < 0 ? (job_.minimum ? INFINITY : -INFINITY) : input_[cell]);
+      indices.push_back(tap < 0 ? -1 : windows_[w].indices[tap]);
+      gathered.push_back(tap < 0 ? 0 : input_[cell]);
+      if (tap >= 0) scattered[cell] += gradient_[w];
+    }
+    Job job = job_;
+    expect("extreme", job, Op::Extreme, &input_, extremes);
+    const Array offsets(windows_.size(), kIntegers[__builtin_ctz(job.geometry.offset_bytes())],
+                        random_);
+    job.offsets = offsets.data();
+    expect("extreme with offsets", job, Op::Extreme, &input_, extremes);
+    job.minimum = false;
+    for (const bool garbage : {false, true}) {  // any offsets are safe, whatever the result
+      expected_is_free_ = garbage;
+      expect("indices", job, Op::Indices, nullptr, indices);
+      expect("gather", job, Op::Gather, &input_, gathered);
+      if (is_float(job.type)) expect("scatter", job, Op::Scatter, &gradient_, scattered);
+      if (!random_.one_in(4)) break;
+      for (int64_t i = 0; i < offsets.bytes(); ++i) {
+        static_cast<uint8_t*>(offsets.data())[i] =
+            random_.pick({0, 0, 1, 5, random_.between(0, 255)});
+      }
+    }
+    expected_is_free_ = false;
+  }
+
+  void check_sums() {
+    Job job = job_;
+    job.minimum = false;
+    if (is_float(job.type)) {
+      job.counting = Counting(random_.between(0, 2));
+      job.divisor = random_.pick({1, 1, 4, 3, -7});
+    }
+    Values sums, spread(cells_), magnitudes(cells_);
+    double largest_sum = 0, largest_spread = 0;
+    for (size_t w = 0; w < windows_.size(); ++w) {
+      const double divisor = divisor_of(windows_[w], job), share = gradient_[w] / divisor;
+      double sum = 0;
+      for (const int64_t cell : windows_[w].cells) {
+        sum += input_[cell];
+        spread[cell] += share;
+        if (std::isfinite(share))
+          largest_spread = greater(largest_spread, magnitudes[cell] += std::abs(share));
+      }
+      sums.push_back(sum / divisor);
+      if (std::isfinite(sum)) largest_sum = greater(largest_sum, std::abs(sums.back()));
+    }
+    // Sums of whole numbers are exact; only dividing rounds.
+    const double epsilons[] = {0x1p-50, 0x1p-21, 0x1p-10, 0x1p-7};
+    const bool exact = job.counting == Counting::Constant && job.divisor == 1;
+    const double epsilon = exact ? 0 : epsilons[int(job.type)];
+    const double least = exact ? 0 : job.type == Type::Float16 ? 0x1p-24 : 0x1p-100;
+    expect("sum", job, Op::Sum, &input_, sums, epsilon * largest_sum + least);
+    const double growth = bytes_of(job.type) > 2 ? 16 : 1;
+    expect("spread", job, Op::Spread, &gradient_, spread,
+           growth * epsilon * largest_spread + least);
+  }
+
+  void check_ties() {
+    const Values cell_keys = random_values(random_, cells_, job_.type);
+    const Values window_keys = random_values(random_, windows_.size(), job_.type);
+    Values sums(windows_.size()), spread(cells_);
+    for (size_t w = 0; w < windows_.size(); ++w) {
+      for (const int64_t cell : windows_[w].cells) {
+        const double a = cell_keys[cell], b = window_keys[w];
+        if (a != b && !(std::isnan(a) && std::isnan(b))) continue;
+        sums[w] += input_[cell];
+        spread[cell] += gradient_[w];
+      }
+    }
+    const Array cell_array(cell_keys, job_.type, random_),
+        window_array(window_keys, job_.type, random_);
+    Job job = job_;
+    job.cell_keys = cell_array.data();
+    job.window_keys = window_array.data();
+    expect("tied sum", job, Op::TiedSum, &input_, sums);
+    expect("tied spread", job, Op::TiedSpread, &gradient_, spread);
+  }
+
+  void check_positions() {
+    const int64_t size = dims_[1].size, count = dims_[1].count;
+    const int64_t inner = dims_.size() > 2 ? dims_[2].size : 1;
+    Values indices, taken, placed(cells_);
+    for (int64_t w = 0; w < int64_t(windows_.size()); ++w) {
+      const int64_t index = random_.between(-1, size - 1);
+      const int64_t cell = (w / inner / count * size + index) * inner + w % inner;
+      indices.push_back(index);
+      taken.push_back(index < 0 ? 0 : input_[cell]);
+      if (index >= 0) placed[cell] = gradient_[w];
+    }
+    const Array array(indices, Type::Int64, random_);
+    Job job = job_;
+    job.indices = static_cast<const int64_t*>(array.data());
+    expect("take", job, Op::Take, &input_, taken);
+    expect("put", job, Op::Put, &gradient_, placed);
+  }
+
+  [[noreturn]] void report(const char* what, size_t at, double actual, double expected) const {
+    std::printf("seed %llu, %s, type %d: %s: element %zu is %.9g, not %.9g\n",
+                (unsigned long long)seed_, back_end_->name.c_str(), int(job_.type), what, at,
+                actual, expected);
+    for (const Dimension& dim : dims_) {
+      std::printf("  size, count, kernel, stride, dilation, before, after:");
+      for (const long long field :
+           {dim.size, dim.count, dim.kernel, dim.stride, dim.dilation, dim.before, dim.after}) {
+        std::printf(" %lld", field);
+      }
+      std::printf("\n");
+    }
+    std::exit(1);
+  }
+
+  const uint64_t seed_;
+  Random random_;
+  const std::vector<Dimension> dims_;
+  Job job_ = {};
+  int64_t cells_ = 1, pooled_ = 0;
+  std::vector<Window> windows_;
+  Values input_, gradient_;
+  uint64_t variant_;
+  const BackEnd* back_end_ = nullptr;
+  bool expected_is_free_ = false;
+};
+
+}  // namespace
+}  // namespace torch_pool::testing
+
+int main(int argc, char** argv) {
+  using namespace torch_pool::testing;
+  if (argc != 3) return std::puts("usage: check_kernels FIRST_SEED CASES"), 2;
+  const uint64_t first = std::strtoull(argv[1], nullptr, 10),
+                 cases = std::strtoull(argv[2], nullptr, 10);
+  const std::vector<BackEnd> all = back_ends();
+  for (uint64_t seed = first; seed < first + cases; ++seed) {
+    Case one(seed);
+    for (const BackEnd& back_end : all) one.check(back_end);
+  }
+  std::printf("%llu cases agree on", (unsigned long long)cases);
+  for (const BackEnd& back_end : all) std::printf(" %s", back_end.name.c_str());
+  std::printf("\n");
+}

@@ -1,0 +1,16 @@
+#include "back_end.h"
+#include "emulated_gpu.h"
+
+namespace torch_pool::testing {
+
+std::vector<BackEnd> back_ends() {
+  const auto emulation = [](bool always_64_bits) {
+    return [=](const Job& job, uint64_t, int threads) {
+      EmulatedGpu gpu(threads == 1 ? cuda::kMostBlocks : threads);
+      cuda::run(job, gpu, always_64_bits);
+    };
+  };
+  return {{"cuda32", emulation(false)}, {"cuda64", emulation(true)}};
+}
+
+}  // namespace torch_pool::testing
