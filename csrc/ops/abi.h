@@ -1,0 +1,96 @@
+// All that the extension takes from torch, through the stable ABI.
+#pragma once
+
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/ops.h>
+#include <torch/csrc/stable/tensor.h>
+
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "core/elements.h"
+
+namespace torch_pool {
+
+using torch::stable::Tensor;
+using Ints = std::vector<int64_t>;
+
+template <class Result, class... Arguments, size_t... I>
+void call_boxed(Result (*function)(Arguments...), StableIValue* stack, std::index_sequence<I...>) {
+  namespace abi = torch::stable::detail;
+  const Result result = function(abi::to<std::decay_t<Arguments>>(stack[I])...);
+  if constexpr (std::is_same_v<Result, std::tuple<Tensor, Tensor>>) {
+    stack[0] = abi::from(std::get<0>(result));
+    stack[1] = abi::from(std::get<1>(result));
+  } else {
+    stack[0] = abi::from(result);
+  }
+}
+
+template <class Result, class... Arguments>
+constexpr auto indices_of(Result (*)(Arguments...)) {
+  return std::index_sequence_for<Arguments...>{};
+}
+
+// A function as a boxed kernel. TORCH_BOX does the same, but crashes GCC 12 inside a template.
+template <auto Function>
+void boxed(StableIValue* stack, uint64_t, uint64_t) {
+  call_boxed(Function, stack, indices_of(Function));
+}
+
+struct KnownType {
+  Type type;
+  int32_t (*code)();
+  const char* name;
+};
+
+// In the order of Type.
+inline const KnownType kKnownTypes[] = {
+    {Type::Float64, aoti_torch_dtype_float64, "float64"},
+    {Type::Float32, aoti_torch_dtype_float32, "float32"},
+    {Type::Float16, aoti_torch_dtype_float16, "float16"},
+    {Type::BFloat16, aoti_torch_dtype_bfloat16, "bfloat16"},
+    {Type::Bool, aoti_torch_dtype_bool, "bool"},
+    {Type::UInt8, aoti_torch_dtype_uint8, "uint8"},
+    {Type::Int8, aoti_torch_dtype_int8, "int8"},
+    {Type::Int16, aoti_torch_dtype_int16, "int16"},
+    {Type::Int32, aoti_torch_dtype_int32, "int32"},
+    {Type::Int64, aoti_torch_dtype_int64, "int64"},
+};
+
+inline const char* name_of(Type type) { return kKnownTypes[int(type)].name; }
+
+inline Type type_of(const Tensor& tensor, const char* argument) {
+  int32_t code = -1;
+  aoti_torch_get_dtype(tensor.get(), &code);
+  for (const KnownType& known : kKnownTypes) {
+    if (known.code() == code) return known.type;
+  }
+  fail(argument, " has an unsupported dtype (torch's number ", code, ")");
+}
+
+// Type and index.
+using Device = std::pair<int32_t, int32_t>;
+
+inline Device device_of(const Tensor& tensor) {
+  Device device;
+  aoti_torch_get_device_type(tensor.get(), &device.first);
+  aoti_torch_get_device_index(tensor.get(), &device.second);
+  return device;
+}
+
+inline Tensor empty(const Ints& sizes, const Ints& strides, Type type, Device device) {
+  AtenTensorHandle handle = nullptr;
+  const auto error =
+      aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(),
+                               kKnownTypes[int(type)].code(), device.first, device.second, &handle);
+  if (error != AOTI_TORCH_SUCCESS) {
+    int64_t elements = 1;
+    for (const int64_t size : sizes) elements *= size;
+    fail("out of memory: cannot allocate ", elements, " elements of ", name_of(type));
+  }
+  return Tensor(handle);
+}
+
+}  // namespace torch_pool

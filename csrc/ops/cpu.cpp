@@ -1,0 +1,68 @@
+// The schemas, and the CPU kernels behind them.
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
+#include "cpu/run.h"
+#include "ops/operators.h"
+
+namespace torch_pool {
+namespace {
+
+std::atomic<cpu::Isa> isa_in_use{cpu::best_isa()};
+
+// Uses the best instruction set up to `most` (a negative one changes nothing), and returns it.
+int64_t limit_isa(int64_t most) {
+  if (most >= 0) isa_in_use = cpu::Isa(lesser(most, int64_t(cpu::best_isa())));
+  return int64_t(isa_in_use.load());
+}
+
+struct CpuBackend {
+  static void run(const Job& job, Device) { cpu::run(job, {isa_in_use, {launch}}); }
+
+  static void launch(int64_t count, int64_t grain, cpu::Threads::Task task, void* context) {
+    torch::stable::parallel_for(0, count, grain,
+                                [&](int64_t begin, int64_t end) { task(begin, end, context); });
+  }
+
+  // Faulting a large tensor in 4 KB at a time takes several times as long as pooling it.
+  static void will_fill([[maybe_unused]] void* memory, [[maybe_unused]] int64_t bytes) {
+#if defined(MADV_HUGEPAGE)
+    constexpr uintptr_t kHugePage = 2 << 20;
+    if (bytes < int64_t(2 * kHugePage)) return;
+    const uintptr_t begin = round_up(uintptr_t(memory), kHugePage);
+    const uintptr_t end = (uintptr_t(memory) + bytes) / kHugePage * kHugePage;
+    madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);  // only advice: may fail
+#endif
+  }
+};
+
+}  // namespace
+
+// See Note [Arguments] in layout.h, and Op in core/job.h.
+STABLE_TORCH_LIBRARY(torch_pool, library) {
+  const auto define = [&](std::string name, const char* tensors, const char* rest) {
+    library.def((name + "(" + tensors + ", SymInt[] windows, int[] order" + rest).c_str());
+  };
+  const char* keyed = "Tensor input, Tensor cell_keys, Tensor window_keys";
+  define("extreme", "Tensor input", ", bool minimum) -> Tensor");
+  define("extreme_offsets", "Tensor input", ", bool minimum) -> (Tensor, Tensor)");
+  define("sum", "Tensor input", ", int counting, SymInt divisor) -> Tensor");
+  define("spread", "Tensor input", ", int counting, SymInt divisor) -> Tensor");
+  define("gather", "Tensor input, Tensor offsets", ") -> Tensor");
+  define("scatter", "Tensor input, Tensor offsets", ") -> Tensor");
+  define("indices", "Tensor offsets", ") -> Tensor");
+  define("tied_sum", keyed, ") -> Tensor");
+  define("tied_spread", keyed, ") -> Tensor");
+  define("take", "Tensor input, Tensor indices", ") -> Tensor");
+  define("put", "Tensor input, Tensor indices", ") -> Tensor");
+  library.def("_limit_isa(int most) -> int");
+}
+
+STABLE_TORCH_LIBRARY_IMPL(torch_pool, CPU, library) { Operators<CpuBackend>::implement(library); }
+
+STABLE_TORCH_LIBRARY_IMPL(torch_pool, CompositeExplicitAutograd, library) {
+  library.impl("_limit_isa", boxed<limit_isa>);
+}
+
+}  // namespace torch_pool

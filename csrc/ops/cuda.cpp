@@ -1,0 +1,31 @@
+// The CUDA kernels behind the schemas of cpu.cpp.
+#define USE_CUDA  // declares the stream accessor
+#include <torch/csrc/stable/accelerator.h>
+
+#include "cuda/launch.h"
+#include "ops/operators.h"
+
+namespace torch_pool {
+namespace {
+
+struct CudaBackend {
+  static void run(const Job& job, Device device) {
+    const torch::stable::accelerator::DeviceGuard guard(device.second);
+    void* stream = nullptr;
+    require(aoti_torch_get_current_cuda_stream(device.second, &stream) == AOTI_TORCH_SUCCESS,
+            "cannot get the current stream of CUDA device ", device.second);
+    // torch reuses freed memory in stream order, so these may go before the kernels have run.
+    std::vector<Tensor> workspace;
+    cuda::launch(job, stream, [&](int64_t bytes) {
+      return workspace.emplace_back(empty({bytes}, {1}, Type::UInt8, device)).data_ptr();
+    });
+  }
+
+  static void will_fill(void*, int64_t) {}
+};
+
+}  // namespace
+
+STABLE_TORCH_LIBRARY_IMPL(torch_pool, CUDA, library) { Operators<CudaBackend>::implement(library); }
+
+}  // namespace torch_pool

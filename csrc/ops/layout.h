@@ -1,0 +1,145 @@
+// Checks an operator's `windows` and `order` against a tensor, and derives the shapes on both
+// sides.
+//
+// Note [Arguments]
+// `windows` has eight ints for each pooled dimension: the dimension (negative, increasing), size,
+// count, kernel, stride, dilation, and the padding before and after. `order` lists the result's
+// dimensions from the outermost in memory; empty means contiguous. A tensor that is not dense in
+// that order is copied first.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/job.h"
+#include "ops/abi.h"
+
+namespace torch_pool {
+
+enum class Side { Cells, Windows };
+
+class Layout {
+ public:
+  Layout(const Tensor& tensor, Side side, const Ints& windows, const Ints& order)
+      : windows_(windows), rank_(tensor.dim()), order_(order) {
+    const int64_t pooled = windows.size() / kFields;
+    require(windows.size() % kFields == 0 && pooled >= 1 && pooled <= kMaxPooled,
+            "windows must have 8 ints for each of 1 to 8 dimensions, got ", windows.size());
+    const auto sizes = tensor.sizes();
+    cell_sizes_.assign(sizes.begin(), sizes.end());
+    window_sizes_ = cell_sizes_;
+    for (int64_t i = 0, least = -rank_; i < pooled; ++i) {
+      const int64_t* fields = &windows[i * kFields];
+      require(least <= fields[0] && fields[0] < 0, "windows must name increasing dimensions from ",
+              -rank_, " to -1, got ", fields[0]);
+      least = fields[0] + 1;
+      require(fields[1] >= 0 && fields[2] >= 0,
+              "windows has a negative size: ", lesser(fields[1], fields[2]));
+      cell_sizes_[rank_ + fields[0]] = fields[1];
+      window_sizes_[rank_ + fields[0]] = fields[2];
+    }
+    check_shape(tensor, side, "the first tensor");
+    check_order();
+  }
+
+  const Ints& sizes(Side side) const { return side == Side::Cells ? cell_sizes_ : window_sizes_; }
+
+  void check_shape(const Tensor& tensor, Side side, const char* argument) const {
+    require(tensor.dim() == rank_, argument, " must have ", rank_, " dimensions, got ",
+            tensor.dim());
+    const auto actual = tensor.sizes();
+    for (int64_t d = 0; d < rank_; ++d) {
+      require(actual[d] == sizes(side)[d], argument, " must have size ", sizes(side)[d],
+              " in dimension ", d, ", got ", actual[d]);
+    }
+  }
+
+  Ints strides(Side side) const {
+    Ints strides(rank_);
+    for (int64_t i = rank_ - 1, stride = 1; i >= 0; --i) {
+      strides[order_[i]] = stride;
+      stride =
+          checked_product(stride, greater(sizes(side)[order_[i]], 1), "the number of elements");
+    }
+    return strides;
+  }
+
+  bool is_dense(const Tensor& tensor) const {
+    const auto sizes = tensor.sizes(), strides = tensor.strides();
+    for (int64_t i = rank_ - 1, stride = 1; i >= 0; stride *= sizes[order_[i--]]) {
+      if (sizes[order_[i]] != 1 && strides[order_[i]] != stride) return false;
+    }
+    return true;
+  }
+
+  // Offsets and indices are row-major, so the kernels need the pooled dimensions in that order.
+  // Returns whether any had to move.
+  bool sort_pooled() {
+    bool moved = false;
+    const int64_t* next = windows_.data();
+    for (int64_t& d : order_) {
+      if (!fields_of(d)) continue;
+      moved |= d != rank_ + *next;
+      d = rank_ + *next;
+      next += kFields;
+    }
+    return moved;
+  }
+
+  Geometry geometry() const {
+    Geometry geometry;
+    for (const int64_t d : order_) {
+      const int64_t* f = fields_of(d);
+      geometry.append(f ? pooled_axis(f[1], f[2], f[3], f[4], f[5], f[6], f[7])
+                        : passive_axis(cell_sizes_[d]));
+    }
+    return geometry;
+  }
+
+  // For Take and Put, which see the pooled dimensions as one and use only their sizes.
+  Geometry flat_geometry() const {
+    Geometry geometry;
+    for (const int64_t d : order_) {
+      if (!fields_of(d)) {
+        geometry.append(passive_axis(cell_sizes_[d]));
+        continue;
+      }
+      if (geometry.rank == 1) geometry.axes[geometry.rank++] = global_axis(1);
+      require(geometry.rank == 2, "order must keep the pooled dimensions together");
+      geometry.axes[1].size *= cell_sizes_[d];
+      geometry.axes[1].count *= window_sizes_[d];
+    }
+    return geometry;
+  }
+
+  int64_t pooled_count() const { return windows_.size() / kFields; }
+
+ private:
+  static constexpr int64_t kFields = 8;
+
+  const int64_t* fields_of(int64_t dim) const {
+    for (size_t at = 0; at < windows_.size(); at += kFields) {
+      if (windows_[at] == dim - rank_) return &windows_[at];
+    }
+    return nullptr;
+  }
+
+  void check_order() {
+    if (order_.empty()) {
+      order_.resize(rank_);
+      return std::iota(order_.begin(), order_.end(), 0);
+    }
+    require(int64_t(order_.size()) == rank_, "order must list ", rank_, " dimensions, got ",
+            order_.size());
+    for (int64_t d = 0; d < rank_; ++d) {
+      require(std::count(order_.begin(), order_.end(), d) == 1, "order must list dimension ", d,
+              " once");
+    }
+  }
+
+  const Ints& windows_;
+  int64_t rank_;
+  Ints order_, cell_sizes_, window_sizes_;
+};
+
+}  // namespace torch_pool

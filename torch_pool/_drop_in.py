@@ -1,0 +1,164 @@
+"""The drop-in names for any rank: torch's rules for shapes, strides and autocast."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torch_pool import _arguments as check
+from torch_pool import _extremes, _sums, _windows
+from torch_pool._cache import remembered
+from torch_pool._elements import HALVES, widened
+from torch_pool._errors import PoolError
+from torch_pool._layout import channels_last, looks_channels_last
+from torch_pool._symbolic import surely
+from torch_pool._windows import Windows
+
+
+def _order(shape: Sequence[int], strides: Sequence[int], rank: int) -> tuple[int, ...]:
+    """Channels-last if torch sees the input so, else contiguous."""
+    if len(shape) not in (rank + 1, rank + 2):
+        raise PoolError(
+            f"input must have {rank + 1} or {rank + 2} dimensions for {rank}-D pooling, got shape "
+            f"{tuple(shape)}"
+        )
+    if len(shape) == rank + 1:
+        return ()
+    return channels_last(rank + 2) if looks_channels_last(shape, strides) else ()
+
+
+def _sliding(shape: Sequence[int], strides: Sequence[int], rank: int, *arguments: Any) -> Windows:
+    order = _order(shape, strides, rank)
+    return _windows.sliding(shape, *arguments, range(-rank, 0)).with_order(order)
+
+
+def _sliding_max(shape: Sequence[int], strides: Sequence[int], rank: int, *rest: Any) -> Windows:
+    windows = _sliding(shape, strides, rank, *rest)
+    if rank == 3 and len(shape) == 4 and _is_unbatched_channels_last(shape, strides):
+        return windows.with_order((1, 2, 3, 0))
+    return windows
+
+
+def _is_unbatched_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    def is_dense(order: Sequence[int]) -> bool:
+        sizes = [shape[d] for d in order]
+        return all(
+            shape[d] == 1 or strides[d] == math.prod(sizes[i + 1 :]) for i, d in enumerate(order)
+        )
+
+    return not is_dense((0, 1, 2, 3)) and is_dense((1, 2, 3, 0))
+
+
+def _adaptive(shape: Sequence[int], strides: Sequence[int], rank: int, output_size: Any) -> Windows:
+    order = _order(shape, strides, rank)
+    return _windows.adaptive(shape, output_size, rank).with_order(order)
+
+
+def _unpooling(shape: Sequence[int], strides: Sequence[int], rank: int, *arguments: Any) -> Windows:
+    order = _order(shape, strides, rank)
+    # torch unpools 1-D as 2-D with a width of 1, and 3-D always into a contiguous result.
+    if rank == 3 or (rank == 1 and order and not looks_channels_last((*shape, 1), (*strides, 1))):
+        order = ()
+    return _windows.unpooling(shape, *arguments, rank).with_order(order)
+
+
+def _autocast(input: Tensor) -> Tensor:
+    """For the operators that torch runs in float32 under CPU autocast."""
+    if input.dtype in HALVES and input.is_cpu and torch.is_autocast_enabled("cpu"):
+        return input.float()
+    return input
+
+
+def _contiguous(result: Any, windows: Windows) -> Any:
+    """For the operators whose result torch makes contiguous. The result is the cheaper to copy."""
+    if not windows.order:
+        return result
+    if isinstance(result, tuple):
+        return tuple([_contiguous(part, windows) for part in result])
+    return result.clone(memory_format=torch.contiguous_format)
+
+
+def max_pool(
+    rank: int,
+    input: Tensor,
+    window: tuple[Any, ...],
+    return_indices: bool,
+    padding_mode: str,
+    mask: Tensor | None,
+    ties: str,
+) -> Any:
+    """`window` is kernel_size, stride, padding, dilation and ceil_mode."""
+    windows = remembered(_sliding_max, input, (rank, *window))
+    if rank == 3 and not return_indices:
+        input = _autocast(input)
+    result = _extremes.pool(input, mask, windows, False, padding_mode, ties, bool(return_indices))
+    return _contiguous(result, windows) if rank == 1 and not return_indices else result
+
+
+def avg_pool(
+    rank: int,
+    input: Tensor,
+    window: tuple[Any, ...],
+    divisor: _sums.Divisor,
+    padding_mode: str,
+    mask: Tensor | None,
+) -> Tensor:
+    windows = remembered(_sliding, input, (rank, *window))
+    if rank < 3:
+        return _sums.pool(input, mask, windows, divisor, padding_mode)
+    return _contiguous(_sums.pool(_autocast(input), mask, windows, divisor, padding_mode), windows)
+
+
+def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices: bool) -> Any:
+    windows = remembered(_adaptive, input, (rank, output_size))
+    if rank == 3:
+        input = _autocast(input)
+    result = _extremes.pool(input, None, windows, False, return_indices=bool(return_indices))
+    return _contiguous(result, windows) if rank == 3 else result
+
+
+def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
+    windows = remembered(_adaptive, input, (rank, output_size))
+    if rank < 3:
+        return _sums.pool(input, None, windows, _sums.BY_ELEMENTS)
+    result = _sums.pool(_autocast(input), None, windows, _sums.BY_ELEMENTS)
+    is_global = all(surely(axis.length == 1) for axis in windows.axes)
+    return result if is_global else _contiguous(result, windows)
+
+
+def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Tensor:
+    """Takes kernel_size, stride, padding and output_size."""
+    windows = remembered(_unpooling, input, (rank, *arguments))
+    check.tensor("indices", indices, (torch.int64,))
+    check.same_device("indices", indices, input)
+    if indices.shape != input.shape:
+        raise PoolError(
+            f"indices must have the input's shape, {tuple(input.shape)}, got {tuple(indices.shape)}"
+        )
+    return _extremes.unpool(_autocast(input), indices, windows)
+
+
+def lp_pool(
+    rank: int, input: Tensor, norm_type: Any, kernel_size: Any, stride: Any, ceil_mode: Any
+) -> Tensor:
+    if isinstance(norm_type, bool) or not hasattr(norm_type, "__float__"):
+        raise TypeError(f"norm_type must be a number, got {norm_type!r}")
+    window = (kernel_size, stride, 0, 1, ceil_mode)
+    if not isinstance(norm_type, Tensor):  # a tensor may be learned
+        if norm_type == 0:
+            raise PoolError("norm_type must not be 0")
+        if abs(norm_type) == math.inf:
+            sizes = input.abs() if norm_type > 0 else -input.abs()
+            largest = max_pool(rank, sizes, window, False, "ignore", None, "first")
+            return largest if norm_type > 0 else -largest
+    if rank == 3:
+        input = _autocast(input)
+    powers = widened(input).pow(norm_type)
+    means = avg_pool(rank, powers, window, _sums.BY_PADDED, "ignore", None)
+    taps = math.prod(check.positives("kernel_size", kernel_size, rank))
+    # As in torch, a zero passes no gradient, where the root's would be infinite.
+    result = (torch.where(means == 0, 0, means) * float(taps)).pow(1.0 / norm_type)
+    narrows = input.dtype in HALVES and not (input.is_cuda and torch.is_autocast_enabled("cuda"))
+    return result.to(input.dtype) if narrows else result

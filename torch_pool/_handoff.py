@@ -1,0 +1,131 @@
+"""The front door of the public functions, which turns away what our operators cannot take.
+
+fx proxies record the call. Quantized and mkldnn tensors, and TorchScript, go to torch's function of
+the same name where that accepts the arguments.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.compiler import is_compiling
+from torch.overrides import handle_torch_function, has_torch_function_unary
+
+from torch_pool import _arguments as check
+from torch_pool._errors import PoolError
+from torch_pool._internals import is_tracing, script_as
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_DTYPES = frozenset(check.DTYPES)
+_STRIDED = torch.strided
+
+
+def beyond_torch(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str | None:
+    """The argument that torch's namesake would refuse, as "name=value". Ours are keyword-only."""
+    defaults = inspect.unwrap(function).__kwdefaults__ or {}
+    for name, default in defaults.items():
+        value = arguments.get(name, default)
+        plain = set(value) == {default} if isinstance(value, (tuple, list)) else value is default
+        if not (plain or (isinstance(value, (int, str)) and value == default)):
+            return "mask" if name == "mask" else f"{name}={value!r}"
+    padding = arguments.get("padding", 0)
+    paddings = list(padding) if check.is_sequence(padding) else [padding]
+    if isinstance(padding, str) or any(check.is_sequence(entry) for entry in paddings):
+        return f"padding={padding!r}"
+    if "padding" in arguments and "unpool" not in function.__name__:
+        kernel = arguments["kernel_size"]
+        kernels = list(kernel) if check.is_sequence(kernel) else [kernel]
+        for d in range(max(len(kernels), len(paddings)) if kernels and paddings else 0):
+            amount = paddings[d % len(paddings)]
+            if amount != 0 and amount > kernels[d % len(kernels)] // 2:
+                return f"padding={padding!r}"
+    return None
+
+
+def refuse_torchscript(what: str) -> PoolError:
+    return PoolError(
+        f"TorchScript and the TorchScript-based ONNX exporter hold only torch's own pooling, which "
+        f"has no {what}. Use torch.export, or torch.onnx.export with dynamo=True"
+    )
+
+
+def _traced_divisor(stock: Callable[..., Tensor], given: dict[str, Any]) -> Tensor:
+    """An average with `divisor_override`, which the TorchScript-based ONNX exporter would drop."""
+    rank = int(stock.__name__[-2])
+    kernels = check.positives("kernel_size", given["kernel_size"], rank)
+    strides = check.strides(given["stride"], kernels)
+    margins, taps = [], 1
+    for d, amount in enumerate(check.per_dimension("padding", given["padding"], rank)):
+        overhang = min(amount + strides[d] - 1, kernels[d] - 1) if given["ceil_mode"] else amount
+        margins, taps = [amount, overhang, *margins], taps * kernels[d]
+    means = stock(F.pad(given["input"], margins), kernels, strides)
+    return means * (taps / check.divisor(given["divisor_override"]))
+
+
+def _requantized(result: Any, like: Tensor) -> Any:
+    if isinstance(result, tuple):
+        return _requantized(result[0], like), *result[1:]
+    if not result.is_floating_point():
+        return result
+    if like.qscheme() != torch.per_tensor_affine:
+        raise PoolError(f"input must be quantized per tensor, got {like.qscheme()}")
+    return torch.quantize_per_tensor(result, like.q_scale(), like.q_zero_point(), like.dtype)
+
+
+def _elsewhere(function: Callable[..., Any], stock: Any, args: Any, kwargs: Any) -> Any:
+    bound = inspect.signature(function).bind(*args, **kwargs)
+    bound.apply_defaults()
+    input = bound.args[0]
+    obstacle = beyond_torch(function, bound.arguments) if stock else function.__name__
+    if obstacle is None:
+        ours = function.__kwdefaults__ or {}
+        given = {name: value for name, value in bound.arguments.items() if name not in ours}
+        if given.get("stride", ()) is None and not inspect.isfunction(stock):
+            given["stride"] = []
+        if is_tracing() and given.get("divisor_override") and input.is_floating_point():
+            return _traced_divisor(stock, given)
+        return stock(*given.values())
+    if is_tracing():
+        raise refuse_torchscript(obstacle)
+    if input.is_quantized:
+        return _requantized(function(input.dequantize(), *bound.args[1:], **bound.kwargs), input)
+    if input.is_mkldnn:
+        return function(input.to_dense(), *bound.args[1:], **bound.kwargs)
+    return check.tensor("input", input)
+
+
+def public(function: _Function) -> _Function:
+    name = function.__name__
+    first = function.__code__.co_varnames[0]
+    stock = getattr(F, name, None)
+    takes_complex = name.startswith("adaptive_avg")  # torch does, for an output size of 1
+
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        input = args[0] if args else kwargs.get(first)
+        if not isinstance(input, Tensor):
+            if has_torch_function_unary(input):
+                return handle_torch_function(checked, (input,), *args, **kwargs)
+            check.tensor(first, input)
+        elif input.dtype not in _DTYPES or input.layout is not _STRIDED or input.is_nested:
+            if input.is_quantized or input.is_mkldnn or (takes_complex and input.is_complex()):
+                return _elsewhere(function, stock, args, kwargs)
+            check.tensor(first, input)
+        elif not is_compiling() and is_tracing():
+            return _elsewhere(function, stock, args, kwargs)
+        return function(*args, **kwargs)
+
+    def refuse() -> None:
+        raise refuse_torchscript(name)
+
+    # torch.compile counts recompilations per code object, so each function gets its own.
+    checked.__code__ = checked.__code__.replace(co_name=name)
+    if stock is None:
+        checked.__prepare_scriptable__ = refuse  # type: ignore[attr-defined]
+    else:
+        script_as(checked, stock)
+    return checked  # type: ignore[return-value]

@@ -1,0 +1,48 @@
+"""Every private name of torch's that this package uses, each probed before use.
+
+Without the first group, `_ops` calls its autograd Functions directly: results stay right, but calls
+are slower and `torch.compile` breaks its graph at them.
+"""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+TRANSFORMS_KEY = "FuncTorchDynamicLayerFrontMode"
+
+AVAILABLE = (
+    hasattr(torch._C, "_AutoDispatchBelowAutograd")
+    and hasattr(torch._C, "_are_functorch_transforms_active")
+    and hasattr(torch._C.DispatchKey, TRANSFORMS_KEY)
+    and hasattr(forward_ad, "_current_level")
+)
+
+below_autograd: Callable[[], Any] = (
+    torch._C._AutoDispatchBelowAutograd if AVAILABLE else nullcontext
+)
+
+is_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing", torch.jit.is_tracing)
+
+
+def may_be_transformed() -> bool:
+    """Whether tensors may be batched or differentiated without `requires_grad` showing it."""
+    return (
+        not AVAILABLE
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+    )
+
+
+def script_as(function: Any, stock: Any) -> None:
+    """Makes TorchScript compile calls of `function` as calls of torch's `stock`."""
+    function.__prepare_scriptable__ = lambda: stock
+    dispatched = getattr(getattr(torch, "_jit_internal", None), "boolean_dispatched", {})
+    register = getattr(getattr(torch.jit, "_builtins", None), "_register_builtin", None)
+    if not hasattr(stock, "__code__"):
+        if register is not None:
+            register(function, f"aten::{stock.__name__}")
+    elif stock in dispatched:
+        dispatched[function] = dispatched[stock]

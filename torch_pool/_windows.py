@@ -1,0 +1,242 @@
+"""Window geometry: from a shape and the pooling arguments to each dimension's windows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from torch_pool import _arguments as check
+from torch_pool._arguments import Ints, Padding
+from torch_pool._errors import PoolError
+from torch_pool._symbolic import ceil_div, fails, is_constant, surely
+
+MOST_DIMENSIONS = 8
+MOST_ELEMENTS = 2**60
+
+# What an average divides by: a constant, the taps inside the padded input, or the elements.
+CONSTANT, PADDED, ELEMENTS = range(3)
+
+
+class Axis(NamedTuple):
+    """One pooled dimension. With stride 0 the windows are adaptive, and at most `kernel` long."""
+
+    dim: int  # negative, so that batch dimensions can be added in front
+    size: int
+    length: int  # of the result: the number of windows
+    kernel: int
+    stride: int
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    @property
+    def adaptive(self) -> bool:
+        return surely(self.stride == 0)
+
+    @property
+    def span(self) -> int:
+        return self.dilation * (self.kernel - 1) + 1
+
+
+class Windows(NamedTuple):
+    axes: tuple[Axis, ...]
+    order: tuple[int, ...]  # the result's dimensions from the outermost in memory; () is contiguous
+    ceil_mode: bool
+    flat: tuple[int, ...]  # `axes`, as the operators take them
+
+    def with_axes(self, axes: Sequence[Axis]) -> "Windows":
+        return of_axes(axes, self.order, self.ceil_mode)
+
+    def with_order(self, order: tuple[int, ...]) -> "Windows":
+        return Windows(self.axes, order, self.ceil_mode, self.flat)
+
+
+def of_axes(axes: Sequence[Axis], order: tuple[int, ...] = (), ceil_mode: bool = False) -> Windows:
+    return Windows(tuple(axes), order, ceil_mode, tuple([n for axis in axes for n in axis]))
+
+
+def cell_shape(shape: Sequence[int], windows: Windows) -> list[int]:
+    """`shape` with the input's size in each pooled dimension."""
+    result = list(shape)
+    for axis in windows.axes:
+        result[axis.dim] = axis.size
+    return result
+
+
+def window_shape(shape: Sequence[int], windows: Windows) -> list[int]:
+    """`shape` with the result's size in each pooled dimension."""
+    result = list(shape)
+    for axis in windows.axes:
+        result[axis.dim] = axis.length
+    return result
+
+
+def count_windows(axis: Axis, ceil_mode: bool) -> int:
+    room = axis.size + axis.before + axis.after - axis.span
+    whole = room // axis.stride + 1
+    if not ceil_mode:
+        return whole
+    starts = ceil_div(axis.size + axis.before, axis.stride)
+    if not surely(axis.after < axis.span):
+        starts = torch.sym_max(starts, whole)
+    return torch.sym_max(torch.sym_min(ceil_div(room, axis.stride) + 1, starts), 1)
+
+
+def _pooled_dims(shape: Sequence[int], kernel_size: Any, dims: Any) -> list[int]:
+    rank = len(shape)
+    if dims is not None:
+        name, given = "dims", dims
+        entries = [check.integer("dims", d) for d in (dims if check.is_sequence(dims) else [dims])]
+    elif check.is_sequence(kernel_size):
+        name, given, entries = "kernel_size", kernel_size, list(range(-len(kernel_size), 0))
+    else:
+        k = check.integer("kernel_size", kernel_size)
+        raise PoolError(
+            f"kernel_size={k} does not say which dimensions to pool. For the last two, write "
+            f"kernel_size=({k}, {k}) or kernel_size={k}, dims=(-2, -1)"
+        )
+    if not 1 <= len(entries) <= MOST_DIMENSIONS:
+        raise PoolError(f"{name} must have 1 to {MOST_DIMENSIONS} entries, got {given!r}")
+    if not all(-rank <= d < rank for d in entries):
+        raise PoolError(f"{name}={given!r} does not fit an input of shape {tuple(shape)}")
+    negative = [d - rank if d >= 0 else d for d in entries]
+    if any(negative[i] >= negative[i + 1] for i in range(len(negative) - 1)):
+        raise PoolError(f"dims must be in increasing order, each once, got {dims!r}")
+    return negative
+
+
+def _size_to_pool(shape: Sequence[int], dim: int) -> int:
+    if surely(shape[dim] == 0):
+        raise PoolError(f"input of shape {tuple(shape)} is empty in pooled dimension {dim}")
+    return shape[dim]
+
+
+def _pad_to_same(axis: Axis, odd_cell_before: bool) -> Axis:
+    length = ceil_div(axis.size, axis.stride)
+    total = axis.span - 1
+    if not surely(axis.stride == 1):
+        total = torch.sym_max((length - 1) * axis.stride + axis.span - axis.size, 0)
+    less, more = total // 2, total - total // 2
+    if surely(more > check.LARGEST):
+        raise PoolError(
+            f"padding='same' with kernel_size {axis.kernel} and dilation {axis.dilation} would "
+            f"pad by {more}, and the limit is {check.LARGEST}"
+        )
+    before, after = (more, less) if odd_cell_before else (less, more)
+    return Axis(axis.dim, axis.size, length, axis.kernel, axis.stride, axis.dilation, before, after)
+
+
+def _pad(axis: Axis, padding: tuple[int, int], ceil_mode: bool) -> Axis:
+    rest = (axis.kernel, axis.stride, axis.dilation, *padding)
+    if not ceil_mode and fails(axis.size + padding[0] + padding[1] >= axis.span):
+        raise PoolError(
+            f"the window is larger than the input in dimension {axis.dim}: kernel_size "
+            f"{axis.kernel} with dilation {axis.dilation} spans {axis.span}, and the input has "
+            f"size {axis.size} with padding {padding}"
+        )
+    length = count_windows(Axis(axis.dim, axis.size, 0, *rest), ceil_mode)
+    return Axis(axis.dim, axis.size, length, *rest)
+
+
+def check_size(name: str, value: object, shape: Sequence[int]) -> None:
+    elements = 1
+    for size in shape:
+        elements *= size if is_constant(size) and size > 0 else 1
+    if elements > MOST_ELEMENTS:
+        raise PoolError(f"{name}={value!r} gives shape {tuple(shape)}, whose size overflows")
+
+
+def sliding(
+    shape: Sequence[int],
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: Any,
+    dims: Any,
+) -> Windows:
+    pooled = _pooled_dims(shape, kernel_size, dims)
+    kernels = check.positives("kernel_size", kernel_size, len(pooled))
+    strides = check.strides(stride, kernels)
+    dilations = check.positives("dilation", dilation, len(pooled))
+    ceil_mode = check.flag("ceil_mode", ceil_mode)
+    axes = [
+        Axis(dim, _size_to_pool(shape, dim), 0, kernels[i], strides[i], dilations[i])
+        for i, dim in enumerate(pooled)
+    ]
+    named = isinstance(padding, str)
+    if named and check.choice("padding", padding, ("valid", "same", "same_lower")) != "valid":
+        axes, ceil_mode = [_pad_to_same(axis, padding == "same_lower") for axis in axes], False
+    else:
+        entries = check.per_dimension("padding", 0 if named else padding, len(pooled))
+        axes = [
+            _pad(axis, check.padding_pair(entries[i]), ceil_mode) for i, axis in enumerate(axes)
+        ]
+    windows = of_axes(axes, (), ceil_mode)
+    check_size("padding", padding, window_shape(shape, windows))
+    return windows
+
+
+def _adaptive_axis(dim: int, size: int, length: int) -> Axis:
+    if surely(length == 0):
+        return Axis(dim, size, 0, 1, 0)
+    if surely(size * length > MOST_ELEMENTS):
+        raise PoolError(f"output_size {length} overflows with an input of size {size}")
+    shared = math.gcd(int(size), int(length)) if is_constant(size) and is_constant(length) else 1
+    longest = ceil_div(size + length - shared, length)
+    even = is_constant(longest) and surely(shared == length) and longest <= check.LARGEST
+    return Axis(dim, size, length, longest, longest if even else 0)
+
+
+def adaptive(shape: Sequence[int], output_size: Any, rank: int) -> Windows:
+    if output_size is None:
+        raise TypeError("output_size must be an int or a sequence, got None")
+    axes = []
+    for i, entry in enumerate(check.per_dimension("output_size", output_size, rank)):
+        size = _size_to_pool(shape, i - rank)
+        length = size if entry is None else check.bounded("output_size", entry, 0, MOST_ELEMENTS)
+        axes.append(_adaptive_axis(i - rank, size, length))
+    windows = of_axes(axes)
+    check_size("output_size", output_size, window_shape(shape, windows))
+    return windows
+
+
+def unpooling(
+    shape: Sequence[int], kernel_size: Any, stride: Any, padding: Any, output_size: Any, rank: int
+) -> Windows:
+    """The pooling that an unpooling undoes. Only its sizes and lengths mean anything."""
+    kernels = check.positives("kernel_size", kernel_size, rank)
+    strides = check.strides(stride, kernels)
+    pairs = [check.padding_pair(entry) for entry in check.per_dimension("padding", padding, rank)]
+    lengths = [_size_to_pool(shape, dim) for dim in range(-rank, 0)]
+    if output_size is None:
+        sizes = [(n - 1) * strides[i] + kernels[i] - sum(pairs[i]) for i, n in enumerate(lengths)]
+        if any(surely(size < 0) for size in sizes):
+            raise PoolError(f"padding={padding!r} leaves a negative output size, {sizes}")
+    else:
+        sizes = check.shape("output_size", output_size)
+        if len(sizes) not in (rank, rank + 2, len(shape)):
+            raise PoolError(
+                f"output_size must have {rank} or {rank + 2} entries, got {output_size!r}"
+            )
+    windows = of_axes([Axis(d, sizes[d], lengths[d], 1, 0) for d in range(-rank, 0)])
+    name, value = ("stride", stride) if output_size is None else ("output_size", output_size)
+    check_size(name, value, cell_shape(shape, windows))
+    return windows
+
+
+def output_shape(
+    input_size: Sequence[int],
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    dims: Ints | None = None,
+) -> torch.Size:
+    """The shape that `max_pool` and its kin give for an input of shape `input_size`."""
+    shape = check.shape("input_size", input_size)
+    windows = sliding(shape, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    return torch.Size(window_shape(shape, windows))

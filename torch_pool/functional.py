@@ -1,0 +1,408 @@
+"""Pooling functions: torch's own under their own names, and general ones for any dimensions."""
+
+from collections.abc import Sequence as _Sequence
+from typing import Any as _Any
+
+from torch import Tensor as _Tensor
+
+from torch_pool import _arguments, _drop_in, _extremes, _general, _sums
+from torch_pool._arguments import Ints as _Ints
+from torch_pool._arguments import OutputSize as _OutputSize
+from torch_pool._arguments import Padding as _Padding
+from torch_pool._arguments import PaddingMode as _PaddingMode
+from torch_pool._arguments import Ties as _Ties
+from torch_pool._handoff import public as _public
+
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "avg_pool",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
+    "max_pool",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+    "max_switches",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
+    "min_pool",
+    "sum_pool",
+]
+
+
+@_public
+def max_pool(
+    input: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    ties: _Ties = "first",
+    return_indices: bool = False,
+) -> _Any:
+    """The greatest element of each window, or NaN if it holds one.
+
+    Args:
+        input: A tensor of floats, integers or bool.
+        kernel_size: Taps per window. Here and below, one entry per pooled dimension or one for all.
+        stride: The step between windows; by default the kernel size.
+        padding: Ints or `(before, after)` pairs, or "valid", "same" or "same_lower".
+        dilation: The step between taps.
+        ceil_mode: Keep a last, partial window if it starts before the input's end.
+        dims: The pooled dimensions, in increasing order; by default the last `len(kernel_size)`.
+        padding_mode: Under "ignore" padded cells are no elements. "zeros", "replicate", "reflect"
+            and "circular" make them elements.
+        mask: A bool tensor that broadcasts to `input`; where it is false there is no element.
+        ties: Who gets the gradient: the "first" of the greatest elements, "all" of them, or each
+            an equal share ("split").
+        return_indices: Also return each winner's row-major position among the pooled dimensions.
+
+    A window with no element gives `-inf` or the type's least value, and index -1.
+    """
+    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    return_indices = _arguments.flag("return_indices", return_indices)
+    return _extremes.pool(input, mask, windows, False, padding_mode, ties, return_indices)
+
+
+@_public
+def min_pool(
+    input: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    ties: _Ties = "first",
+    return_indices: bool = False,
+) -> _Any:
+    """The least element of each window, or NaN if it holds one. Arguments as for `max_pool`."""
+    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    return_indices = _arguments.flag("return_indices", return_indices)
+    return _extremes.pool(input, mask, windows, True, padding_mode, ties, return_indices)
+
+
+@_public
+def sum_pool(
+    input: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+) -> _Tensor:
+    """The sum of each window; int64 for integers and bool. Arguments as for `max_pool`."""
+    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    return _sums.pool(input, mask, windows, None, padding_mode)
+
+
+@_public
+def avg_pool(
+    input: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> _Tensor:
+    """The average of each window. The window's arguments are as for `max_pool`.
+
+    The divisor is `divisor_override` if given; else the number of elements if there is a mask or
+    `count_include_pad` is false; else the number of taps inside the padded input. So TensorFlow's
+    "same" average needs `count_include_pad=False`.
+
+    int64 gives int64, rounded toward zero; other integers and bool give float32.
+    """
+    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    divisor = _sums.divisor_of(count_include_pad, divisor_override)
+    return _sums.pool(input, mask, windows, divisor, padding_mode)
+
+
+@_public
+def max_switches(
+    input: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    ties: _Ties = "first",
+) -> _Tensor:
+    """A bool tensor shaped like `input`: true where `max_pool` would send a window's gradient."""
+    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    return _extremes.switches(input, mask, windows, padding_mode, ties)
+
+
+@_public
+def max_pool1d(
+    input: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    *,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    ties: _Ties = "first",
+) -> _Any:
+    """`torch.nn.functional.max_pool1d`, with the padding and options of `max_pool`."""
+    window = (kernel_size, stride, padding, dilation, ceil_mode)
+    return _drop_in.max_pool(1, input, window, return_indices, padding_mode, mask, ties)
+
+
+@_public
+def max_pool2d(
+    input: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    *,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    ties: _Ties = "first",
+) -> _Any:
+    """`torch.nn.functional.max_pool2d`, with the padding and options of `max_pool`."""
+    window = (kernel_size, stride, padding, dilation, ceil_mode)
+    return _drop_in.max_pool(2, input, window, return_indices, padding_mode, mask, ties)
+
+
+@_public
+def max_pool3d(
+    input: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    *,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    ties: _Ties = "first",
+) -> _Any:
+    """`torch.nn.functional.max_pool3d`, with the padding and options of `max_pool`."""
+    window = (kernel_size, stride, padding, dilation, ceil_mode)
+    return _drop_in.max_pool(3, input, window, return_indices, padding_mode, mask, ties)
+
+
+@_public
+def avg_pool1d(
+    input: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    *,
+    divisor_override: int | None = None,
+    dilation: _Ints = 1,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+) -> _Tensor:
+    """`torch.nn.functional.avg_pool1d`, with the padding and options of `avg_pool`.
+
+    TensorFlow's "same" average needs `count_include_pad=False`.
+    """
+    window = (kernel_size, stride, padding, dilation, ceil_mode)
+    divisor = _sums.divisor_of(count_include_pad, divisor_override)
+    return _drop_in.avg_pool(1, input, window, divisor, padding_mode, mask)
+
+
+@_public
+def avg_pool2d(
+    input: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    dilation: _Ints = 1,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+) -> _Tensor:
+    """`torch.nn.functional.avg_pool2d`, with the padding and options of `avg_pool`.
+
+    TensorFlow's "same" average needs `count_include_pad=False`.
+    """
+    window = (kernel_size, stride, padding, dilation, ceil_mode)
+    divisor = _sums.divisor_of(count_include_pad, divisor_override)
+    return _drop_in.avg_pool(2, input, window, divisor, padding_mode, mask)
+
+
+@_public
+def avg_pool3d(
+    input: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    dilation: _Ints = 1,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+) -> _Tensor:
+    """`torch.nn.functional.avg_pool3d`, with the padding and options of `avg_pool`.
+
+    TensorFlow's "same" average needs `count_include_pad=False`.
+    """
+    window = (kernel_size, stride, padding, dilation, ceil_mode)
+    divisor = _sums.divisor_of(count_include_pad, divisor_override)
+    return _drop_in.avg_pool(3, input, window, divisor, padding_mode, mask)
+
+
+@_public
+def adaptive_max_pool1d(
+    input: _Tensor, output_size: _OutputSize, return_indices: bool = False
+) -> _Any:
+    """`torch.nn.functional.adaptive_max_pool1d`."""
+    return _drop_in.adaptive_max_pool(1, input, output_size, return_indices)
+
+
+@_public
+def adaptive_max_pool2d(
+    input: _Tensor, output_size: _OutputSize, return_indices: bool = False
+) -> _Any:
+    """`torch.nn.functional.adaptive_max_pool2d`."""
+    return _drop_in.adaptive_max_pool(2, input, output_size, return_indices)
+
+
+@_public
+def adaptive_max_pool3d(
+    input: _Tensor, output_size: _OutputSize, return_indices: bool = False
+) -> _Any:
+    """`torch.nn.functional.adaptive_max_pool3d`."""
+    return _drop_in.adaptive_max_pool(3, input, output_size, return_indices)
+
+
+@_public
+def adaptive_avg_pool1d(input: _Tensor, output_size: _OutputSize) -> _Tensor:
+    """`torch.nn.functional.adaptive_avg_pool1d`."""
+    return _drop_in.adaptive_avg_pool(1, input, output_size)
+
+
+@_public
+def adaptive_avg_pool2d(input: _Tensor, output_size: _OutputSize) -> _Tensor:
+    """`torch.nn.functional.adaptive_avg_pool2d`."""
+    return _drop_in.adaptive_avg_pool(2, input, output_size)
+
+
+@_public
+def adaptive_avg_pool3d(input: _Tensor, output_size: _OutputSize) -> _Tensor:
+    """`torch.nn.functional.adaptive_avg_pool3d`."""
+    return _drop_in.adaptive_avg_pool(3, input, output_size)
+
+
+@_public
+def max_unpool1d(
+    input: _Tensor,
+    indices: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Ints = 0,
+    output_size: _Sequence[int] | None = None,
+) -> _Tensor:
+    """`torch.nn.functional.max_unpool1d`; takes any `output_size` and skips index -1."""
+    return _drop_in.max_unpool(1, input, indices, kernel_size, stride, padding, output_size)
+
+
+@_public
+def max_unpool2d(
+    input: _Tensor,
+    indices: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Ints = 0,
+    output_size: _Sequence[int] | None = None,
+) -> _Tensor:
+    """`torch.nn.functional.max_unpool2d`; takes any `output_size` and skips index -1."""
+    return _drop_in.max_unpool(2, input, indices, kernel_size, stride, padding, output_size)
+
+
+@_public
+def max_unpool3d(
+    input: _Tensor,
+    indices: _Tensor,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    padding: _Ints = 0,
+    output_size: _Sequence[int] | None = None,
+) -> _Tensor:
+    """`torch.nn.functional.max_unpool3d`; takes any `output_size` and skips index -1."""
+    return _drop_in.max_unpool(3, input, indices, kernel_size, stride, padding, output_size)
+
+
+@_public
+def lp_pool1d(
+    input: _Tensor,
+    norm_type: float,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    ceil_mode: bool = False,
+) -> _Tensor:
+    """`torch.nn.functional.lp_pool1d`, which takes no absolute value."""
+    return _drop_in.lp_pool(1, input, norm_type, kernel_size, stride, ceil_mode)
+
+
+@_public
+def lp_pool2d(
+    input: _Tensor,
+    norm_type: float,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    ceil_mode: bool = False,
+) -> _Tensor:
+    """`torch.nn.functional.lp_pool2d`, which takes no absolute value."""
+    return _drop_in.lp_pool(2, input, norm_type, kernel_size, stride, ceil_mode)
+
+
+@_public
+def lp_pool3d(
+    input: _Tensor,
+    norm_type: float,
+    kernel_size: _Ints,
+    stride: _Ints | None = None,
+    ceil_mode: bool = False,
+) -> _Tensor:
+    """`torch.nn.functional.lp_pool3d`, which takes no absolute value."""
+    return _drop_in.lp_pool(3, input, norm_type, kernel_size, stride, ceil_mode)

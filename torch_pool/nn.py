@@ -1,0 +1,166 @@
+"""Pooling modules. Each drop-in is a subclass of its `torch.nn` namesake.
+
+All read their attributes at call time. Pickles name these classes, so they stay in this module.
+"""
+
+from torch import nn as _nn
+
+from torch_pool import _modules
+from torch_pool import functional as _functional
+
+__all__ = [
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
+    "AvgPool",
+    "AvgPool1d",
+    "AvgPool2d",
+    "AvgPool3d",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
+    "MaxPool",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
+    "MinPool",
+    "SumPool",
+]
+
+
+class MaxPool(_modules.GeneralExtreme):
+    """`functional.max_pool` as a module; `forward` takes the mask."""
+
+    _function = staticmethod(_functional.max_pool)
+
+
+class MinPool(_modules.GeneralExtreme):
+    """`functional.min_pool` as a module; `forward` takes the mask."""
+
+    _function = staticmethod(_functional.min_pool)
+
+
+class SumPool(_modules.General):
+    """`functional.sum_pool` as a module; `forward` takes the mask."""
+
+    _function = staticmethod(_functional.sum_pool)
+
+
+class AvgPool(_modules.GeneralAverage):
+    """`functional.avg_pool` as a module; `forward` takes the mask."""
+
+    _function = staticmethod(_functional.avg_pool)
+
+
+class MaxPool1d(_modules.Max, _nn.MaxPool1d):
+    """`torch.nn.MaxPool1d`, with the further options of `MaxPool`."""
+
+    _function = staticmethod(_functional.max_pool1d)
+
+
+class MaxPool2d(_modules.Max, _nn.MaxPool2d):
+    """`torch.nn.MaxPool2d`, with the further options of `MaxPool`."""
+
+    _function = staticmethod(_functional.max_pool2d)
+
+
+class MaxPool3d(_modules.Max, _nn.MaxPool3d):
+    """`torch.nn.MaxPool3d`, with the further options of `MaxPool`."""
+
+    _function = staticmethod(_functional.max_pool3d)
+
+
+class AvgPool1d(_modules.Avg, _nn.AvgPool1d):
+    """`torch.nn.AvgPool1d`, with the further options of `AvgPool`."""
+
+    _function = staticmethod(_functional.avg_pool1d)
+
+
+class AvgPool2d(_modules.Avg, _nn.AvgPool2d):
+    """`torch.nn.AvgPool2d`, with the further options of `AvgPool`."""
+
+    _function = staticmethod(_functional.avg_pool2d)
+
+
+class AvgPool3d(_modules.Avg, _nn.AvgPool3d):
+    """`torch.nn.AvgPool3d`, with the further options of `AvgPool`."""
+
+    _function = staticmethod(_functional.avg_pool3d)
+
+
+class AdaptiveMaxPool1d(_modules.AdaptiveMax, _nn.AdaptiveMaxPool1d):
+    """`torch.nn.AdaptiveMaxPool1d`."""
+
+    _function = staticmethod(_functional.adaptive_max_pool1d)
+
+
+class AdaptiveMaxPool2d(_modules.AdaptiveMax, _nn.AdaptiveMaxPool2d):
+    """`torch.nn.AdaptiveMaxPool2d`."""
+
+    _function = staticmethod(_functional.adaptive_max_pool2d)
+
+
+class AdaptiveMaxPool3d(_modules.AdaptiveMax, _nn.AdaptiveMaxPool3d):
+    """`torch.nn.AdaptiveMaxPool3d`."""
+
+    _function = staticmethod(_functional.adaptive_max_pool3d)
+
+
+class AdaptiveAvgPool1d(_modules.AdaptiveAvg, _nn.AdaptiveAvgPool1d):
+    """`torch.nn.AdaptiveAvgPool1d`."""
+
+    _function = staticmethod(_functional.adaptive_avg_pool1d)
+
+
+class AdaptiveAvgPool2d(_modules.AdaptiveAvg, _nn.AdaptiveAvgPool2d):
+    """`torch.nn.AdaptiveAvgPool2d`."""
+
+    _function = staticmethod(_functional.adaptive_avg_pool2d)
+
+
+class AdaptiveAvgPool3d(_modules.AdaptiveAvg, _nn.AdaptiveAvgPool3d):
+    """`torch.nn.AdaptiveAvgPool3d`."""
+
+    _function = staticmethod(_functional.adaptive_avg_pool3d)
+
+
+class MaxUnpool1d(_modules.Unpool, _nn.MaxUnpool1d):
+    """`torch.nn.MaxUnpool1d`."""
+
+    _function = staticmethod(_functional.max_unpool1d)
+
+
+class MaxUnpool2d(_modules.Unpool, _nn.MaxUnpool2d):
+    """`torch.nn.MaxUnpool2d`."""
+
+    _function = staticmethod(_functional.max_unpool2d)
+
+
+class MaxUnpool3d(_modules.Unpool, _nn.MaxUnpool3d):
+    """`torch.nn.MaxUnpool3d`."""
+
+    _function = staticmethod(_functional.max_unpool3d)
+
+
+class LPPool1d(_modules.Lp, _nn.LPPool1d):
+    """`torch.nn.LPPool1d`."""
+
+    _function = staticmethod(_functional.lp_pool1d)
+
+
+class LPPool2d(_modules.Lp, _nn.LPPool2d):
+    """`torch.nn.LPPool2d`."""
+
+    _function = staticmethod(_functional.lp_pool2d)
+
+
+class LPPool3d(_modules.Lp, _nn.LPPool3d):
+    """`torch.nn.LPPool3d`."""
+
+    _function = staticmethod(_functional.lp_pool3d)

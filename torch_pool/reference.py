@@ -1,0 +1,283 @@
+"""The general poolings and their gradients on NumPy arrays: the definition, not the fast way.
+
+Arguments are those of `torch_pool.functional` and `torch_pool.grad`. Nothing here is shared with
+the kernels or their geometry, so each checks the other. It pads in full and checks little.
+"""
+
+import operator as _operator
+from typing import Any as _Any
+
+import numpy as _np
+from numpy.lib.stride_tricks import sliding_window_view as _sliding_window_view
+
+from torch_pool._errors import PoolError as _PoolError
+
+__all__ = [
+    "avg_pool",
+    "avg_pool_grad",
+    "max_pool",
+    "max_pool_grad",
+    "min_pool",
+    "min_pool_grad",
+    "sum_pool",
+    "sum_pool_grad",
+]
+
+_Array = _np.ndarray
+# What a tap holds if not a cell of the input.
+_ZERO, _NOTHING, _OVERHANG = -1, -2, -3
+_NUMPY_MODES = {"replicate": "edge", "reflect": "reflect", "circular": "wrap"}
+
+
+def _each(name: str, value: _Any, rank: int) -> list[_Any]:
+    entries = list(value) if isinstance(value, (list, tuple)) or _np.ndim(value) else [value]
+    if len(entries) not in (1, rank):
+        raise _PoolError(f"{name} must have 1 or {rank} entries, got {value!r}")
+    return entries * (rank // len(entries))
+
+
+def _padding(padding: _Any, n: int, span: int, stride: int) -> tuple[int, int]:
+    if not isinstance(padding, str):
+        before, after = _each("padding", padding, 2)
+        return int(before), int(after)
+    total = max(0, (-(-n // stride) - 1) * stride + span - n)
+    half = total // 2
+    named = {"valid": (0, 0), "same": (half, total - half), "same_lower": (total - half, half)}
+    if padding not in named:
+        raise _PoolError(f"padding must be one of {tuple(named)}, got {padding!r}")
+    return named[padding]
+
+
+class _Windows:
+    """`cell[*result_index, tap]` is the flat position in the input that each tap reads."""
+
+    def __init__(
+        self,
+        shape: _Any,
+        kernel_size: _Any,
+        stride: _Any,
+        padding: _Any,
+        dilation: _Any = 1,
+        ceil_mode: bool = False,
+        dims: _Any = None,
+        padding_mode: str = "ignore",
+        mask: _Any = None,
+    ) -> None:
+        self.shape = shape = tuple(shape)
+        if dims is None and not _np.ndim(kernel_size):
+            raise _PoolError(f"kernel_size={kernel_size} needs dims, or an entry per dimension")
+        if padding_mode not in ("ignore", "zeros", *_NUMPY_MODES):
+            raise _PoolError(f"padding_mode {padding_mode!r} is unknown")
+        dims = range(-len(kernel_size), 0) if dims is None else _np.atleast_1d(dims)
+        self.dims = [range(len(shape))[d] for d in dims]
+        stride = kernel_size if stride is None or _np.size(stride) == 0 else stride
+        given = {"kernel_size": kernel_size, "stride": stride, "dilation": dilation}
+        sizes = [map(_operator.index, _each(k, v, len(dims))) for k, v in given.items()]
+
+        cell = _np.arange(_np.prod(shape, dtype=int)).reshape(shape)
+        if mask is not None:
+            cell = _np.where(_np.broadcast_to(mask, shape), cell, _NOTHING)
+        pads, overhangs, spans, steps = [(0, 0)] * len(shape), [(0, 0)] * len(shape), [], []
+        starts = [slice(None)] * len(shape)
+        paddings = _each("padding", padding, len(dims))
+        for dim, k, s, d, p in zip(self.dims, *sizes, paddings, strict=True):
+            n, span = shape[dim], d * (k - 1) + 1
+            before, after = pads[dim] = _padding(p, n, span, s)
+            room = before + n + after - span
+            if room < 0 and not ceil_mode:
+                raise _PoolError(f"kernel_size {k} with dilation {d} is larger than the input, {n}")
+            count = max(room, 0) // s + 1
+            if ceil_mode and room > 0 and room % s and count * s < before + n:
+                count += 1
+            overhangs[dim] = (0, max((count - 1) * s - room, 0))
+            starts[dim] = slice(0, count * s, s)
+            spans.append(span)
+            steps.append(slice(None, None, d))
+        if padding_mode in _NUMPY_MODES:
+            cell = _np.pad(cell, pads, _NUMPY_MODES[padding_mode])  # type: ignore[call-overload]
+        else:
+            cell = _np.pad(
+                cell, pads, constant_values=_ZERO if padding_mode == "zeros" else _NOTHING
+            )
+        cell = _np.pad(cell, overhangs, constant_values=_OVERHANG)
+        cell = _sliding_window_view(cell, spans, self.dims)[(*starts, *steps)]  # type: ignore[call-overload]
+        taps = _np.prod(cell.shape[len(shape) :], dtype=int)
+        self.cell = cell.reshape(*cell.shape[: len(shape)], taps)
+        self.is_element = self.cell >= _ZERO
+        self.masked = mask is not None
+
+    def read(self, input: _Array) -> _Array:
+        """Each tap's value; zero if it reads no cell."""
+        return _np.append(input.ravel(), _np.zeros(1, input.dtype))[_np.maximum(self.cell, -1)]
+
+    def send(self, grad_output: _Array, receives: _Array, divisor: _Any) -> _Array:
+        """Gives `grad_output / divisor` to the cell of each tap that `receives`."""
+        if grad_output.shape != self.cell.shape[:-1]:
+            raise _PoolError(f"grad_output must be {self.cell.shape[:-1]}, got {grad_output.shape}")
+        shares = _np.broadcast_to((grad_output.astype(float) / divisor)[..., None], self.cell.shape)
+        receives = receives & (self.cell >= 0)
+        sums = _np.bincount(self.cell[receives], shares[receives], _np.prod(self.shape, dtype=int))
+        return sums.reshape(self.shape).astype(grad_output.dtype)
+
+    def divisor(self, count_include_pad: bool, divisor_override: int | None) -> _Any:
+        if divisor_override == 0:
+            raise _PoolError("divisor_override must not be 0")
+        counted = (
+            self.cell != _OVERHANG if count_include_pad and not self.masked else self.is_element
+        )
+        return divisor_override or _np.maximum(counted.sum(-1), 1)
+
+    def contest(self, input: _Array, pick: _np.ufunc) -> tuple[_Array, _Array, _Array]:
+        """The extremes, the taps that equal them, and the one tap that wins."""
+        if input.dtype.kind == "f":
+            limits = [-_np.inf, _np.inf]
+        else:
+            kind = input.dtype
+            limits = [False, True] if kind == bool else [_np.iinfo(kind).min, _np.iinfo(kind).max]
+        values = self.read(input)
+        result = pick.reduce(values, -1, where=self.is_element, initial=limits[pick is _np.minimum])
+        is_nan = self.is_element & (values != values)
+        tied = is_nan | (self.is_element & (values == result[..., None]))
+        first = tied & (tied.cumsum(-1) == 1)
+        last = tied & (tied.cumsum(-1) == tied.sum(-1, keepdims=True))
+        return result, tied, _np.where(is_nan.any(-1, keepdims=True), last, first)
+
+
+def _check_ties(ties: str) -> None:
+    if ties not in ("first", "all", "split"):
+        raise _PoolError(f"ties must be 'first', 'all' or 'split', got {ties!r}")
+
+
+def _extreme(
+    pick: _np.ufunc,
+    input: _Any,
+    *window: _Any,
+    ties: str = "first",
+    return_indices: bool = False,
+    **options: _Any,
+) -> _Any:
+    _check_ties(ties)
+    input = _np.asarray(input)
+    windows = _Windows(input.shape, *window, **options)
+    result, _, wins = windows.contest(input, pick)
+    if not return_indices:
+        return result
+    cell = _np.where(wins, windows.cell, -1).max(-1)
+    place = _np.unravel_index(_np.maximum(cell, 0), [max(n, 1) for n in input.shape])
+    pooled = [place[d] for d in windows.dims], [input.shape[d] for d in windows.dims]
+    return result, _np.where(cell < 0, -1, _np.ravel_multi_index(*pooled)).astype(_np.int64)
+
+
+def _extreme_grad(
+    pick: _np.ufunc,
+    grad_output: _Any,
+    input: _Any,
+    *window: _Any,
+    ties: str = "first",
+    **options: _Any,
+) -> _Array:
+    _check_ties(ties)
+    windows = _Windows(_np.shape(input), *window, **options)
+    _, tied, wins = windows.contest(_np.asarray(input), pick)
+    sharers = _np.maximum(tied.sum(-1), 1) if ties == "split" else 1
+    return windows.send(_np.asarray(grad_output), wins if ties == "first" else tied, sharers)
+
+
+def max_pool(
+    input: _Any, kernel_size: _Any, stride: _Any = None, padding: _Any = 0, **options: _Any
+) -> _Any:
+    """The greatest element of each window."""
+    return _extreme(_np.maximum, input, kernel_size, stride, padding, **options)
+
+
+def min_pool(
+    input: _Any, kernel_size: _Any, stride: _Any = None, padding: _Any = 0, **options: _Any
+) -> _Any:
+    """The least element of each window."""
+    return _extreme(_np.minimum, input, kernel_size, stride, padding, **options)
+
+
+def sum_pool(
+    input: _Any, kernel_size: _Any, stride: _Any = None, padding: _Any = 0, **options: _Any
+) -> _Array:
+    """The sum of each window's elements."""
+    input = _np.asarray(input)
+    values = _Windows(input.shape, kernel_size, stride, padding, **options).read(input)
+    if input.dtype.kind == "f":
+        return values.sum(-1, dtype=float).astype(input.dtype)
+    return values.sum(-1, dtype=_np.int64)
+
+
+def avg_pool(
+    input: _Any,
+    kernel_size: _Any,
+    stride: _Any = None,
+    padding: _Any = 0,
+    *,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    **options: _Any,
+) -> _Array:
+    """The sum of each window's elements over its divisor."""
+    input = _np.asarray(input)
+    windows = _Windows(input.shape, kernel_size, stride, padding, **options)
+    divisor = windows.divisor(count_include_pad, divisor_override)
+    if input.dtype == _np.int64:
+        sums = windows.read(input).sum(-1)
+        return (sums - _np.fmod(sums, divisor)) // divisor  # toward zero
+    means = windows.read(input).sum(-1, dtype=float) / divisor
+    return means.astype(input.dtype if input.dtype.kind == "f" else _np.float32)
+
+
+def max_pool_grad(
+    grad_output: _Any,
+    input: _Any,
+    kernel_size: _Any,
+    stride: _Any = None,
+    padding: _Any = 0,
+    **options: _Any,
+) -> _Array:
+    """The gradient of `max_pool` at `input`."""
+    return _extreme_grad(_np.maximum, grad_output, input, kernel_size, stride, padding, **options)
+
+
+def min_pool_grad(
+    grad_output: _Any,
+    input: _Any,
+    kernel_size: _Any,
+    stride: _Any = None,
+    padding: _Any = 0,
+    **options: _Any,
+) -> _Array:
+    """The gradient of `min_pool` at `input`."""
+    return _extreme_grad(_np.minimum, grad_output, input, kernel_size, stride, padding, **options)
+
+
+def sum_pool_grad(
+    grad_output: _Any,
+    input_size: _Any,
+    kernel_size: _Any,
+    stride: _Any = None,
+    padding: _Any = 0,
+    **options: _Any,
+) -> _Array:
+    """The gradient of `sum_pool` for an input of shape `input_size`."""
+    windows = _Windows(input_size, kernel_size, stride, padding, **options)
+    return windows.send(_np.asarray(grad_output), windows.is_element, 1)
+
+
+def avg_pool_grad(
+    grad_output: _Any,
+    input_size: _Any,
+    kernel_size: _Any,
+    stride: _Any = None,
+    padding: _Any = 0,
+    *,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    **options: _Any,
+) -> _Array:
+    """The gradient of `avg_pool` for an input of shape `input_size`."""
+    windows = _Windows(input_size, kernel_size, stride, padding, **options)
+    divisor = windows.divisor(count_include_pad, divisor_override)
+    return windows.send(_np.asarray(grad_output), windows.is_element, divisor)
