@@ -32,11 +32,17 @@ def beyond_torch(function: Callable[..., Any], arguments: Mapping[str, Any]) -> 
         plain = set(value) == {default} if isinstance(value, (tuple, list)) else value is default
         if not (plain or (isinstance(value, (int, str)) and value == default)):
             return "mask" if name == "mask" else f"{name}={value!r}"
+    family, rank = function.__name__[:-2], int(function.__name__[-2])
+    if family not in ("max_pool", "avg_pool"):  # only those let one entry stand for all
+        for name in ("kernel_size", "output_size"):
+            value = arguments.get(name)
+            if isinstance(value, (tuple, list)) and len(value) < rank:
+                return f"{name}={value!r}"
     padding = arguments.get("padding", 0)
     paddings = list(padding) if check.is_sequence(padding) else [padding]
     if isinstance(padding, str) or any(check.is_sequence(entry) for entry in paddings):
         return f"padding={padding!r}"
-    if "padding" in arguments and "unpool" not in function.__name__:
+    if family in ("max_pool", "avg_pool"):
         kernel = arguments["kernel_size"]
         kernels = list(kernel) if check.is_sequence(kernel) else [kernel]
         for d in range(max(len(kernels), len(paddings)) if kernels and paddings else 0):
@@ -66,6 +72,16 @@ def _traced_divisor(stock: Callable[..., Tensor], given: dict[str, Any]) -> Tens
     return means * (taps / check.divisor(given["divisor_override"]))
 
 
+def _has_empty_window(rank: int, given: dict[str, Any]) -> bool:
+    """torch's maximum answers such a window with an index out of range, and writes through it."""
+    dilations = check.per_dimension("dilation", given["dilation"], rank)
+    paddings = check.per_dimension("padding", given["padding"], rank)
+    sizes = given["input"].shape[-rank:]
+    return any(
+        d > 1 and p > 0 and n < d for d, p, n in zip(dilations, paddings, sizes, strict=False)
+    )
+
+
 def _requantized(result: Any, like: Tensor) -> Any:
     if isinstance(result, tuple):
         return _requantized(result[0], like), *result[1:]
@@ -88,6 +104,12 @@ def _elsewhere(function: Callable[..., Any], stock: Any, args: Any, kwargs: Any)
             given["stride"] = []
         if is_tracing() and given.get("divisor_override") and input.is_floating_point():
             return _traced_divisor(stock, given)
+        if (
+            is_tracing()
+            and "dilation" in given
+            and _has_empty_window(int(stock.__name__[-2]), given)
+        ):
+            raise refuse_torchscript("answer for a window with no element")
         return stock(*given.values())
     if is_tracing():
         raise refuse_torchscript(obstacle)

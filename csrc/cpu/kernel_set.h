@@ -48,14 +48,20 @@ struct Prefetch {
   const char* end = nullptr;
 };
 
-struct PassCall {
+// What every kernel reads and writes.
+struct Buffers {
   const void* values;
   const void* labels;
   int64_t readable;  // a vector may reach this many elements past `values`
   void* out_values;
   void* out_labels;
-  int64_t writable;  // likewise; stores ascend, so what they overrun is overwritten
+  int64_t writable;            // likewise; stores ascend, so what they overrun is overwritten
+  uint64_t flip_in, flip_out;  // bits that reverse the order of values, for minima
+  double divisor;
+  Prefetch* prefetch;  // for passes that write a tile
+};
 
+struct PassCall : Buffers {
   int64_t outer, sources, dests, inner;
   int64_t slab, pitch;  // source elements from one `outer`, and from one source, to the next
 
@@ -65,14 +71,63 @@ struct PassCall {
   int64_t period;  // Sliding: destinations this far apart share sources
   void* suffixes;  // Sliding: scratch
   const Shifts* shifts;
-
-  uint64_t flip_in, flip_out;  // bits that reverse the order of values, for minima
-  double divisor;
-  Prefetch* prefetch;
 };
+
+constexpr int kFusedAxes = 3;
+
+struct FusedAxis {
+  const Taps* taps;  // for each destination
+  int64_t first_dest, dests;
+  int64_t pitch;              // source elements from one source to the next
+  int64_t step, jump;         // from one tap to the next, in sources and in elements
+  int64_t weight, code_step;  // of its digit
+  int64_t fresh;              // how many taps the previous destination did not have
+  const float* factors;  // if `uneven`, each window's factor of the divisor; backward, inverted
+};
+
+// The last axis where it lies along the lanes: its taps are shifts of the even and the odd lanes.
+struct FusedLine {
+  static constexpr int kMostShifts = 8;
+  int64_t sources, shifts;
+  int64_t lead;        // the source in the first destination's lane before any shift
+  int64_t trim_after;  // `sources`, if lanes beyond them reach a result
+  uint32_t present;    // bit 2 * shift + phase
+  int32_t codes[kMostShifts + 1][2];
+};
+
+// Sees the source as [slabs, three axes, inner]; unused axes come first, with one tap.
+struct FusedCall : Buffers, FusedLine {
+  Range outer;
+  int64_t slab, inner;
+  FusedAxis axes[kFusedAxes];
+  bool uneven;   // the divisor differs from window to window
+  double share;  // backward, one over a divisor that does not
+  Range safe;    // lines and chunks that start here can be read without a check
+
+  // Pixels
+  static constexpr int kMostTaps = 32;
+  Range alike;  // pixels whose taps are those of the pixel `phases` before, `advance` sources on
+  int64_t phases, advance;
+  const Axis* last_axis;  // few of its taps are needed, so they are not listed
+
+  // Lines; see Note [Squares] in kernels/fused/lines.h
+  int square;
+  Range square_rows;
+  bool slabs_join;  // the rows of one slab run on into the next
+
+  // Flat
+  int64_t position, farthest;  // of the tile in the tensor; of a row of taps from its destination
+  uint32_t watched;            // rows of taps that between them read all of the tile's sources
+  const Shifts *row_shifts, *column_shifts;
+  const float* plane_divisors;  // if `uneven`: repeating, with margins; backward, inverted
+};
+
+// The kernels in kernels/fused.
+enum class Fusing { None, Pixels, Lines, HalvedLines, Flat };
 
 // Returns whether it may have read a NaN from a tensor.
 using PassKernel = bool (*)(const PassCall&);
+using TensorKernel = bool (*)(const FusedCall&);
 
 // A run of elements between a tensor and a tile.
 struct Transfer {
@@ -83,12 +138,12 @@ struct Transfer {
   uint64_t flip;
 };
 
-// Up to `lanes` rows that start at the given elements, and their transpose [length, lanes].
+// Up to `lanes` rows that start at the given elements, and their transpose [length, pitch].
 struct Transposition {
   void* rows;
   const int64_t* starts;
   void* columns;
-  int64_t length;
+  int64_t length, pitch;
 };
 
 struct KernelSet {
@@ -96,6 +151,7 @@ struct KernelSet {
   // Kernels that read a tile, and kernels that read a tensor of that type. Null if there is none.
   PassKernel (*tile_pass)(Fold, Method);
   PassKernel (*tensor_pass)(Fold, Method, Type);
+  TensorKernel (*fused)(Fusing, Fold first, bool backward, Type);
   bool (*read)(Type, const Transfer&);  // returns whether it may have read a NaN
   void (*write)(Type, const Transfer&);
   void (*read_offsets)(const Transfer&);  // of one byte

@@ -1,12 +1,9 @@
 #include "cpu/pass.h"
 
-#include <algorithm>
-
 namespace torch_pool::cpu {
 namespace {
 
-constexpr int kMostLanes = 64;
-constexpr int64_t kLongestTabled = 4096;  // longer axes are tabled a tile at a time
+constexpr int kMostLanes = 64 * kUnroll;
 
 }  // namespace
 
@@ -17,23 +14,22 @@ void Pass::set_up(const Plan& plan, const PassPlan& pass, Carver& scratch) {
   const int64_t lanes = plan.kernels->lanes, lane_bytes = plan.kernels->lane_bytes;
   const int64_t dests = pass.transposed ? pass.block : plan.extents[pass.dim];
   if (is_shifted(pass.method)) {
-    valid_ = scratch.take((2 * plan.slack + 2 * kUnroll * lanes) * lane_bytes);
-    shifts_key_[0] = -1;
-    return;
+    return shifts_.set_up(plan, pass.dim, pass.weight, plan.slack, scratch);
   }
-  const bool by_source = pass.method == Method::Repeat;
-  const int64_t all = by_source ? axis.sources() : axis.dests();
-  const int64_t one_call = by_source ? plan.source_extents[pass.dim] : dests;
-  tables_all_ = all <= kLongestTabled;
-  taps_ = reinterpret_cast<Taps*>(scratch.take((tables_all_ ? all : one_call) * sizeof(Taps)));
-  tabled_ = {0, 0};
+  if (pass.method == Method::Repeat) {
+    table_.set_up({axis.axis, false}, plan.source_extents[pass.dim], scratch);
+  } else {
+    table_.set_up(axis, dests, scratch);
+  }
   if (pass.method == Method::Sliding) {
     const int64_t vectors =
-        2 * clamp(pass.transposed ? pass.inner : pass.inner / lanes, 1, kUnroll) + 1;
+        2 * clamp(pass.transposed ? pass.inner * pass.rows / lanes : pass.inner / lanes, 1,
+                  kUnroll) +
+        1;
     suffixes_ = scratch.take(lesser(axis.overlap() + 1, dests) * vectors * lanes * lane_bytes);
   }
   if (pass.transposed) {
-    const int64_t column = pass.inner * lanes * lane_bytes;
+    const int64_t column = pass.inner * pass.rows * lane_bytes;
     const int64_t in = axis.longest_reach(dests) * column, out = dests * column;
     columns_in_ = {scratch.take(in), scratch.take(pass.fold == Fold::ArgMaxNext ? in : 0)};
     columns_out_ = {scratch.take(out), scratch.take(pass.weight ? out : 0)};
@@ -53,12 +49,11 @@ void Pass::describe(PassCall& call, Range dests, Range sources) {
   call.dests = dests.size();
   call.weight = pass_->weight;
   if (is_shifted(pass_->method)) {
-    prepare_shifts(dests, sources, call.inner);
-    call.shifts = &shifts_;
+    call.shifts = shifts_.of(dests, sources, call.inner);
     return;
   }
   const bool by_source = pass_->method == Method::Repeat;
-  call.taps = taps_of(by_source ? sources : dests);
+  call.taps = table_.of(by_source ? sources : dests);
   call.base = by_source ? dests.begin : sources.begin;
   // A step longer than the axis is never taken, and could overflow.
   call.step = lesser(axis.step(), axis.sources());
@@ -67,78 +62,10 @@ void Pass::describe(PassCall& call, Range dests, Range sources) {
   call.suffixes = suffixes_;
 }
 
-const Taps* Pass::taps_of(Range range) {
-  if (range.size() == 0) return taps_;
-  if (range.begin < tabled_.begin || range.end > tabled_.end) {
-    const DirectedAxis axis{plan_->geometry.axes[pass_->dim],
-                            plan_->backward && pass_->method != Method::Repeat};
-    tabled_ = tables_all_ ? Range{0, axis.dests()} : range;
-    for (int64_t i = tabled_.begin; i < tabled_.end; ++i) taps_[i - tabled_.begin] = axis.taps(i);
-  }
-  return taps_ + (range.begin - tabled_.begin);
-}
-
-void Pass::prepare_shifts(Range dests, Range sources, int64_t inner) {
-  const Axis& axis = plan_->geometry.axes[pass_->dim];
-  const Method method = pass_->method;
-  // Where tap 0 of the first destination lies; for Double, in half steps.
-  const int64_t lead = plan_->backward ? dests.begin + axis.before - sources.begin * axis.stride
-                                       : axis.start(dests.begin) - sources.begin;
-  const int64_t key[] = {inner, lead, dests.size(), sources.size()};
-  if (std::equal(key, key + 4, shifts_key_)) return;
-  std::copy(key, key + 4, shifts_key_);
-
-  const int64_t phases = method == Method::Double ? 2 : 1;
-  shifts_.count = 0;
-  for (int64_t phase = 0; phase < phases; ++phase) {
-    shifts_.even = shifts_.count;
-    for (int64_t j = 0; j < axis.kernel; ++j) {
-      const int64_t place = lead + phase + (plan_->backward ? -j : j) * axis.dilation;
-      if (place % phases != 0) continue;
-      shifts_.distance[shifts_.count] = place / phases * inner;
-      shifts_.code[shifts_.count++] = j * pass_->weight;
-    }
-  }
-  shifts_.period = ceil_div(dests.size(), phases) * inner;
-  visit_width(plan_->kernels->lane_bytes, [&](auto tag) {
-    fill_valid<typename decltype(tag)::type>(method == Method::Halve ? 2 : 1,
-                                             sources.size() * inner);
-  });
-}
-
-template <class Bits>
-void Pass::fill_valid(int64_t stride, int64_t source_row) {
-  Shifts& shifts = shifts_;
-  Range inside[Shifts::kMost];
-  shifts.head = shifts.tail = shifts.short_at_head = shifts.short_at_tail = 0;
-  for (int j = 0; j < shifts.count; ++j) {
-    const auto first_at = [&](int64_t source) {
-      return lesser(ceil_div(greater(source - shifts.distance[j], 0), stride), shifts.period);
-    };
-    inside[j] = {first_at(0), first_at(source_row)};
-    shifts.head = greater(shifts.head, inside[j].begin);
-    shifts.tail = greater(shifts.tail, shifts.period - inside[j].end);
-    shifts.short_at_head |= uint32_t(inside[j].begin > 0) << j;
-    shifts.short_at_tail |= uint32_t(inside[j].end < shifts.period) << j;
-  }
-  const int64_t group = kUnroll * plan_->kernels->lanes;
-  shifts.skipped = greater(shifts.period - shifts.head - shifts.tail - group, 0);
-  const int64_t length = shifts.period - shifts.skipped;
-  Bits* valid = reinterpret_cast<Bits*>(valid_);
-  std::fill_n(valid, length, Bits(~Bits(0)));
-  for (int j = 0; j < shifts.count; ++j) {
-    const Bits others = Bits(~(Bits(1) << j));
-    for (int64_t i = 0; i < inside[j].begin; ++i) valid[i] &= others;
-    for (int64_t i = inside[j].end - shifts.skipped; i < length; ++i) valid[i] &= others;
-  }
-  for (int64_t i = 0; i < group; ++i) valid[length + i] = valid[i];
-  shifts.valid = valid;
-}
-
 // Each lane takes a row. With too few rows, each takes a piece of a row's interior instead.
 void Pass::run_transposed(const PassCall& call, Range dests, Range sources) {
   const DirectedAxis axis = plan_->axis(pass_->dim);
-  const int64_t lanes = plan_->kernels->lanes, dest_row = dests.size() * call.inner;
+  const int64_t lanes = pass_->rows, dest_row = dests.size() * call.inner;
   int64_t source_starts[kMostLanes], dest_starts[kMostLanes];
   const auto run_on = [&](Range range) {
     run_lanes(call, range, dests.begin, sources.begin, source_starts, dest_starts);
@@ -177,9 +104,12 @@ void Pass::run_lanes(const PassCall& call, Range dests, int64_t dest_base, int64
   const auto move = [&](auto transpose, const void* rows, const int64_t* starts, char* columns,
                         Range range, int64_t base) {
     if (!rows || range.size() == 0) return;
-    transpose(
-        {advance(const_cast<void*>(rows), (range.begin - base) * call.inner, kernels.lane_bytes),
-         starts, columns, range.size() * call.inner});
+    void* first =
+        advance(const_cast<void*>(rows), (range.begin - base) * call.inner, kernels.lane_bytes);
+    for (int64_t lane = 0; lane < pass_->rows; lane += kernels.lanes) {
+      transpose({first, starts + lane, advance(columns, lane, kernels.lane_bytes),
+                 range.size() * call.inner, pass_->rows});
+    }
   };
   PassCall turned = call;
   turned.values = columns_in_.values;
@@ -187,7 +117,7 @@ void Pass::run_lanes(const PassCall& call, Range dests, int64_t dest_base, int64
   turned.out_values = columns_out_.values;
   turned.out_labels = columns_out_.labels;
   turned.outer = 1;
-  turned.inner = turned.pitch = call.inner * kernels.lanes;
+  turned.inner = turned.pitch = call.inner * pass_->rows;
   for (int64_t begin = dests.begin; begin < dests.end; begin += pass_->block) {
     const Range block = {begin, lesser(begin + pass_->block, dests.end)};
     const Range sources = plan_->axis(pass_->dim).reach(block);

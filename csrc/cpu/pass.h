@@ -2,7 +2,8 @@
 #pragma once
 
 #include "cpu/plan.h"
-#include "cpu/scratch.h"
+#include "cpu/shift_table.h"
+#include "cpu/tap_table.h"
 
 namespace torch_pool::cpu {
 
@@ -25,22 +26,14 @@ class Pass {
   };
 
   void describe(PassCall& call, Range dests, Range sources);
-  const Taps* taps_of(Range range);
-  void prepare_shifts(Range dests, Range sources, int64_t inner);
-  template <class Bits>
-  void fill_valid(int64_t stride, int64_t source_row);
   void run_transposed(const PassCall& call, Range dests, Range sources);
   void run_lanes(const PassCall& call, Range dests, int64_t dest_base, int64_t source_base,
                  const int64_t* source_starts, const int64_t* dest_starts);
 
   const Plan* plan_;
   const PassPlan* pass_;
-  Taps* taps_;
-  Range tabled_;
-  bool tables_all_;
-  Shifts shifts_;
-  char* valid_;
-  int64_t shifts_key_[4];
+  TapTable table_;
+  ShiftTable shifts_;
   char* suffixes_;
   Columns columns_in_, columns_out_;
 };

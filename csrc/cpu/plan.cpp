@@ -1,5 +1,7 @@
 #include "cpu/plan.h"
 
+#include "cpu/fusion.h"
+
 namespace torch_pool::cpu {
 namespace {
 
@@ -46,11 +48,6 @@ Fold choose_fold(const Job& job, bool first, bool last) {
   return !job.offsets ? Fold::Max : first ? Fold::ArgMaxFirst : Fold::ArgMaxNext;
 }
 
-// How far, at most, shifted loads stray from a tile.
-int64_t shift_reach(const Axis& axis) {
-  return axis.before + axis.span() + std::abs(axis.size - axis.count * axis.stride);
-}
-
 void choose_method(PassPlan& pass, const Plan& plan, int64_t inner) {
   const Axis& axis = plan.geometry.axes[pass.dim];
   const int64_t lanes = plan.kernels->lanes;
@@ -67,6 +64,8 @@ void choose_method(PassPlan& pass, const Plan& plan, int64_t inner) {
   const bool consecutive = inner == 1 && axis.dilation == 1;
 
   pass.transposed = false;
+  // Two vectors hide the latency of a running maximum; more would leave L1.
+  pass.rows = inner == 1 && slides && lanes <= 16 ? 2 * lanes : lanes;
   if (shifts && axis.stride == 1 && !fills_lanes && inner % lanes != 0) {
     pass.method = Method::Shift;
   } else if (shifts && axis.stride == 2 && inner == 1) {
@@ -74,7 +73,8 @@ void choose_method(PassPlan& pass, const Plan& plan, int64_t inner) {
   } else if (consecutive && !plan.backward && taps > greater(lanes, 8) &&
              (axis.count <= 2 || taps <= 2 * advance)) {
     pass.method = Method::Along;
-  } else if (consecutive && plan.backward && !routes && axis.kernel == axis.stride) {
+  } else if (consecutive && plan.backward && !routes && axis.kernel == axis.stride &&
+             2 * axis.kernel > lanes) {
     pass.method = Method::Repeat;
   } else {
     pass.method = slides ? Method::Sliding : Method::Rows;
@@ -136,7 +136,7 @@ void plan_extents(Plan& plan, const Tuning& tuning) {
   }
   multiple[rank - 1] = kUnroll * lanes;
   for (int p = 0; p < plan.pass_count; ++p) {
-    int64_t rows = plan.passes[p].transposed ? lanes : 1;
+    int64_t rows = plan.passes[p].transposed ? plan.passes[p].rows : 1;
     for (int d = plan.passes[p].dim - 1; d >= 0 && rows > 1; --d) {
       multiple[d] = greater(multiple[d], rows);
       rows = ceil_div(rows, plan.extents[d]);
@@ -165,6 +165,22 @@ void plan_extents(Plan& plan, const Tuning& tuning) {
   }
 }
 
+// The fused kernel buffers nothing, so its tiles are only shares of work: runs of the destination.
+void plan_fused_extents(Plan& plan, const Tuning& tuning) {
+  const Geometry& geometry = plan.geometry;
+  bool cutting = true;
+  for (int d = 0; d < geometry.rank; ++d) {
+    const int64_t whole = plan.extents[d] = plan.axis(d).dests();
+    if (!cutting || d > plan.pass_count) continue;
+    const int64_t elements =
+        greater(geometry.product(&Axis::size, d), geometry.product(&Axis::count, d));
+    const int64_t pieces = ceil_div(elements, tuning.share / plan.kernels->lane_bytes);
+    const int64_t multiple = d == geometry.rank - 1 ? kUnroll * plan.kernels->lanes : 1;
+    plan.extents[d] = lesser(round_up(ceil_div(whole, pieces), multiple), whole);
+    cutting = pieces > 2 * whole;
+  }
+}
+
 // Whether a tile is one run of memory from dimension `first` on.
 bool is_contiguous(const Plan& plan, const int64_t* extents, int first) {
   int d = first;
@@ -176,7 +192,7 @@ bool is_contiguous(const Plan& plan, const int64_t* extents, int first) {
 }
 
 void plan_buffers(Plan& plan, const Tuning& tuning) {
-  const int64_t lanes = plan.kernels->lanes, strip = tuning.strip / plan.kernels->lane_bytes;
+  const int64_t strip = tuning.strip / plan.kernels->lane_bytes;
   for (int p = 0; p < plan.pass_count; ++p) {
     PassPlan& pass = plan.passes[p];
     int64_t outer = 1;
@@ -184,12 +200,12 @@ void plan_buffers(Plan& plan, const Tuning& tuning) {
     for (int d = 0; d < pass.dim; ++d) outer *= plan.extents[d];
     for (int d = pass.dim + 1; d < plan.geometry.rank; ++d) pass.inner *= plan.source_extents[d];
     const int64_t row = checked_product(plan.extents[pass.dim], pass.inner, "a tile");
-    const int64_t fitting = round_up(greater(2 * strip / row, 1), pass.transposed ? lanes : 1);
+    const int64_t fitting = round_up(greater(2 * strip / row, 1), pass.transposed ? pass.rows : 1);
     pass.chunk = p == 0 ? outer : lesser(fitting, outer);
 
     const DirectedAxis axis = plan.axis(pass.dim);
     const int64_t spread = ceil_div(axis.sources(), axis.dests());
-    const int64_t short_block = greater(strip / 2 / lanes / pass.inner / spread, 1);
+    const int64_t short_block = greater(strip / 2 / pass.rows / pass.inner / spread, 1);
     pass.block =
         lesser(greater(short_block, 2 * kHalosPerTile * axis.overlap()), plan.extents[pass.dim]);
   }
@@ -205,16 +221,20 @@ std::optional<Plan> plan_tiles(const Job& job, const Machine& machine) {
   plan.kernels = &kernel_set(machine.isa, lane);
   plan.flip = choose_flip(job, lane);
   plan_passes(plan, job);
-  if (job.op == Op::Scatter && !routing_pays(plan)) return std::nullopt;
   const std::optional<double> divisor = common_divisor(job);
   plan.divides_each = !divisor;
   plan.divisor = divisor.value_or(1);
 
   const PassPlan& first = plan.passes[0];
-  const bool copies_in = first.transposed || (plan.backward && plan.divides_each);
+  const bool narrow_offsets = !job.offsets || plan.geometry.offset_bytes() == 1;
+  plan.fusing = narrow_offsets ? choose_fusing(plan) : Fusing::None;
+  plan.fused_kernel = plan.kernels->fused(plan.fusing, first.fold, plan.backward, job.type);
+  if (job.op == Op::Scatter && !plan.fused_kernel && !routing_pays(plan)) return std::nullopt;
+  const bool copies_in =
+      plan.fused_kernel || first.transposed || (plan.backward && plan.divides_each);
   plan.tensor_kernel =
       copies_in ? nullptr : plan.kernels->tensor_pass(first.fold, first.method, job.type);
-  plan_extents(plan, machine.tuning);
+  (plan.fused_kernel ? plan_fused_extents : plan_extents)(plan, machine.tuning);
   plan.tiles = 1;
   for (int d = 0; d < plan.geometry.rank; ++d) {
     plan.source_extents[d] = plan.axis(d).longest_reach(plan.extents[d]);

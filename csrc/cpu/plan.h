@@ -6,6 +6,7 @@
 // The plan ignores the number of threads, which is why results do not depend on it.
 #pragma once
 
+#include <cstdlib>
 #include <optional>
 
 #include "cpu/run.h"
@@ -54,6 +55,11 @@ struct DirectedAxis {
   }
 };
 
+// How far, at most, the shifted loads of a stride of 1 or 2 stray from a row.
+inline int64_t shift_reach(const Axis& axis) {
+  return axis.before + axis.span() + std::abs(axis.size - axis.count * axis.stride);
+}
+
 struct PassPlan {
   int dim;
   Fold fold;
@@ -63,6 +69,7 @@ struct PassPlan {
   int64_t weight;  // of its digit in an offset
   int64_t inner;   // in the largest tile
   int64_t chunk;   // how much of `outer` one call takes
+  int64_t rows;    // transposed: how many it turns at once
   int64_t block;   // transposed: how many destinations one call takes
 };
 
@@ -72,10 +79,12 @@ struct Plan {
   const KernelSet* kernels;
   int pass_count;
   PassPlan passes[kMaxPooled];
-  PassKernel tensor_kernel;  // the first pass on the tensor itself; null if tiles are copied in
-  bool writes_in_place;      // the last pass writes the tensor itself
-  bool divides_each;         // the divisor differs from window to window
-  double divisor;            // otherwise
+  Fusing fusing;
+  TensorKernel fused_kernel;  // if not null, it replaces the passes, except to correct NaNs
+  PassKernel tensor_kernel;   // the first pass on the tensor itself; null if tiles are copied in
+  bool writes_in_place;       // the last pass writes the tensor itself
+  bool divides_each;          // the divisor differs from window to window
+  double divisor;             // otherwise
   uint64_t flip;
   int64_t extents[kMaxRank], source_extents[kMaxRank];  // of the largest tile
   int64_t tiles;

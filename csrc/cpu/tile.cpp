@@ -6,6 +6,7 @@
 
 #include "cpu/box.h"
 #include "cpu/divisors.h"
+#include "cpu/fusion.h"
 #include "cpu/pass.h"
 
 namespace torch_pool::cpu {
@@ -54,6 +55,10 @@ class Worker {
   }
 
   void carve(Carver& scratch) {
+    if (plan_.fused_kernel) {
+      fusion_.set_up(job_, plan_, scratch);
+      if (job_.op != Op::Extreme) return;
+    }
     const auto buffer = [&](int64_t elements, bool values, bool labels) {
       const int64_t capacity = elements + 2 * kUnroll * kernels_.lanes;
       const auto take = [&] { return scratch.take(capacity * lane_bytes_); };
@@ -98,6 +103,11 @@ class Worker {
   }
 
   void run_tile() {
+    if (plan_.fused_kernel ? fusion_.run(dest_) : run_by_passes()) correct_nans();
+  }
+
+  // Returns whether an extreme may have met a NaN.
+  bool run_by_passes() {
     tile_divisors_ = !plan_.divides_each
                          ? nullptr
                          : divisors_.of(plan_.backward ? source_ : dest_, plan_, job_.counting);
@@ -116,7 +126,7 @@ class Worker {
       nan = copy_in();
       run_staged(staged_.values);
     }
-    if (nan && job_.op == Op::Extreme) correct_nans();
+    return nan && job_.op == Op::Extreme;
   }
 
   // The memory after this tile's is the next tile's, on the side that has more of it.
@@ -275,6 +285,7 @@ class Worker {
   Scratch scratch_, markers_;
   Buffer staged_, results_[kMaxPooled];
   Pass passes_[kMaxPooled];
+  Fusion fusion_;
   Divisors divisors_;
   Box dest_, source_;
   const char* tile_divisors_ = nullptr;

@@ -64,7 +64,21 @@ inline Dimension random_pooled(Random& random, int64_t most) {
   }
 }
 
+// The windows of everyday networks, alike in every dimension, which have kernels of their own.
+inline Dimension everyday_pooled(Random& random, int64_t most, Dimension like) {
+  like.size = greater(random.size(most), like.kernel);
+  const int64_t room = like.size + like.before + like.after - like.kernel;
+  like.count = (room + random.pick({0, 0, like.stride - 1})) / like.stride + 1;
+  return like;
+}
+
 inline std::vector<Dimension> random_dimensions(Random& random) {
+  const bool everyday = random.one_in(3);
+  const int64_t kernel = random.pick({2, 2, 3, 3, 3, 5, 9}), stride = random.between(1, 2);
+  const int64_t before = random.pick({0, kernel / 2, (kernel - 1) / 2});
+  const int64_t after = stride == 1 && !random.one_in(4) ? kernel - 1 - before : before;
+  const Dimension like = {true, 0, 0, kernel, stride, 1, before, after};
+  const double budget = random.one_in(everyday ? 6 : 30) ? 30000 : 3000;
   for (;;) {
     const int64_t pooled = random.pick({1, 1, 2, 2, 2, 2, 3, 3, random.between(4, 8)});
     const int64_t most = pooled == 1 ? 700 : pooled == 2 ? 70 : pooled == 3 ? 18 : 3;
@@ -75,7 +89,8 @@ inline std::vector<Dimension> random_dimensions(Random& random) {
     pass_through(random.size(70));
     for (int64_t d = 0; d < pooled; ++d) {
       if (d > 0 && random.one_in(8)) pass_through(random.size(5));
-      dims.push_back(random_pooled(random, most));
+      dims.push_back(everyday ? everyday_pooled(random, most * (pooled < 3 ? 4 : 1), like)
+                              : random_pooled(random, most));
     }
     if (random.one_in(2)) pass_through(random.size(260));
     double cells = 1, work = 1;
@@ -83,7 +98,6 @@ inline std::vector<Dimension> random_dimensions(Random& random) {
       cells *= greater(dim.size, dim.count);
       work *= dim.count * lesser(dim.kernel, dim.size);
     }
-    const double budget = random.one_in(30) ? 40000 : 3000;
     if (cells <= budget && work <= 16 * budget) return dims;
   }
 }
@@ -141,7 +155,7 @@ class Array {
 inline Values random_values(Random& random, int64_t count, Type type) {
   const int64_t most = type == Type::Bool ? 1 : random.pick({0, 1, 3, 127});
   const int64_t least = type == Type::Bool || type == Type::UInt8 ? 0 : -most - (most == 127);
-  const int rarity = is_float(type) ? random.pick({0, 0, 0, 1, 3, 200}) : 0;
+  const int rarity = is_float(type) ? random.pick({0, 0, 0, 1, 3, 200, count / 3 + 1}) : 0;
   const int64_t kinds = random.between(0, 3);
   const double specials[] = {-INFINITY, INFINITY, NAN, -0.0};
   Values values(count);

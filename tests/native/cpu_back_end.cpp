@@ -23,7 +23,7 @@ std::vector<BackEnd> back_ends() {
     all.push_back({names[isa], [isa](const Job& job, uint64_t variant, int threads) {
                      cpu::Tuning tuning;
                      tuning.per_thread = 1;
-                     if (variant % 3) tuning.strip = 16 << variant / 3 % 9;
+                     if (variant % 3) tuning.share = tuning.strip = 16 << variant / 3 % 9;
                      if (variant % 3 == 2) tuning.largest = 2 * tuning.strip;
                      thread_count = threads;
                      cpu::run(job, {cpu::Isa(isa), {launch}, tuning});

@@ -3,6 +3,16 @@
 
 namespace torch_pool::POOL_TARGET {
 
+constexpr int kPrefetchDistance = 2048;  // bytes
+
+template <int Bytes>
+POOL_INLINE void prefetch(const void* now) {
+  POOL_UNROLL
+  for (int line = 0; line < Bytes; line += 64) {
+    __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(now) + kPrefetchDistance + line));
+  }
+}
+
 // Reads a tile if Element is void. Otherwise reads a tensor, converting on the way.
 template <class Fold, class Element>
 class Reader {
@@ -14,29 +24,50 @@ class Reader {
   using StoredLabel = std::conditional_t<kTensor, uint8_t, Index>;
 
  public:
-  POOL_INLINE explicit Reader(const PassCall& call)
+  POOL_INLINE explicit Reader(const Buffers& call)
       : values_(static_cast<const StoredValue*>(call.values)),
         labels_(static_cast<const StoredLabel*>(call.labels)),
         readable_(call.readable),
         flip_(splat(Index(call.flip_in))) {}
 
-  // U vectors from `at` on. If Checked, the buffer may end among them.
+  // U vectors from `at` on. If Checked, they may lie partly outside the buffer.
   template <bool Checked = false, int U>
-  POOL_INLINE void read(State (&taps)[U], int64_t at) {
+  POOL_INLINE void read_again(State (&taps)[U], int64_t at) {
     POOL_UNROLL
     for (int u = 0; u < U; ++u) {
       const int64_t from = at + u * kLanes<T>;
-      const int64_t room = Checked ? readable_ - from : kLanes<T>;
-      taps[u] = {load_within<T>(values_ + from, room), Vec<Index>{}};
-      if constexpr (Fold::kReadsLabels) taps[u].label = load_within<Index>(labels_ + from, room);
+      taps[u] = {Checked ? load_inside<T>(values_, from, readable_) : load<T>(values_ + from),
+                 Vec<Index>{}};
+      if constexpr (Fold::kReadsLabels) {
+        taps[u].label =
+            Checked ? load_inside<Index>(labels_, from, readable_) : load<Index>(labels_ + from);
+      }
       if constexpr (kTensor && Fold::kCompares) taps[u].value = flip_bits<T>(taps[u].value, flip_);
     }
+  }
+
+  // The same for elements that this tile may not have seen yet.
+  template <bool Checked = false, int U>
+  POOL_INLINE void read(State (&taps)[U], int64_t at) {
+    read_again<Checked>(taps, at);
+    watch(taps);
+  }
+
+  template <int U>
+  POOL_INLINE void watch(const State (&taps)[U]) {
     if constexpr (kWatchesNan) {
       Vec<T> total = taps[0].value;
       POOL_UNROLL
       for (int u = 1; u < U; ++u) total += taps[u].value;
       everything_ += total;
     }
+  }
+
+  // Asks for the memory that the same taps will read a little later.
+  template <int U>
+  POOL_INLINE void fetch_ahead(int64_t at) const {
+    prefetch<U * kLanes<T> * sizeof(StoredValue)>(values_ + at);
+    if constexpr (Fold::kReadsLabels) prefetch<1>(labels_ + at);
   }
 
   POOL_INLINE bool saw_nan() const { return kWatchesNan && has_nan<T>(everything_); }
@@ -51,20 +82,24 @@ class Reader {
   Vec<T> everything_ = {};  // a NaN stays in a sum
 };
 
-template <class Fold>
+// Writes a tile if Element is void. Otherwise writes a tensor and its one-byte offsets.
+template <class Fold, class Element = void>
 class Writer {
+  static constexpr bool kTensor = !std::is_void_v<Element>;
   using T = typename Fold::Scalar;
   using Index = typename Fold::Index;
   using State = typename Fold::State;
+  using StoredValue = std::conditional_t<kTensor, Element, T>;
+  using StoredLabel = std::conditional_t<kTensor, uint8_t, Index>;
   static constexpr bool kScales = !Fold::kCompares && !Fold::kReadsLabels && kIsFloat<T>;
 
  public:
-  POOL_INLINE explicit Writer(const PassCall& call)
-      : values_(static_cast<T*>(call.out_values)),
-        labels_(static_cast<Index*>(call.out_labels)),
+  POOL_INLINE explicit Writer(const Buffers& call)
+      : values_(static_cast<StoredValue*>(call.out_values)),
+        labels_(static_cast<StoredLabel*>(call.out_labels)),
         writable_(call.writable),
         flip_(splat(Index(call.flip_out))),
-        prefetch_(*call.prefetch),
+        prefetch_(kTensor ? Prefetch{} : *call.prefetch),
         prefetch_home_(call.prefetch) {
     if constexpr (kScales) {
       // Only a power of two has an exact reciprocal.
@@ -73,7 +108,9 @@ class Writer {
     }
   }
 
-  POOL_INLINE ~Writer() { *prefetch_home_ = prefetch_; }
+  POOL_INLINE ~Writer() {
+    if constexpr (!kTensor) *prefetch_home_ = prefetch_;
+  }
 
   POOL_INLINE Vec<T> finish(Vec<T> value) const {
     if constexpr (Fold::kCompares) return flip_bits<T>(value, flip_);
@@ -89,9 +126,17 @@ class Writer {
       const int64_t to = at + u * kLanes<T>;
       const int64_t room = Checked ? lesser(writable_, end) - to : kLanes<T>;
       store_within<T>(values_ + to, finish(cells[u].value), room);
-      if constexpr (Fold::kWritesLabels) store_within<Index>(labels_ + to, cells[u].label, room);
+      if constexpr (Fold::kWritesLabels) {
+        auto label = cells[u].label;
+        if constexpr (kTensor) label = label < UINT8_MAX ? label : splat<Index>(UINT8_MAX);
+        store_within<Index>(labels_ + to, label, room);
+      }
     }
-    fetch_ahead<(2 * U * kVectorBytes + 63) / 64>();
+    if constexpr (kTensor) {
+      prefetch<U * kLanes<T> * sizeof(StoredValue)>(values_ + at);
+    } else {
+      fetch_ahead<(2 * U * kVectorBytes + 63) / 64>();
+    }
   }
 
   POOL_INLINE bool has_room(int64_t end) const { return end <= writable_; }
@@ -105,8 +150,8 @@ class Writer {
     prefetch_.next += 64 * Lines;
   }
 
-  T* values_;
-  Index* labels_;
+  StoredValue* values_;
+  StoredLabel* labels_;
   int64_t writable_;
   Vec<Index> flip_;
   Vec<T> scale_ = {};
@@ -119,6 +164,45 @@ template <class State, int U>
 POOL_INLINE void fill(State (&cells)[U], State with) {
   POOL_UNROLL
   for (int u = 0; u < U; ++u) cells[u] = with;
+}
+
+template <class Mask, class State>
+POOL_INLINE State select(Mask keep, State kept, State other) {
+  return {keep ? kept.value : other.value, keep ? kept.label : other.label};
+}
+
+// `select`, keeping the lanes of `bits` in which `bit` is set. GCC makes two instructions of the
+// test.
+template <class L>
+POOL_INLINE Cell<L> select_by_bit(typename L::Label bits, typename L::Label bit, Cell<L> kept,
+                                  Cell<L> other) {
+#if POOL_X86 == 64
+  if constexpr (std::is_same_v<typename L::Scalar, float>) {
+    const __mmask16 keep = _mm512_test_epi32_mask(__m512i(bits), __m512i(bit));
+    return {
+        _mm512_mask_mov_ps(other.value, keep, kept.value),
+        typename L::Label(_mm512_mask_mov_epi32(__m512i(other.label), keep, __m512i(kept.label)))};
+  }
+#endif
+  return select((bits & bit) == 0, other, kept);
+}
+
+// `shuffle`, on values and labels alike.
+template <class Pick, class L>
+POOL_INLINE Cell<L> pick(Cell<L> a, Cell<L> b) {
+  return {shuffle<typename L::Scalar, Pick>(a.value, b.value),
+          shuffle<typename L::Index, Pick>(a.label, b.label)};
+}
+
+// The vectors per group, 4, 2 or 1, that waste least on a row of one vector or more.
+template <class T>
+POOL_INLINE int best_unroll(int64_t row) {
+  int best = 1;
+  for (int u = 2; u <= kUnroll && u * kLanes<T> <= row; u *= 2) {
+    if (ceil_div(row, u * kLanes<T>) * (u + 1) < ceil_div(row, best * kLanes<T>) * (best + 1))
+      best = u;
+  }
+  return best;
 }
 
 // Folds `count` > 0 taps, `pitch` elements apart, from the last to the first.

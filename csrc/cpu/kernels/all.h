@@ -5,6 +5,7 @@
 // here, the linker could hand those copies to code that runs on an older CPU.
 #pragma once
 
+#include <initializer_list>
 #include <utility>
 
 #include "cpu/kernel_set.h"
@@ -30,6 +31,12 @@ POOL_PRAGMA(GCC target(POOL_FEATURES))
 #include "cpu/kernels/rows.h"
 #include "cpu/kernels/shifts.h"
 #include "cpu/kernels/transfers.h"
+
+#include "cpu/kernels/fused/taps.h"
+
+#include "cpu/kernels/fused/flat.h"
+#include "cpu/kernels/fused/lines.h"
+#include "cpu/kernels/fused/pixels.h"
 
 #include "cpu/kernels/table.h"
 

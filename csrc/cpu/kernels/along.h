@@ -9,9 +9,7 @@ POOL_INLINE typename Fold::State fold_lanes(Fold fold, typename Fold::State cell
   if constexpr (Distance == 0) {
     return cell;
   } else {
-    const auto value = shuffle<typename Fold::Scalar, Swap<Distance>>(cell.value, cell.value);
-    const auto label = shuffle<typename Fold::Index, Swap<Distance>>(cell.label, cell.label);
-    return fold_lanes<Distance / 2>(fold, fold.merge(cell, {value, label}));
+    return fold_lanes<Distance / 2>(fold, fold.merge(cell, pick<Swap<Distance>>(cell, cell)));
   }
 }
 
@@ -38,8 +36,7 @@ bool along(const PassCall& shared) {
         reader.template read<true>(tap, from + whole * kVector);
         const auto last_code = splat(Index(code + whole * code_step));
         const State added = fold.merge(cell[0], fold.first(tap[0], last_code));
-        const auto keep = lanes < Index(rest);
-        cell[0] = {keep ? added.value : cell[0].value, keep ? added.label : cell[0].label};
+        cell[0] = select(lanes < Index(rest), added, cell[0]);
       }
       if constexpr (Fold::kWritesLabels) cell[0].label += lanes * Index(call.weight);
       cell[0] = fold_lanes<kVector / 2>(fold, cell[0]);

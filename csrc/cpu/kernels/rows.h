@@ -132,17 +132,15 @@ struct SlidingKernel {
   }
 };
 
-// Picks the group width that wastes least on this row length.
 template <class Kernel, class Fold, class Element>
 bool by_rows(const PassCall& call) {
-  constexpr int64_t kVector = kLanes<typename Fold::Scalar>;
-  const auto cost = [&](int64_t u) {
-    return call.inner < u * kVector ? INT64_MAX : ceil_div(call.inner, u * kVector) * (u + 1);
-  };
-  if (call.inner < kVector) return Kernel::template run<Fold, Element, 1, true>(call);
-  if (cost(4) < cost(2)) return Kernel::template run<Fold, Element, 4, false>(call);
-  if (cost(2) < cost(1)) return Kernel::template run<Fold, Element, 2, false>(call);
-  return Kernel::template run<Fold, Element, 1, false>(call);
+  using T = typename Fold::Scalar;
+  if (call.inner < kLanes<T>) return Kernel::template run<Fold, Element, 1, true>(call);
+  switch (best_unroll<T>(call.inner)) {
+    case 4: return Kernel::template run<Fold, Element, 4, false>(call);
+    case 2: return Kernel::template run<Fold, Element, 2, false>(call);
+    default: return Kernel::template run<Fold, Element, 1, false>(call);
+  }
 }
 
 }  // namespace torch_pool::POOL_TARGET

@@ -4,6 +4,45 @@
 
 namespace torch_pool::POOL_TARGET {
 
+POOL_INLINE int64_t next_phase(int64_t phase, int64_t step, int64_t period) {
+  return phase + step - (phase + step >= period ? period : 0);
+}
+
+// Which taps lie inside the axis, for U vectors of destinations from `phase` on.
+template <class Index, int U>
+class Borders {
+ public:
+  POOL_INLINE Borders(const Shifts& shifts, int64_t phase) {
+    const int64_t end = phase + U * kLanes<Index>;
+    doubtful_ = phase < shifts.head || end > shifts.period ? shifts.short_at_head : 0;
+    if (end > shifts.period - shifts.tail) doubtful_ |= shifts.short_at_tail;
+    const int64_t entry = phase < shifts.head ? phase : greater(phase - shifts.skipped, 0);
+    const Index* valid = static_cast<const Index*>(shifts.valid) + entry;
+    POOL_UNROLL
+    for (int u = 0; u < U; ++u)
+      inside_[u] = doubtful_ ? load<Index>(valid + u * kLanes<Index>) : Vec<Index>{};
+  }
+
+  // Adds tap j, the first U of `taps`, in the lanes where it lies inside.
+  template <class Fold, class State>
+  POOL_INLINE void add(State (&cells)[U], Fold fold, const State* taps, int j, int64_t code) const {
+    const auto codes = splat(Index(code));
+    if (doubtful_ >> j & 1) {
+      const auto bit = splat(Index(1u << j));
+      POOL_UNROLL
+      for (int u = 0; u < U; ++u)
+        cells[u] = select_by_bit(inside_[u], bit, fold.add(cells[u], taps[u], codes), cells[u]);
+    } else {
+      POOL_UNROLL
+      for (int u = 0; u < U; ++u) cells[u] = fold.add(cells[u], taps[u], codes);
+    }
+  }
+
+ private:
+  uint32_t doubtful_;
+  Vec<Index> inside_[U];
+};
+
 template <class Fold, Method M>
 class ShiftKernel {
   using T = typename Fold::Scalar;
@@ -26,11 +65,11 @@ class ShiftKernel {
       int64_t done = 0, phase = 0;
       for (; length - done > (kUnroll - 1) * kVector; done += kUnroll * kVector) {
         kernel.template group<kUnroll>(from + kIn * done, to + kOut * done, phase);
-        phase += long_step - (phase + long_step >= period ? period : 0);
+        phase = next_phase(phase, long_step, period);
       }
       for (; done < length; done += kVector) {
         kernel.template group<1>(from + kIn * done, to + kOut * done, phase);
-        phase += short_step - (phase + short_step >= period ? period : 0);
+        phase = next_phase(phase, short_step, period);
       }
     }
     return false;
@@ -43,24 +82,19 @@ class ShiftKernel {
 
   template <int U>
   POOL_INLINE void group(int64_t from, int64_t to, int64_t phase) {
-    const int64_t end = phase + U * kVector;
-    uint32_t doubtful = phase < shifts_.head || end > shifts_.period ? shifts_.short_at_head : 0;
-    if (end > shifts_.period - shifts_.tail) doubtful |= shifts_.short_at_tail;
-    const int64_t entry = phase < shifts_.head ? phase : greater(phase - shifts_.skipped, 0);
-    const Index* valid = static_cast<const Index*>(shifts_.valid) + entry;
-
+    const Borders<Index, U> borders(shifts_, phase);
     State cells[kOut * U];
     if constexpr (M == Method::Double) {
       State even[U], odd[U];
-      fold_shifts(even, from, 0, shifts_.even, doubtful, valid);
-      fold_shifts(odd, from, shifts_.even, shifts_.count, doubtful, valid);
+      fold_shifts(even, from, 0, shifts_.even, borders);
+      fold_shifts(odd, from, shifts_.even, shifts_.count, borders);
       POOL_UNROLL
       for (int u = 0; u < U; ++u) {
         cells[2 * u] = pick<Zip<T, kVector, 0>>(even[u], odd[u]);
         cells[2 * u + 1] = pick<Zip<T, kVector, 1>>(even[u], odd[u]);
       }
     } else {
-      fold_shifts(cells, from, 0, shifts_.count, doubtful, valid);
+      fold_shifts(cells, from, 0, shifts_.count, borders);
     }
     if (__builtin_expect(writer_.has_room(to + kOut * U * kVector), 1)) {
       writer_.write(cells, to);
@@ -71,37 +105,17 @@ class ShiftKernel {
 
   template <int U>
   POOL_INLINE void fold_shifts(State (&cells)[U], int64_t from, int begin, int end,
-                               uint32_t doubtful, const Index* valid) {
+                               const Borders<Index, U>& borders) {
     fill(cells, fold_.identity());
-    typename Fold::Label inside[U];
-    POOL_UNROLL
-    for (int u = 0; u < U; ++u) inside[u] = load<Index>(valid + u * kVector);
     for (int j = end - 1; j >= begin; --j) {
-      const auto code = splat(Index(shifts_.code[j]));
       State taps[kIn * U];
       reader_.read(taps, from + shifts_.distance[j]);
       if constexpr (M == Method::Halve) {
         POOL_UNROLL
-        for (int u = 0; u < U; ++u) taps[u] = pick<EvenLanes>(taps[2 * u], taps[2 * u + 1]);
+        for (int u = 0; u < U; ++u) taps[u] = pick<Alternate<0>>(taps[2 * u], taps[2 * u + 1]);
       }
-      if (doubtful >> j & 1) {
-        const auto bit = splat(Index(1u << j));
-        POOL_UNROLL
-        for (int u = 0; u < U; ++u) {
-          const State added = fold_.add(cells[u], taps[u], code);
-          const auto keep = (inside[u] & bit) != 0;
-          cells[u] = {keep ? added.value : cells[u].value, keep ? added.label : cells[u].label};
-        }
-      } else {
-        POOL_UNROLL
-        for (int u = 0; u < U; ++u) cells[u] = fold_.add(cells[u], taps[u], code);
-      }
+      borders.add(cells, fold_, taps, j, shifts_.code[j]);
     }
-  }
-
-  template <class Pick>
-  static POOL_INLINE State pick(State a, State b) {
-    return {shuffle<T, Pick>(a.value, b.value), shuffle<Index, Pick>(a.label, b.label)};
   }
 
   const Shifts& shifts_;

@@ -141,12 +141,13 @@ POOL_INLINE void copy_few(void* to, const void* from, int64_t bytes) {
 #endif
 }
 
-// `load`, where only `room` elements exist. The other lanes are zero.
+// `load` at `at` from a buffer of `size` elements. Lanes outside it are zero.
 template <class T, class E>
-POOL_INLINE Vec<T> load_within(const E* from, int64_t room) {
-  if (__builtin_expect(room >= kLanes<T>, 1)) return load<T>(from);
+POOL_INLINE Vec<T> load_inside(const E* buffer, int64_t at, int64_t size) {
+  if (__builtin_expect(at >= 0 && at + kLanes<T> <= size, 1)) return load<T>(buffer + at);
   E padded[kVectorBytes / sizeof(E)] = {};
-  copy_few(padded, from, room * sizeof(E));
+  const int64_t begin = greater(at, 0), count = lesser(at + kLanes<T>, size) - begin;
+  if (count > 0) copy_few(padded + (begin - at), buffer + begin, count * sizeof(E));
   return load<T>(padded);
 }
 
@@ -174,8 +175,14 @@ POOL_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b) {
   return shuffle<T, Pick>(a, b, std::make_integer_sequence<int, kLanes<T>>{});
 }
 
-struct EvenLanes {
-  static constexpr int lane(int i) { return 2 * i; }
+template <int First>
+struct Alternate {
+  static constexpr int lane(int i) { return First + 2 * i; }
+};
+
+template <int First>
+struct Slide {
+  static constexpr int lane(int i) { return First + i; }
 };
 
 // Alternates the lower or upper half of each block of a with that of b.

@@ -9,9 +9,7 @@ PassKernel by_method(Method method) {
   if (method == Method::Rows) return by_rows<RowsKernel, Reduction, Element>;
   if constexpr (!kRoutes) {
     if (method == Method::Along) return along<Reduction, Element>;
-    if constexpr (!kIsHalf<Element>) {
-      if (method == Method::Sliding) return by_rows<SlidingKernel, Reduction, Element>;
-    }
+    if (method == Method::Sliding) return by_rows<SlidingKernel, Reduction, Element>;
   }
   if constexpr (std::is_void_v<Element>) {
     if (method == Method::Shift) return ShiftKernel<Reduction, Method::Shift>::run;
@@ -46,16 +44,49 @@ PassKernel by_fold(Fold fold, Method method) {
   return nullptr;
 }
 
+template <class Outer, class Last, class Element, bool Backward>
+TensorKernel fused(Fusing fusing) {
+  using F = Fused<Outer, Last, Element, Backward>;
+  switch (fusing) {
+    case Fusing::Pixels: return PixelKernel<F>::run;
+    case Fusing::Lines: return LineKernel<F, 1>::run;
+    case Fusing::HalvedLines: return LineKernel<F, 2>::run;
+    case Fusing::Flat: return FlatKernel<F>::run;
+    default: return nullptr;
+  }
+}
+
+template <class T, class E>
+TensorKernel fused_by_fold(Fusing fusing, Fold first, bool backward) {
+  using L = Lanes<T>;
+  if (first == Fold::Max) return fused<Max<L>, Max<L>, E, false>(fusing);
+  if constexpr (kIsFloat<T>) {
+    if (first == Fold::ArgMaxFirst)
+      return fused<ArgMax<L, false>, ArgMax<L, true>, E, false>(fusing);
+    if (first != Fold::Sum) return fused<Route<L, true>, Route<L, false>, E, true>(fusing);
+    return (backward ? fused<Sum<L>, Sum<L>, E, true> : fused<Sum<L>, Sum<L>, E, false>)(fusing);
+  }
+  return nullptr;
+}
+
 // Only the types that training and masks use are read in place; the rest are copied to a tile.
 template <class T>
-PassKernel by_type(Fold fold, Method method, Type type) {
-  if (type == Type::Float16 || type == Type::BFloat16) {
-    if constexpr (std::is_same_v<T, float> && POOL_X86) {
-      return (type == Type::Float16 ? by_fold<T, Half> : by_fold<T, BFloat16>)(fold, method);
-    }
-    return nullptr;
+PassKernel tensor_pass(Fold fold, Method method, Type type) {
+  if constexpr (sizeof(T) <= 4) {
+    if (bytes_of(type) == sizeof(T)) return by_fold<T, T>(fold, method);
   }
-  if constexpr (sizeof(T) <= 4) return by_fold<T, T>(fold, method);
+  return nullptr;
+}
+
+template <class T>
+TensorKernel fused_by_type(Fusing fusing, Fold first, bool backward, Type type) {
+  if constexpr (std::is_same_v<T, float> && POOL_X86) {
+    if (type == Type::Float16) return fused_by_fold<T, Half>(fusing, first, backward);
+    if (type == Type::BFloat16) return fused_by_fold<T, BFloat16>(fusing, first, backward);
+  }
+  if constexpr (sizeof(T) <= 4) {
+    if (bytes_of(type) == sizeof(T)) return fused_by_fold<T, T>(fusing, first, backward);
+  }
   return nullptr;
 }
 
@@ -63,7 +94,8 @@ template <class T>
 constexpr KernelSet kKernels = {kLanes<T>,
                                 sizeof(T),
                                 by_fold<T>,
-                                by_type<T>,
+                                tensor_pass<T>,
+                                fused_by_type<T>,
                                 read<T>,
                                 write<T>,
                                 read_offsets<IndexOf<T>>,
@@ -74,8 +106,13 @@ constexpr KernelSet kKernels = {kLanes<T>,
 const KernelSet& kernel_set(Lane lane) {
   switch (lane) {
     case Lane::Float32: return kKernels<float>;
+#if POOL_X86 == 64  // rare types are not worth compiling a third time
+    case Lane::Float64:
+    case Lane::Int64: return avx2::kernel_set(lane);
+#else
     case Lane::Float64: return kKernels<double>;
     case Lane::Int64: return kKernels<int64_t>;
+#endif
     default: return kKernels<uint8_t>;
   }
 }

@@ -17,8 +17,7 @@ POOL_INLINE void transfer(const Transfer& run, Change change) {
   _Pragma("GCC unroll 2") for (; i + kLanes<T> <= length; i += kLanes<T>) {
     store<T>(to + i, change(load<T>(from + i), i));
   }
-  if (i < length)
-    store_within<T>(to + i, change(load_within<T>(from + i, length - i), i), length - i);
+  if (i < length) store_within<T>(to + i, change(load_inside<T>(from, i, length), i), length - i);
 }
 
 template <class T, class From, class To>
@@ -116,11 +115,11 @@ void transpose(const Transposition& block) {
   T* rows = static_cast<T*>(block.rows);
   T* columns = static_cast<T*>(block.columns);
   const int64_t* starts = block.starts;
-  const int64_t length = block.length;
+  const int64_t length = block.length, pitch = block.pitch;
   if (length < kSide) {
     for (int64_t c = 0; c < length; ++c) {
       for (int lane = 0; lane < kLanes<T>; ++lane) {
-        T *in_row = rows + starts[lane] + c, *in_column = columns + c * kLanes<T> + lane;
+        T *in_row = rows + starts[lane] + c, *in_column = columns + c * pitch + lane;
         memcpy(ToColumns ? in_column : in_row, ToColumns ? in_row : in_column, sizeof(T));
       }
     }
@@ -131,14 +130,14 @@ void transpose(const Transposition& block) {
     Vec<T> vectors[kSide];
     POOL_UNROLL
     for (int i = 0; i < kSide; ++i) {
-      vectors[i] = ToColumns ? load_pieces(rows + c, starts + i, kSide)
-                             : load<T>(columns + (c + i) * kLanes<T>);
+      vectors[i] =
+          ToColumns ? load_pieces(rows + c, starts + i, kSide) : load<T>(columns + (c + i) * pitch);
     }
     transpose_pieces<T>(vectors);
     POOL_UNROLL
     for (int i = 0; i < kSide; ++i) {
       if constexpr (ToColumns) {
-        store<T>(columns + (c + i) * kLanes<T>, vectors[i]);
+        store<T>(columns + (c + i) * pitch, vectors[i]);
       } else {
         store_pieces(rows + c, starts + i, kSide, vectors[i]);
       }
