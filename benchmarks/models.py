@@ -1,0 +1,142 @@
+"""Whole models, stock and converted."""
+
+import copy
+import functools
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+import torch_pool
+from benchmarks.timing import Call, check, figures, heading, milliseconds, row
+
+
+def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.body = nn.Sequential(
+            _conv(inputs, outputs, 3, stride), nn.ReLU(True), _conv(outputs, outputs, 3)
+        )
+        self.skip = nn.Identity() if stride == 1 else _conv(inputs, outputs, 1, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.body(x) + self.skip(x)).relu_()
+
+
+def resnet18() -> nn.Module:
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    stem = [_conv(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)]
+    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)]
+    return nn.Sequential(*stem, *map(Residual, widths, widths[1:]), *head)
+
+
+class PoolFormerBlock(nn.Module):
+    def __init__(self, width: int = 64) -> None:
+        super().__init__()
+        self.norm, self.pool = (
+            nn.GroupNorm(1, width),
+            nn.AvgPool2d(3, 1, 1, count_include_pad=False),
+        )
+        self.mlp = nn.Sequential(
+            nn.GroupNorm(1, width),
+            nn.Conv2d(width, 4 * width, 1),
+            nn.GELU(),
+            nn.Conv2d(4 * width, width, 1),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        normed = self.norm(x)
+        x = x + self.pool(normed) - normed
+        return x + self.mlp(x)
+
+
+class SoftSkeleton(nn.Module):
+    """clDice's skeleton: what an opening removes, gathered over ten erosions."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(()))
+        kernels = [(3, 1, 1), (1, 3, 1), (1, 1, 3)]
+        self.lines = nn.ModuleList(
+            nn.MaxPool3d(k, 1, (k[0] // 2, k[1] // 2, k[2] // 2)) for k in kernels
+        )
+        self.dilate = nn.MaxPool3d(3, 1, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = (self.gain * x).sigmoid()
+        skeleton = torch.zeros_like(x)
+        for _ in range(11):
+            eroded = -functools.reduce(torch.maximum, [line(-x) for line in self.lines])
+            ridge = (x - self.dilate(eroded)).relu()
+            skeleton, x = skeleton + (ridge - skeleton * ridge).relu(), eroded
+        return skeleton
+
+
+class Sppf(nn.Module):
+    def __init__(self, width: int = 256) -> None:
+        super().__init__()
+        self.narrow = nn.Sequential(_conv(width, width // 2, 1), nn.SiLU())
+        self.pool = nn.MaxPool2d(5, 1, 2)
+        self.mix = nn.Sequential(_conv(2 * width, width, 1), nn.SiLU())
+
+    def forward(self, x: Tensor) -> Tensor:
+        scales = [self.narrow(x)]
+        for _ in range(3):
+            scales.append(self.pool(scales[-1]))
+        return self.mix(torch.cat(scales, 1))
+
+
+def _step(model: nn.Module, input: Tensor, trains: bool) -> Tensor:
+    with torch.set_grad_enabled(trains):
+        loss = model.train(trains)(input).square().mean()
+    if trains:
+        loss.backward()
+        torch.optim.SGD(model.parameters(), 1e-6).step()
+        model.zero_grad()
+    return loss.detach()
+
+
+def _peak_megabytes(call: Call) -> float:
+    """The most memory that torch's allocator held at once, beyond what it held before."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        call()
+    events = profile.profiler.kineto_results.events()  # type: ignore[union-attr]
+    held = peak = 0
+    for event in sorted((e for e in events if e.name() == "[memory]"), key=lambda e: e.start_ns()):
+        held += event.nbytes()
+        peak = max(peak, held)
+    return peak / 1e6
+
+
+_MODELS: list[tuple[str, Callable[[], nn.Module], tuple[int, ...], bool]] = [
+    ("ResNet-18, training", resnet18, (8, 3, 224, 224), True),
+    ("PoolFormer block, training", PoolFormerBlock, (8, 64, 56, 56), True),
+    ("3-D soft skeleton, training", SoftSkeleton, (2, 1, 64, 64, 64), True),
+    ("YOLO SPPF, inference", Sppf, (16, 256, 20, 20), False),
+]
+
+
+def run(device: str) -> None:
+    heading(
+        "Whole models: stock / converted", "model", "input", "ms per step", "speed-up", "peak MB"
+    )
+    for name, build, shape, trains in _MODELS:
+        stock, input = build().to(device), torch.randn(shape, device=device)
+        models = [stock, torch_pool.convert(copy.deepcopy(stock))]
+        steps = [functools.partial(_step, model, input, trains) for model in models]
+        check(steps[1](), steps[0]())
+        times = list(milliseconds(dict(enumerate(steps))).values())
+        peaks = [_peak_megabytes(step) for step in steps]
+        row(
+            name,
+            "x".join(map(str, shape)),
+            figures(times),
+            figures([times[0] / times[1]], "x"),
+            figures(peaks),
+        )

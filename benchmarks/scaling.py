@@ -1,0 +1,154 @@
+"""How the cost changes with the window, the element type, the batch and the threads."""
+
+import functools
+
+import torch
+import torch.nn.functional as F
+
+from benchmarks.against_torch import copy_of
+from benchmarks.timing import check, figures, heading, milliseconds, passes, row
+from benchmarks.workloads import BY_NAME, LAYOUTS
+from torch_pool import functional
+
+
+def _windows(device: str) -> None:
+    heading(
+        "Window size, stride 1 on 1024x1024: ms, forward / forward + backward",
+        "pooling",
+        "kernel 31",
+        "kernel 127",
+        "ratio",
+    )
+    plane = torch.randn(1, 1, 1024, 1024, device=device)
+    for name in ("max", "min", "sum", "avg"):
+        pool, calls = getattr(functional, f"{name}_pool"), {}
+        for kernel in (31, 127):
+            both = passes(
+                functools.partial(pool, kernel_size=(kernel, kernel), stride=1, padding="same"),
+                plane,
+            )
+            calls |= {(kernel, figure): call for figure, call in enumerate(both)}
+            reduce = {"max": torch.amax, "min": torch.amin, "sum": torch.sum, "avg": torch.mean}[
+                name
+            ]
+            near = slice(500 - kernel // 2, 501 + kernel // 2)
+            check(both[0]()[0, 0, 500, 500], reduce(plane[0, 0, near, near]))  # type: ignore[operator]
+        times = list(milliseconds(calls).values())
+        row(
+            name,
+            figures(times[:2]),
+            figures(times[2:]),
+            figures([times[2] / times[0], times[3] / times[1]], "x"),
+        )
+
+
+def _types(device: str) -> None:
+    dtypes = [torch.float16, torch.bfloat16, torch.uint8, torch.bool]
+    heading(
+        "Element types: speed-up over float32, forward / forward + backward",
+        "workload",
+        *[str(dtype).removeprefix("torch.") for dtype in dtypes],
+    )
+    for name in ("resnet_stem", "vgg", "mask_dilation"):
+        for layout, lay_out in LAYOUTS.items():
+            pool, calls = BY_NAME[name].function(functional), {}
+            values = lay_out(torch.rand(BY_NAME[name].shape, device=device) * 100)
+            for dtype in (torch.float32, *dtypes):
+                input = values > 99 if dtype == torch.bool else values.to(dtype)
+                check(pool(input).float(), pool(input.float()))
+                both = (
+                    passes(pool, input)
+                    if dtype.is_floating_point
+                    else [functools.partial(pool, input)]
+                )
+                calls |= {(dtype, figure): call for figure, call in enumerate(both)}
+            times = milliseconds(calls)
+            gains = [
+                [times[torch.float32, f] / times[d, f] for f in (0, 1) if (d, f) in times]
+                for d in dtypes
+            ]
+            row(f"{name}, {layout}", *[figures(both, "x") for both in gains])
+
+
+def _batches(device: str) -> None:
+    heading(
+        "Ten times the batch: growth of the cost per element, forward / forward + backward",
+        "workload",
+        "ours",
+        "a copy into fresh memory",
+        "ratio",
+    )
+    for name in ("resnet_stem", "yolo_sppf", "poolformer", "mask_dilation"):
+        workload, times = BY_NAME[name], []
+        pool = workload.function(functional)
+        for factor in (1, 10):
+            input = torch.randn(factor * workload.shape[0], *workload.shape[1:], device=device)
+            calls = [*passes(pool, input), copy_of(input, pool(input)), input.clone]
+            times.append([t / factor for t in milliseconds(dict(enumerate(calls))).values()])
+        *ours, copy, clone = [large / small for small, large in zip(*times, strict=True)]
+        row(
+            name,
+            figures(ours, "x"),
+            figures([clone], "x"),
+            figures([g / clone for g in ours], "x"),
+            figures([copy], "x"),
+        )
+
+
+def _threads() -> None:
+    most = torch.get_num_threads()
+    heading(
+        f"{most} threads: speed-up over one, forward / forward + backward",
+        "workload",
+        "ours",
+        "copy",
+    )
+    for name in (
+        "yolo_sppf",
+        "superpoint_peaks",
+        "mask_dilation",
+        "cldice3d",
+        "pranet_loss",
+        "resnet_stem",
+    ):
+        pool, input, times = (
+            BY_NAME[name].function(functional),
+            torch.randn(BY_NAME[name].shape),
+            [],
+        )
+        for count in (1, most):
+            torch.set_num_threads(count)
+            times.append(
+                milliseconds(dict(enumerate([*passes(pool, input), copy_of(input, pool(input))])))
+            )
+        gains = [times[0][i] / times[1][i] for i in range(3)]
+        row(name, figures(gains[:2], "x"), figures(gains[2:], "x"))
+
+
+def run_overhead(device: str) -> None:
+    heading(
+        "A 1x1x4x4 tensor: microseconds, forward / forward + backward",
+        "call",
+        "torch",
+        "ours",
+        "ratio",
+    )
+    input = torch.randn(1, 1, 4, 4, device=device)
+    for name in ("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"):
+        both = [passes(lambda x, f=getattr(lib, name): f(x, 2), input) for lib in (F, functional)]  # type: ignore[misc]
+        check(both[1][1](), both[0][1]())
+        times = [1e3 * t for t in milliseconds(dict(enumerate([*both[0], *both[1]]))).values()]
+        row(
+            f"`{name}(2)`",
+            figures(times[:2]),
+            figures(times[2:]),
+            figures([times[2] / times[0], times[3] / times[1]], "x"),
+        )
+
+
+def run(device: str) -> None:
+    _windows(device)
+    _types(device)
+    _batches(device)
+    if device == "cpu":
+        _threads()

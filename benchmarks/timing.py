@@ -1,0 +1,92 @@
+"""Clocks, checks and tables."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+Key = TypeVar("Key")
+Call = Callable[[], Any]
+
+ROUNDS = 5
+SECONDS_PER_ROUND = 0.04
+SLOW = 0.1  # calls that take longer are timed in two rounds only
+
+
+def _once(call: Call) -> float:
+    start = time.perf_counter()
+    call()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def _round(call: Call) -> float:
+    warm_up = _once(call)
+    if warm_up > SLOW:
+        return warm_up
+    times = [_once(call), _once(call), _once(call)]
+    deadline = time.perf_counter() + SECONDS_PER_ROUND
+    while time.perf_counter() < deadline:
+        times.append(_once(call))
+    return statistics.median(times)
+
+
+def milliseconds(calls: Mapping[Key, Call]) -> dict[Key, float]:
+    """The best of each call's medians. They take turns, so that drift reaches all alike."""
+    best = dict.fromkeys(calls, float("inf"))
+    for turn in range(ROUNDS):
+        for key, call in calls.items():
+            if turn < 2 or best[key] < SLOW:
+                best[key] = min(best[key], _round(call))
+    return {key: 1e3 * seconds for key, seconds in best.items()}
+
+
+def passes(function: Callable[[Tensor], Tensor], input: Tensor) -> tuple[Call, Call]:
+    """Forward alone, and forward and backward; each returns what it computed."""
+    leaf = input.detach().requires_grad_()
+    result = function(input)
+    seeded = torch.Generator().manual_seed(0)
+    incoming = torch.empty_like(result).copy_(torch.randn(result.shape, generator=seeded))
+    return lambda: function(input), lambda: torch.autograd.grad(function(leaf), leaf, incoming)[0]
+
+
+def check(actual: Tensor, expected: Tensor) -> None:
+    """Nothing is timed before it has passed this."""
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4, check_device=False)
+
+
+def saved_bytes(run: Call, exclude: Iterable[Tensor] = ()) -> int:
+    """What `run` keeps for backward, counting each storage once."""
+    storages: dict[int, int] = {}
+
+    def pack(tensor: Tensor) -> Tensor:
+        storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+        run()
+    skipped = {tensor.untyped_storage().data_ptr() for tensor in exclude}
+    return sum(size for address, size in storages.items() if address not in skipped)
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def figures(values: Iterable[float], unit: str = "") -> str:
+    return " / ".join(f"{v:.0f}{unit}" if v >= 100 else f"{v:.3g}{unit}" for v in values)
+
+
+def summary(label: str, ratios: list[float]) -> None:
+    mean = statistics.geometric_mean(ratios)
+    print(f"\n{label}: geometric mean {mean:.2f}x, least {min(ratios):.2f}x.")
