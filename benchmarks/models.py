@@ -106,7 +106,7 @@ def _peak_megabytes(call: Call) -> float:
     """The most memory that torch's allocator held at once, beyond what it held before."""
     with torch.profiler.profile(profile_memory=True) as profile:
         call()
-    events = profile.profiler.kineto_results.events()  # type: ignore[union-attr]
+    events = profile.profiler.kineto_results.events()
     held = peak = 0
     for event in sorted((e for e in events if e.name() == "[memory]"), key=lambda e: e.start_ns()):
         held += event.nbytes()
@@ -131,7 +131,8 @@ def run(device: str) -> None:
         models = [stock, torch_pool.convert(copy.deepcopy(stock))]
         steps = [functools.partial(_step, model, input, trains) for model in models]
         check(steps[1](), steps[0]())
-        times = list(milliseconds(dict(enumerate(steps))).values())
+        rounds = [milliseconds(dict(enumerate(steps))) for _ in range(4)]  # steps count as slow
+        times = [min(each[i] for each in rounds) for i in (0, 1)]
         peaks = [_peak_megabytes(step) for step in steps]
         row(
             name,

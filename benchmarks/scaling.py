@@ -1,12 +1,14 @@
 """How the cost changes with the window, the element type, the batch and the threads."""
 
 import functools
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from benchmarks.against_torch import copy_of
-from benchmarks.timing import check, figures, heading, milliseconds, passes, row
+from benchmarks.timing import Call, check, figures, heading, milliseconds, passes, row
 from benchmarks.workloads import BY_NAME, LAYOUTS
 from torch_pool import functional
 
@@ -21,7 +23,8 @@ def _windows(device: str) -> None:
     )
     plane = torch.randn(1, 1, 1024, 1024, device=device)
     for name in ("max", "min", "sum", "avg"):
-        pool, calls = getattr(functional, f"{name}_pool"), {}
+        pool = getattr(functional, f"{name}_pool")
+        calls: dict[tuple[int, int], Call] = {}
         for kernel in (31, 127):
             both = passes(
                 functools.partial(pool, kernel_size=(kernel, kernel), stride=1, padding="same"),
@@ -51,12 +54,13 @@ def _types(device: str) -> None:
     )
     for name in ("resnet_stem", "vgg", "mask_dilation"):
         for layout, lay_out in LAYOUTS.items():
-            pool, calls = BY_NAME[name].function(functional), {}
+            pool = BY_NAME[name].function(functional)
+            calls: dict[tuple[torch.dtype, int], Call] = {}
             values = lay_out(torch.rand(BY_NAME[name].shape, device=device) * 100)
             for dtype in (torch.float32, *dtypes):
                 input = values > 99 if dtype == torch.bool else values.to(dtype)
                 check(pool(input).float(), pool(input.float()))
-                both = (
+                both: Sequence[Call] = (
                     passes(pool, input)
                     if dtype.is_floating_point
                     else [functools.partial(pool, input)]
@@ -75,7 +79,7 @@ def _batches(device: str) -> None:
         "Ten times the batch: growth of the cost per element, forward / forward + backward",
         "workload",
         "ours",
-        "a copy into fresh memory",
+        "copy",
         "ratio",
     )
     for name in ("resnet_stem", "yolo_sppf", "poolformer", "mask_dilation"):
@@ -83,16 +87,10 @@ def _batches(device: str) -> None:
         pool = workload.function(functional)
         for factor in (1, 10):
             input = torch.randn(factor * workload.shape[0], *workload.shape[1:], device=device)
-            calls = [*passes(pool, input), copy_of(input, pool(input)), input.clone]
+            calls = [*passes(pool, input), copy_of(input, pool(input))]
             times.append([t / factor for t in milliseconds(dict(enumerate(calls))).values()])
-        *ours, copy, clone = [large / small for small, large in zip(*times, strict=True)]
-        row(
-            name,
-            figures(ours, "x"),
-            figures([clone], "x"),
-            figures([g / clone for g in ours], "x"),
-            figures([copy], "x"),
-        )
+        *ours, copy = [large / small for small, large in zip(*times, strict=True)]
+        row(name, figures(ours, "x"), figures([copy], "x"), figures([g / copy for g in ours], "x"))
 
 
 def _threads() -> None:
@@ -125,6 +123,10 @@ def _threads() -> None:
         row(name, figures(gains[:2], "x"), figures(gains[2:], "x"))
 
 
+def _with_size_two(pool: Callable[..., Tensor]) -> Callable[[Tensor], Tensor]:
+    return lambda x: pool(x, 2)
+
+
 def run_overhead(device: str) -> None:
     heading(
         "A 1x1x4x4 tensor: microseconds, forward / forward + backward",
@@ -135,7 +137,7 @@ def run_overhead(device: str) -> None:
     )
     input = torch.randn(1, 1, 4, 4, device=device)
     for name in ("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"):
-        both = [passes(lambda x, f=getattr(lib, name): f(x, 2), input) for lib in (F, functional)]  # type: ignore[misc]
+        both = [passes(_with_size_two(getattr(lib, name)), input) for lib in (F, functional)]
         check(both[1][1](), both[0][1]())
         times = [1e3 * t for t in milliseconds(dict(enumerate([*both[0], *both[1]]))).values()]
         row(

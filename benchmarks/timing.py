@@ -13,7 +13,7 @@ Call = Callable[[], Any]
 
 ROUNDS = 5
 SECONDS_PER_ROUND = 0.04
-SLOW = 0.1  # calls that take longer are timed in two rounds only
+SLOW = 0.05  # seconds; calls that take longer are timed in two rounds only
 
 
 def _once(call: Call) -> float:

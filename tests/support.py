@@ -90,7 +90,7 @@ def assert_equal(actual, expected):
 
 
 def assert_rounded(actual, exact, terms):
-    """`actual` is `exact` rounded once, plus the noise of adding terms whose sizes total `terms`."""
+    """`actual` is `exact` rounded once, give or take the noise of sums as large as `terms`."""
     exact = (
         torch.as_tensor(np.array(exact) if isinstance(exact, np.ndarray) else exact).cpu().double()
     )

@@ -1,5 +1,6 @@
 """The drop-in names against torch: values, indices, gradients, dtypes and strides."""
 
+import functools
 import inspect
 import math
 import random
@@ -66,10 +67,7 @@ def check_gradient(rng, ours, theirs, input, output):
 
 
 def bind(name, **arguments):
-    return [
-        lambda x, f=getattr(module, name), **more: f(x, **arguments, **more)
-        for module in (functional, F)
-    ]
+    return [functools.partial(getattr(module, name), **arguments) for module in (functional, F)]
 
 
 def check_maximum(rng, name, input, **arguments):

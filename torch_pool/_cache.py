@@ -31,8 +31,10 @@ def remembered(parse: Callable[..., _Result], input: Tensor, arguments: Sequence
     shape, strides = input.shape, input.stride()
     if is_compiling():
         return parse(shape, strides, *arguments)
+    key: tuple[Any, ...] | None
     try:
-        key = (parse, shape, strides, *[a if type(a) is int else _frozen(a) for a in arguments])
+        plain = [a if type(a) is int or a is None else _frozen(a) for a in arguments]
+        key = (parse, shape, strides, *plain)
         result = _entries.get(key)
     except TypeError:  # an unusual argument, or a symbolic size
         key = result = None

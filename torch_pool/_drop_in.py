@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy
 import torch
 from torch import Tensor
 
@@ -15,6 +16,8 @@ from torch_pool._errors import PoolError
 from torch_pool._layout import channels_last, looks_channels_last
 from torch_pool._symbolic import surely
 from torch_pool._windows import Windows
+
+_NUMBERS: Any = (int, float, Tensor, numpy.number, torch.SymInt, torch.SymFloat)
 
 
 def _order(shape: Sequence[int], strides: Sequence[int], rank: int) -> tuple[int, ...]:
@@ -31,7 +34,8 @@ def _order(shape: Sequence[int], strides: Sequence[int], rank: int) -> tuple[int
 
 def _sliding(shape: Sequence[int], strides: Sequence[int], rank: int, *arguments: Any) -> Windows:
     order = _order(shape, strides, rank)
-    return _windows.sliding(shape, *arguments, range(-rank, 0)).with_order(order)
+    arguments = (*arguments, range(-rank, 0))  # dims
+    return _windows.sliding(shape, *arguments).with_order(order)
 
 
 def _sliding_max(shape: Sequence[int], strides: Sequence[int], rank: int, *rest: Any) -> Windows:
@@ -61,7 +65,7 @@ def _unpooling(shape: Sequence[int], strides: Sequence[int], rank: int, *argumen
     # torch unpools 1-D as 2-D with a width of 1, and 3-D always into a contiguous result.
     if rank == 3 or (rank == 1 and order and not looks_channels_last((*shape, 1), (*strides, 1))):
         order = ()
-    return _windows.unpooling(shape, *arguments, rank).with_order(order)
+    return _windows.unpooling(shape, rank, *arguments).with_order(order)
 
 
 def _autocast(input: Tensor) -> Tensor:
@@ -143,7 +147,7 @@ def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Te
 def lp_pool(
     rank: int, input: Tensor, norm_type: Any, kernel_size: Any, stride: Any, ceil_mode: Any
 ) -> Tensor:
-    if isinstance(norm_type, bool) or not hasattr(norm_type, "__float__"):
+    if isinstance(norm_type, bool) or not isinstance(norm_type, _NUMBERS):
         raise TypeError(f"norm_type must be a number, got {norm_type!r}")
     window = (kernel_size, stride, 0, 1, ceil_mode)
     if not isinstance(norm_type, Tensor):  # a tensor may be learned

@@ -39,10 +39,10 @@ def _winners(
 
 
 class _Ties:
-    """Linear maps between cells and windows that join each window to the cells equal to its extreme.
+    """Linear maps that join each window to the cells equal to its extreme.
 
-    A cell ties with its window exactly if it ties with its row's extreme, and that with the window's,
-    so the maps go one dimension at a time.
+    A cell ties with its window exactly if it ties with its row's extreme, and that with the
+    window's, so the maps go one dimension at a time.
     """
 
     def __init__(self, backend: ModuleType, cells: Tensor, where: Field, minimum: bool) -> None:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from torch_pool import _arguments as check
@@ -64,7 +64,8 @@ def _traced_divisor(stock: Callable[..., Tensor], given: dict[str, Any]) -> Tens
     rank = int(stock.__name__[-2])
     kernels = check.positives("kernel_size", given["kernel_size"], rank)
     strides = check.strides(given["stride"], kernels)
-    margins, taps = [], 1
+    margins: list[int] = []
+    taps = 1
     for d, amount in enumerate(check.per_dimension("padding", given["padding"], rank)):
         overhang = min(amount + strides[d] - 1, kernels[d] - 1) if given["ceil_mode"] else amount
         margins, taps = [amount, overhang, *margins], taps * kernels[d]
@@ -137,7 +138,7 @@ def public(function: _Function) -> _Function:
             if input.is_quantized or input.is_mkldnn or (takes_complex and input.is_complex()):
                 return _elsewhere(function, stock, args, kwargs)
             check.tensor(first, input)
-        elif not is_compiling() and is_tracing():
+        elif not is_dynamo_compiling() and is_tracing():
             return _elsewhere(function, stock, args, kwargs)
         return function(*args, **kwargs)
 
@@ -145,7 +146,7 @@ def public(function: _Function) -> _Function:
         raise refuse_torchscript(name)
 
     # torch.compile counts recompilations per code object, so each function gets its own.
-    checked.__code__ = checked.__code__.replace(co_name=name)
+    checked.__code__ = checked.__code__.replace(co_name=name)  # type: ignore[attr-defined]
     if stock is None:
         checked.__prepare_scriptable__ = refuse  # type: ignore[attr-defined]
     else:

@@ -1,6 +1,7 @@
 """What the modules of one family share, whatever their rank."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, ClassVar
 
 import torch
@@ -8,6 +9,13 @@ from torch import Tensor, nn
 
 from torch_pool._arguments import Ints, Padding, PaddingMode, Ties
 from torch_pool._handoff import beyond_torch, refuse_torchscript
+
+
+def _renamed(function: Any, name: str) -> Callable[..., Any]:
+    """A copy of a function: TorchScript files a method under the function's own name."""
+    copy = FunctionType(function.__code__, function.__globals__, name, function.__defaults__)
+    copy.__annotations__ = function.__annotations__
+    return copy
 
 
 class DropIn(nn.Module):
@@ -26,7 +34,7 @@ class DropIn(nn.Module):
         super().__init_subclass__(**keywords)
         if cls.__module__ == "torch_pool.nn":
             cls._stock = getattr(nn, cls.__name__)
-            cls._stock_forward = cls._stock.forward
+            cls._stock_forward = _renamed(cls._stock.forward, "_stock_forward")
 
     def __prepare_scriptable__(self) -> "DropIn":
         if obstacle := self._beyond_torch():
@@ -89,6 +97,7 @@ class Max(DropIn):
 
 class Avg(DropIn):
     divisor_override: int | None = None
+    padding: Any
     dilation: Any = 1
     padding_mode = "ignore"
 

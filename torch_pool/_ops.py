@@ -9,6 +9,7 @@ has no forward mode. So each Function is its operator's kernel: as it stands for
 a cheaper twin for plain autograd. Eager calls skip the dispatcher and go straight to the twin.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -41,7 +42,7 @@ def _offset_dtype(windows: Windows) -> torch.dtype:
 
 
 class _Linear(Function):
-    """An operator that is linear in its first tensor, so its derivatives are it and its transpose."""
+    """Linear in its first tensor, so its derivatives are itself and its transpose."""
 
     operator: ClassVar[str]
     transpose: ClassVar[str]
@@ -95,6 +96,10 @@ class _Linear(Function):
         shape = (cell_shape if cls.writes_cells else window_shape)(arguments[0].shape, windows)
         order = windows.order or tuple(range(len(shape)))
         like = arguments[0]
+        if any(tensor.device != like.device for tensor in arguments[1 : cls.tensors]):
+            raise RuntimeError(
+                f"all tensors must be on the same device as the input, {like.device}"
+            )
         return torch.empty_permuted(shape, order, dtype=like.dtype, device=like.device)
 
 
@@ -184,6 +189,7 @@ def _values_of(apply: Callable[..., Any]) -> Callable[..., Tensor]:
 
 
 _OPERATORS: dict[str, Any] = {}
+_UNTRACKED: dict[str, Any] = {}  # the quickest overload for eager calls
 _FUNCTIONS: dict[str, Callable[..., Any]] = {}
 _TWINS: dict[str, Callable[..., Any]] = {}
 
@@ -191,19 +197,21 @@ _TWINS: dict[str, Callable[..., Any]] = {}
 def _register(
     name: str, apply: Callable[..., Any], twin: Callable[..., Any], fake: Callable[..., Any]
 ) -> None:
-    operator = _OPERATORS[name] = getattr(torch.ops.torch_pool, name).default
-    _FUNCTIONS[name], _TWINS[name] = apply, twin
+    overloads = getattr(torch.ops.torch_pool, name)
+    _OPERATORS[name], _FUNCTIONS[name], _TWINS[name] = overloads.default, apply, twin
+    _UNTRACKED[name] = overloads.fixed if "fixed" in overloads.overloads() else overloads.default
+    for operator in {_OPERATORS[name], _UNTRACKED[name]}:
+        torch.library.register_fake(operator, fake, lib=_library)
+        if AVAILABLE:
+            _library.impl(operator, functools.partial(_autograd_kernel, operator, twin), "Autograd")
+            _library.impl(operator, apply, TRANSFORMS_KEY)
 
-    def autograd_kernel(input: Tensor, *rest: Any) -> Any:
-        if (input.requires_grad and torch.is_grad_enabled()) or _has_tangent(input):
-            return twin(input, *rest)
-        with below_autograd():
-            return operator(input, *rest)
 
-    torch.library.register_fake(operator, fake, lib=_library)
-    if AVAILABLE:
-        _library.impl(name, autograd_kernel, "Autograd")
-        _library.impl(name, apply, TRANSFORMS_KEY)
+def _autograd_kernel(operator: Any, twin: Callable[..., Any], input: Tensor, *rest: Any) -> Any:
+    if (input.requires_grad and torch.is_grad_enabled()) or _has_tangent(input):
+        return twin(input, *rest)
+    with below_autograd():
+        return operator(input, *rest)
 
 
 def _has_tangent(tensor: Tensor) -> bool:
@@ -225,4 +233,4 @@ def call(name: str, input: Tensor, *rest: Any) -> Any:
     if input.requires_grad and torch.is_grad_enabled():
         return _TWINS[name](input, *rest)
     with below_autograd():
-        return _OPERATORS[name](input, *rest)
+        return _UNTRACKED[name](input, *rest)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from torch_pool._errors import PoolError
-from torch_pool._symbolic import fails, surely
+from torch_pool._symbolic import exceeds, surely
 from torch_pool._windows import Axis, Windows, cell_shape, window_shape
 
 # A padded copy is refused if it is both this large and this many times the input and the result.
@@ -28,7 +28,7 @@ def padded_windows(shape: list[int], windows: Windows, mode: str) -> Windows:
     """The same windows over the padded copy. Raises if the mode cannot pad that far."""
     for axis in windows.axes:
         most = {"reflect": axis.size - 1, "circular": axis.size}.get(mode)
-        if most is not None and (fails(axis.before <= most) or fails(axis.after <= most)):
+        if most is not None and (exceeds(axis.before, most) or exceeds(axis.after, most)):
             raise PoolError(
                 f"padding_mode={mode!r} can pad dimension {axis.dim}, of size {axis.size}, by at "
                 f"most {most}, got padding {(axis.before, axis.after)}"

@@ -59,7 +59,8 @@ def _from_taps(taps: Tensor, axis: Axis, cells: Tensor) -> Tensor:
 
 def _flattened(tensor: Tensor, windows: Windows) -> Tensor:
     rank = len(windows.axes)
-    return tensor.movedim([axis.dim for axis in windows.axes], list(range(-rank, 0))).flatten(-rank)
+    moved = tensor.movedim([axis.dim for axis in windows.axes], list(range(-rank, 0)))
+    return moved.reshape([*moved.shape[:-rank], math.prod(moved.shape[-rank:])])
 
 
 def _unflattened(tensor: Tensor, sizes: list[int], windows: Windows) -> Tensor:

@@ -1,6 +1,6 @@
 """The portable back end's short cut: one pooling node, where that gives the right answer.
 
-Each function returns None for windows that torch (or, in an ONNX export, ONNX) refuses or gets wrong.
+Each function returns None for windows that torch (or, in its export, ONNX) refuses or gets wrong.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,8 +17,8 @@ from torch_pool._symbolic import is_constant, surely
 from torch_pool._windows import Axis, Windows, count_windows
 
 _LONGEST = 2**20  # keeps torch's 32-bit arithmetic from overflowing
-_MAX_POOLS = (F.max_pool1d, F.max_pool2d, F.max_pool3d)
-_AVG_POOLS = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)
+_MAX_POOLS: Sequence[Callable[..., Any]] = (F.max_pool1d, F.max_pool2d, F.max_pool3d)
+_AVG_POOLS: Sequence[Callable[..., Any]] = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)
 
 
 def exports_onnx() -> bool:
@@ -106,7 +106,10 @@ def _maximum(cells: Tensor, windows: Windows, minimum: bool, with_indices: bool)
         results = _onnx_node("MaxPool", batch, windows, dilations=_fields(windows, "dilation"))
     else:
         fields = [_fields(windows, name) for name in ("kernel", "stride", "before", "dilation")]
-        results = _MAX_POOLS[len(windows.axes) - 1](batch, *fields, ceil_mode, with_indices)
+        # Without indices, torch's 1-D maximum fixes the length in an exported graph.
+        indexed = with_indices or len(windows.axes) == 1
+        results = _MAX_POOLS[len(windows.axes) - 1](batch, *fields, ceil_mode, indexed)
+        results = results[0] if indexed and not with_indices else results
     values, *rest = [restore(result) for result in (results if with_indices else [results])]
     return [(-values if minimum else values).to(cells.dtype), *rest]
 

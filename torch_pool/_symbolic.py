@@ -24,11 +24,11 @@ def is_constant(value: int) -> bool:
     return has_static_value(value)
 
 
-def fails(condition: bool) -> bool:
-    """Whether a requirement surely fails. If that is open, the graph checks it when it runs."""
-    if surely(torch.sym_not(condition)):
+def exceeds(value: int, limit: int) -> bool:
+    """Whether `value` is surely above `limit`. If that is open, the graph checks it later."""
+    if surely(value > limit):
         return True
-    torch._check(condition)
+    torch._check(value <= limit)
     return False
 
 

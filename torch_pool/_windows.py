@@ -9,7 +9,7 @@ import torch
 from torch_pool import _arguments as check
 from torch_pool._arguments import Ints, Padding
 from torch_pool._errors import PoolError
-from torch_pool._symbolic import ceil_div, fails, is_constant, surely
+from torch_pool._symbolic import ceil_div, exceeds, is_constant, surely
 
 MOST_DIMENSIONS = 8
 MOST_ELEMENTS = 2**60
@@ -129,7 +129,7 @@ def _pad_to_same(axis: Axis, odd_cell_before: bool) -> Axis:
 
 def _pad(axis: Axis, padding: tuple[int, int], ceil_mode: bool) -> Axis:
     rest = (axis.kernel, axis.stride, axis.dilation, *padding)
-    if not ceil_mode and fails(axis.size + padding[0] + padding[1] >= axis.span):
+    if not ceil_mode and exceeds(axis.span, axis.size + padding[0] + padding[1]):
         raise PoolError(
             f"the window is larger than the input in dimension {axis.dim}: kernel_size "
             f"{axis.kernel} with dilation {axis.dilation} spans {axis.span}, and the input has "
@@ -203,7 +203,7 @@ def adaptive(shape: Sequence[int], output_size: Any, rank: int) -> Windows:
 
 
 def unpooling(
-    shape: Sequence[int], kernel_size: Any, stride: Any, padding: Any, output_size: Any, rank: int
+    shape: Sequence[int], rank: int, kernel_size: Any, stride: Any, padding: Any, output_size: Any
 ) -> Windows:
     """The pooling that an unpooling undoes. Only its sizes and lengths mean anything."""
     kernels = check.positives("kernel_size", kernel_size, rank)

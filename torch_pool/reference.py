@@ -132,8 +132,8 @@ class _Windows:
         if input.dtype.kind == "f":
             limits = [-_np.inf, _np.inf]
         else:
-            kind = input.dtype
-            limits = [False, True] if kind == bool else [_np.iinfo(kind).min, _np.iinfo(kind).max]
+            info = None if input.dtype.kind == "b" else _np.iinfo(input.dtype)
+            limits = [False, True] if info is None else [info.min, info.max]
         values = self.read(input)
         result = pick.reduce(values, -1, where=self.is_element, initial=limits[pick is _np.minimum])
         is_nan = self.is_element & (values != values)

@@ -177,7 +177,8 @@ void Fusion::aim_at_flat(const Box& dest) {
 
 void Fusion::aim_at_squares(Range dests) {
   const Axis &rows = plan_->geometry.axes[1], &columns = plan_->geometry.axes[2];
-  if (plan_->pass_count != 2 || call_.uneven || rows.stride != 2 || rows.kernel != columns.kernel || columns.radix != columns.kernel)
+  if (plan_->pass_count != 2 || call_.uneven || rows.stride != 2 || rows.kernel != columns.kernel ||
+      columns.radix != columns.kernel)
     return;
   if (rows.dilation * columns.dilation != 1 || rows.kernel < 2 || rows.kernel > 3) return;
   const Range interior = plan_->axis(1).interior();

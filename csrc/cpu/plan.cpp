@@ -130,8 +130,10 @@ void plan_extents(Plan& plan, const Tuning& tuning) {
     least[d] = greater(kHalosPerTile * plan.axis(d).overlap(), 1);
     multiple[d] = 1;
   }
-  if (plan.tensor_kernel) {  // reading rows again costs nothing extra, but sliding needs a whole
-                             // group
+  if (plan.tensor_kernel &&
+      !plan.passes[0]
+           .transposed) {  // reading rows again costs nothing extra, but sliding needs a whole
+                           // group
     least[1] = plan.passes[0].method == Method::Sliding ? plan.axis(1).overlap() + 1 : 1;
   }
   multiple[rank - 1] = kUnroll * lanes;
@@ -144,14 +146,15 @@ void plan_extents(Plan& plan, const Tuning& tuning) {
   }
 
   const auto buffered = [&](int d, int64_t extent) {
-    const bool unbuffered = d == 1 && plan.tensor_kernel;
+    const bool unbuffered = d == 1 && plan.tensor_kernel && !plan.passes[0].transposed;
     return double(unbuffered ? extent : greater(extent, plan.axis(d).longest_reach(extent)));
   };
   bool one_run = true;  // whether the tile is still one run of the destination
   for (int d = 0; d < rank; ++d) {
     double others = plan.kernels->lane_bytes;
     for (int e = 0; e < rank; ++e) others *= e == d ? 1 : buffered(e, plan.extents[e]);
-    const bool cheap = one_run && (d <= 1 || (d == 2 && plan.tensor_kernel));
+    const bool cheap =
+        one_run && (d <= 1 || (d == 2 && plan.tensor_kernel && !plan.passes[0].transposed));
     const double budget = cheap ? tuning.strip : tuning.largest;
     const int64_t whole = plan.extents[d];
     const double shrink = budget / (others * buffered(d, whole));
@@ -230,8 +233,10 @@ std::optional<Plan> plan_tiles(const Job& job, const Machine& machine) {
   plan.fusing = narrow_offsets ? choose_fusing(plan) : Fusing::None;
   plan.fused_kernel = plan.kernels->fused(plan.fusing, first.fold, plan.backward, job.type);
   if (job.op == Op::Scatter && !plan.fused_kernel && !routing_pays(plan)) return std::nullopt;
-  const bool copies_in =
-      plan.fused_kernel || first.transposed || (plan.backward && plan.divides_each);
+  // Transposing reads a tensor too, but neither converts it nor looks for NaNs.
+  const bool turns_in_place = first.fold == Fold::Sum && job.type == Type::Float32;
+  const bool copies_in = plan.fused_kernel || (first.transposed && !turns_in_place) ||
+                         (plan.backward && plan.divides_each);
   plan.tensor_kernel =
       copies_in ? nullptr : plan.kernels->tensor_pass(first.fold, first.method, job.type);
   (plan.fused_kernel ? plan_fused_extents : plan_extents)(plan, machine.tuning);
@@ -240,7 +245,10 @@ std::optional<Plan> plan_tiles(const Job& job, const Machine& machine) {
     plan.source_extents[d] = plan.axis(d).longest_reach(plan.extents[d]);
     plan.tiles *= ceil_div(plan.axis(d).dests(), plan.extents[d]);
   }
-  if (!is_contiguous(plan, plan.source_extents, 2)) plan.tensor_kernel = nullptr;
+  const bool whole_rows =
+      is_contiguous(plan, plan.source_extents, 2) &&
+      (!first.transposed || plan.geometry.rank == 2 || plan.extents[2] == plan.axis(2).dests());
+  if (!whole_rows) plan.tensor_kernel = nullptr;
   plan.writes_in_place = bytes_of(job.type) == plan.kernels->lane_bytes &&
                          is_contiguous(plan, plan.extents, 0) &&
                          (plan.backward || !plan.divides_each);

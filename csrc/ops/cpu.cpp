@@ -56,6 +56,10 @@ STABLE_TORCH_LIBRARY(torch_pool, library) {
   define("tied_spread", keyed, ") -> Tensor");
   define("take", "Tensor input, Tensor indices", ") -> Tensor");
   define("put", "Tensor input, Tensor indices", ") -> Tensor");
+  // Converting a SymInt[] from Python takes longer than pooling a small tensor.
+  library.def("extreme.fixed(Tensor input, int[] windows, int[] order, bool minimum) -> Tensor");
+  library.def(
+      "sum.fixed(Tensor input, int[] windows, int[] order, int counting, int divisor) -> Tensor");
   library.def("_limit_isa(int most) -> int");
 }
 

@@ -164,6 +164,8 @@ struct Operators {
   template <class Library>
   static void implement(Library& library) {
     library.impl("extreme", boxed<extreme>);
+    library.impl("extreme.fixed", boxed<extreme>);
+    library.impl("sum.fixed", boxed<sum<Op::Sum>>);
     library.impl("extreme_offsets", boxed<extreme_offsets>);
     library.impl("sum", boxed<sum<Op::Sum>>);
     library.impl("spread", boxed<sum<Op::Spread>>);

@@ -9,6 +9,8 @@ PassKernel by_method(Method method) {
   if (method == Method::Rows) return by_rows<RowsKernel, Reduction, Element>;
   if constexpr (!kRoutes) {
     if (method == Method::Along) return along<Reduction, Element>;
+  }
+  if constexpr (!kRoutes && !kIsHalf<Element>) {
     if (method == Method::Sliding) return by_rows<SlidingKernel, Reduction, Element>;
   }
   if constexpr (std::is_void_v<Element>) {
@@ -37,7 +39,7 @@ PassKernel by_fold(Fold fold, Method method) {
       if (fold == Fold::ArgMaxNext) return by_method<ArgMax<L, true>, Element>(method);
     }
   }
-  if constexpr (kIsFloat<T>) {
+  if constexpr (kIsFloat<T> && !kIsHalf<Element>) {
     if (fold == Fold::Route) return by_method<Route<L, true>, Element>(method);
     if (fold == Fold::RouteLast) return by_method<Route<L, false>, Element>(method);
   }
@@ -69,25 +71,31 @@ TensorKernel fused_by_fold(Fusing fusing, Fold first, bool backward) {
   return nullptr;
 }
 
-// Only the types that training and masks use are read in place; the rest are copied to a tile.
-template <class T>
-PassKernel tensor_pass(Fold fold, Method method, Type type) {
+// Calls f(Tag<E>) if lanes of T read and write tensors of `type` in place. Only the types of
+// training and of masks are worth their own kernels; the rest go through a tile.
+template <class T, class Kernel, class F>
+Kernel in_place([[maybe_unused]] Type type, [[maybe_unused]] F f) {
+  if constexpr (std::is_same_v<T, float> && POOL_X86) {
+    if (type == Type::Float16) return f(Tag<Half>{});
+    if (type == Type::BFloat16) return f(Tag<BFloat16>{});
+  }
   if constexpr (sizeof(T) <= 4) {
-    if (bytes_of(type) == sizeof(T)) return by_fold<T, T>(fold, method);
+    if (bytes_of(type) == sizeof(T)) return f(Tag<T>{});
   }
   return nullptr;
 }
 
 template <class T>
+PassKernel tensor_pass(Fold fold, Method method, Type type) {
+  return in_place<T, PassKernel>(
+      type, [=](auto tag) { return by_fold<T, typename decltype(tag)::type>(fold, method); });
+}
+
+template <class T>
 TensorKernel fused_by_type(Fusing fusing, Fold first, bool backward, Type type) {
-  if constexpr (std::is_same_v<T, float> && POOL_X86) {
-    if (type == Type::Float16) return fused_by_fold<T, Half>(fusing, first, backward);
-    if (type == Type::BFloat16) return fused_by_fold<T, BFloat16>(fusing, first, backward);
-  }
-  if constexpr (sizeof(T) <= 4) {
-    if (bytes_of(type) == sizeof(T)) return fused_by_fold<T, T>(fusing, first, backward);
-  }
-  return nullptr;
+  return in_place<T, TensorKernel>(type, [=](auto tag) {
+    return fused_by_fold<T, typename decltype(tag)::type>(fusing, first, backward);
+  });
 }
 
 template <class T>
