@@ -13,6 +13,7 @@ from torch_pool import _extremes, _sums, _windows
 from torch_pool._cache import remembered
 from torch_pool._elements import HALVES, widened
 from torch_pool._errors import PoolError
+from torch_pool._internals import may_be_differentiated
 from torch_pool._layout import channels_last, looks_channels_last
 from torch_pool._symbolic import surely
 from torch_pool._windows import Windows
@@ -159,10 +160,13 @@ def lp_pool(
             return largest if norm_type > 0 else -largest
     if rank == 3:
         input = _autocast(input)
+    if input.is_floating_point() and not isinstance(norm_type, Tensor):
+        norm_type = float(norm_type)  # torch cannot differentiate a symbolic int power
     powers = widened(input).pow(norm_type)
     means = avg_pool(rank, powers, window, _sums.BY_PADDED, "ignore", None)
     taps = math.prod(check.positives("kernel_size", kernel_size, rank))
-    # As in torch, a zero passes no gradient, where the root's would be infinite.
-    result = (torch.where(means == 0, 0, means) * float(taps)).pow(1.0 / norm_type)
+    if may_be_differentiated(means):  # as in torch, a zero passes none of the root's infinite slope
+        means = torch.where(means == 0, 0, means)
+    result = (means * float(taps)).pow(1.0 / norm_type)
     narrows = input.dtype in HALVES and not (input.is_cuda and torch.is_autocast_enabled("cuda"))
     return result.to(input.dtype) if narrows else result

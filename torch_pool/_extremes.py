@@ -5,20 +5,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_exporting
 
 from torch_pool import _arguments as check
 from torch_pool._backends import backend_for
 from torch_pool._distributed import is_distributed, on_shards
 from torch_pool._elements import widened, worst
 from torch_pool._field import Field, field
-from torch_pool._internals import may_be_transformed
+from torch_pool._internals import may_be_differentiated
 from torch_pool._windows import Windows
-
-
-def _may_be_differentiated(input: Tensor) -> bool:
-    tracked = input.requires_grad and torch.is_grad_enabled()
-    return input.is_floating_point() and (tracked or is_exporting() or may_be_transformed())
 
 
 def _winners(
@@ -33,7 +27,7 @@ def _winners(
     empty, absent = occupied <= 0, worst(cells.dtype, minimum)
     offsets = torch.where(values == absent, first, offsets)
     offsets = offsets.masked_fill(empty, 255 if offsets.dtype == torch.uint8 else -1)
-    if _may_be_differentiated(cells):
+    if may_be_differentiated(cells):
         values = backend.gather(cells, offsets, where.windows).masked_fill(empty, absent)
     return values, offsets
 
@@ -94,7 +88,7 @@ def pool(
 
     check.choice("ties", ties, check.TIES)
     where = field(input.shape, windows, padding_mode, mask, input)
-    differentiated = _may_be_differentiated(input)
+    differentiated = may_be_differentiated(input)
     cells = where.cells(widened(input) if differentiated else input, worst(input.dtype, minimum))
     if differentiated and ties != "first":
         values = _Ties(backend, cells, where, minimum).extremes(cells, ties)

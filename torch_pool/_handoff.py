@@ -18,6 +18,7 @@ from torch.overrides import handle_torch_function, has_torch_function_unary
 from torch_pool import _arguments as check
 from torch_pool._errors import PoolError
 from torch_pool._internals import is_tracing, script_as
+from torch_pool._torchscript import refuse_torchscript, traced
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _DTYPES = frozenset(check.DTYPES)
@@ -52,37 +53,6 @@ def beyond_torch(function: Callable[..., Any], arguments: Mapping[str, Any]) -> 
     return None
 
 
-def refuse_torchscript(what: str) -> PoolError:
-    return PoolError(
-        f"TorchScript and the TorchScript-based ONNX exporter hold only torch's own pooling, which "
-        f"has no {what}. Use torch.export, or torch.onnx.export with dynamo=True"
-    )
-
-
-def _traced_divisor(stock: Callable[..., Tensor], given: dict[str, Any]) -> Tensor:
-    """An average with `divisor_override`, which the TorchScript-based ONNX exporter would drop."""
-    rank = int(stock.__name__[-2])
-    kernels = check.positives("kernel_size", given["kernel_size"], rank)
-    strides = check.strides(given["stride"], kernels)
-    margins: list[int] = []
-    taps = 1
-    for d, amount in enumerate(check.per_dimension("padding", given["padding"], rank)):
-        overhang = min(amount + strides[d] - 1, kernels[d] - 1) if given["ceil_mode"] else amount
-        margins, taps = [amount, overhang, *margins], taps * kernels[d]
-    means = stock(F.pad(given["input"], margins), kernels, strides)
-    return means * (taps / check.divisor(given["divisor_override"]))
-
-
-def _has_empty_window(rank: int, given: dict[str, Any]) -> bool:
-    """torch's maximum answers such a window with an index out of range, and writes through it."""
-    dilations = check.per_dimension("dilation", given["dilation"], rank)
-    paddings = check.per_dimension("padding", given["padding"], rank)
-    sizes = given["input"].shape[-rank:]
-    return any(
-        d > 1 and p > 0 and n < d for d, p, n in zip(dilations, paddings, sizes, strict=False)
-    )
-
-
 def _requantized(result: Any, like: Tensor) -> Any:
     if isinstance(result, tuple):
         return _requantized(result[0], like), *result[1:]
@@ -103,15 +73,7 @@ def _elsewhere(function: Callable[..., Any], stock: Any, args: Any, kwargs: Any)
         given = {name: value for name, value in bound.arguments.items() if name not in ours}
         if given.get("stride", ()) is None and not inspect.isfunction(stock):
             given["stride"] = []
-        if is_tracing() and given.get("divisor_override") and input.is_floating_point():
-            return _traced_divisor(stock, given)
-        if (
-            is_tracing()
-            and "dilation" in given
-            and _has_empty_window(int(stock.__name__[-2]), given)
-        ):
-            raise refuse_torchscript("answer for a window with no element")
-        return stock(*given.values())
+        return traced(stock, given) if is_tracing() else stock(*given.values())
     if is_tracing():
         raise refuse_torchscript(obstacle)
     if input.is_quantized:

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
+from torch.compiler import is_exporting
 
 TRANSFORMS_KEY = "FuncTorchDynamicLayerFrontMode"
 
@@ -34,6 +35,11 @@ def may_be_transformed() -> bool:
         or torch._C._are_functorch_transforms_active()
         or forward_ad._current_level >= 0
     )
+
+
+def may_be_differentiated(input: torch.Tensor) -> bool:
+    tracked = input.requires_grad and torch.is_grad_enabled()
+    return input.is_floating_point() and (tracked or is_exporting() or may_be_transformed())
 
 
 def script_as(function: Any, stock: Any) -> None:

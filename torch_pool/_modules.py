@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from torch_pool._arguments import Ints, Padding, PaddingMode, Ties
-from torch_pool._handoff import beyond_torch, refuse_torchscript
+from torch_pool._handoff import beyond_torch
+from torch_pool._torchscript import refuse_torchscript
 
 
 def _renamed(function: Any, name: str) -> Callable[..., Any]:

@@ -4,6 +4,7 @@
 //   identity()            the cell of an empty window
 //   first(tap, code)      the cell of one tap; `code` is its digit times the digit's weight
 //   add(cell, tap, code)  folds in a tap that lies before all those in `cell`
+//   append(...)           the same for a tap that lies after them, if `cell` is not empty
 //   merge(a, b)           joins two cells, in any order
 //
 // The includer defines POOL_TARGET: each instruction set compiles its own copy.
@@ -44,6 +45,7 @@ struct Sum : Reduction<Lanes, false, false, false> {
   POOL_INLINE State identity() const { return {Value{}, Label{}}; }
   POOL_INLINE State first(State tap, Label) const { return tap; }
   POOL_INLINE State add(State cell, State tap, Label) const { return merge(cell, tap); }
+  POOL_INLINE State append(State cell, State tap, Label) const { return merge(cell, tap); }
   POOL_INLINE State merge(State a, State b) const {
     if constexpr (std::is_integral_v<typename Lanes::Scalar>) {  // wraps
       using Unsigned = typename Lanes::Unsigned;
@@ -65,6 +67,7 @@ struct Max : Reduction<Lanes, false, false, true> {
   }
   POOL_INLINE State first(State tap, Label) const { return tap; }
   POOL_INLINE State add(State cell, State tap, Label) const { return merge(cell, tap); }
+  POOL_INLINE State append(State cell, State tap, Label) const { return merge(cell, tap); }
   POOL_INLINE State merge(State a, State b) const {
     if constexpr (Lanes::kOrdersNan) {
       if (b.value != b.value) return b;
@@ -92,6 +95,13 @@ struct ArgMax : Reduction<Lanes, Continues, true, true> {
       return merge(cell, first(tap, code));
     } else {
       return {Lanes::max(tap.value, cell.value), tap.value >= cell.value ? code : cell.label};
+    }
+  }
+  POOL_INLINE State append(State cell, State tap, Label code) const {
+    if constexpr (Continues || Lanes::kOrdersNan) {
+      return merge(cell, first(tap, code));
+    } else {
+      return {Lanes::max(tap.value, cell.value), tap.value > cell.value ? code : cell.label};
     }
   }
   POOL_INLINE State merge(State a, State b) const {

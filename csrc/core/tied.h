@@ -12,7 +12,10 @@ POOL_INLINE T add_if_tied(T total, T value, T key, T other) {
   if constexpr (std::is_integral_v<T>) {
     return key == other ? T(uint64_t(total) + uint64_t(value)) : total;
   } else {
-    return total + ((key == other) | ((key != key) & (other != other)) ? value : T(0));
+    // A mask, because a branch on ties cannot be predicted.
+    using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+    const Bits tied = (key == other) | ((key != key) & (other != other));
+    return total + bit_cast<T>(bit_cast<Bits>(value) & (0 - tied));
   }
 }
 

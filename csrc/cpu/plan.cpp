@@ -10,6 +10,7 @@ constexpr int64_t kLongestShifted = 11;          // taps; beyond, transposing to
 constexpr int64_t kSlidingOverhead = 4;          // taps' worth of work per destination
 constexpr int64_t kFarthestShift = 4096;         // elements
 constexpr int64_t kLongestTransposed = 1 << 16;  // elements in a window
+constexpr int64_t kEnoughTiles = 256;
 constexpr int64_t kHalosPerTile = 4;  // keeps what neighbouring tiles repeat to a quarter
 
 // Labels and the NaN markers of a window must fit a lane.
@@ -130,10 +131,8 @@ void plan_extents(Plan& plan, const Tuning& tuning) {
     least[d] = greater(kHalosPerTile * plan.axis(d).overlap(), 1);
     multiple[d] = 1;
   }
-  if (plan.tensor_kernel &&
-      !plan.passes[0]
-           .transposed) {  // reading rows again costs nothing extra, but sliding needs a whole
-                           // group
+  if (plan.tensor_kernel && !plan.passes[0].transposed) {  // reading rows again costs nothing
+                                                           // extra, but sliding needs a whole group
     least[1] = plan.passes[0].method == Method::Sliding ? plan.axis(1).overlap() + 1 : 1;
   }
   multiple[rank - 1] = kUnroll * lanes;
@@ -165,6 +164,22 @@ void plan_extents(Plan& plan, const Tuning& tuning) {
                                                                     : greater(whole / wanted, 1);
     plan.extents[d] = lesser(round_up(ceil_div(whole, pieces), multiple[d]), whole);
     one_run &= plan.extents[d] == 1;
+  }
+
+  // Long windows read in place can fit all their results in one tile, which leaves threads idle.
+  for (int d = 0; d < lesser(rank, 3) && plan.tensor_kernel; ++d) {
+    int64_t tiles = 1;
+    double bytes = plan.kernels->lane_bytes;
+    for (int e = 0; e < rank; ++e) {
+      tiles *= ceil_div(plan.axis(e).dests(), plan.extents[e]);
+      bytes *= plan.axis(e).longest_reach(plan.extents[e]);
+    }
+    const int64_t enough = d < 2 ? kEnoughTiles : 2;  // cutting rows scatters the reads
+    const int64_t pieces = lesser(int64_t(bytes / tuning.share), ceil_div(enough, tiles));
+    if (pieces < 2) break;
+    const int64_t wanted =
+        round_up(greater(ceil_div(plan.extents[d], pieces), least[d]), multiple[d]);
+    plan.extents[d] = lesser(plan.extents[d], wanted);
   }
 }
 

@@ -1,9 +1,13 @@
+#if !defined(__clang__)
+#pragma GCC optimize("O3")  // at -O2, GCC vectorises no loop of unknown length
+#endif
+
 #include "cpu/tied.h"
 
 #include <algorithm>
 
 #include "core/tied.h"
-#include "cpu/plan.h"
+#include "cpu/tap_table.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -22,18 +26,29 @@ void tied_as(const Job& job, const Machine& machine) {
   const int64_t longest = greater(machine.tuning.strip / int64_t(4 * sizeof(T)) / inner, 1);
   const int64_t grain = machine.tuning.per_thread / int64_t(4 * sizeof(T)) / inner;
   machine.threads.run(job.geometry.axes[0].size * dests, grain, [&](Range rows) {
+    const Scratch scratch(lesser(dests, TapTable::kLongestListed) * sizeof(Taps));
+    Carver carver(scratch.data());
+    TapTable table;
+    table.set_up(axis, 1, carver);
     for (int64_t row = rows.begin, slab = row / dests, i = row % dests; row < rows.end;) {
       const int64_t alike = i >= joined.begin ? lesser(joined.end, dests) - i : 1;
       const int64_t count = clamp(alike, 1, lesser(longest, rows.end - row)),
                     length = count * inner;
-      const Taps taps = axis.taps(i);
+      const Taps taps = *table.of({i, i + 1});
       T* __restrict total = totals + row * inner;
       const T* key = dest_keys + row * inner;
-      std::fill_n(total, length, T(0));
-      for (int64_t j = 0; j < taps.count; ++j) {
-        const int64_t from = (slab * axis.sources() + taps.first + j * axis.step()) * inner;
-        for (int64_t c = 0; c < length; ++c) {
-          total[c] = add_if_tied(total[c], values[from + c], source_keys[from + c], key[c]);
+      const int64_t first = (slab * axis.sources() + taps.first) * inner;
+      const int64_t pitch = lesser(axis.step(), axis.sources()) * inner;
+      if (length == 1) {
+        T sum = 0;
+        for (int64_t j = 0, at = first; j < taps.count; ++j, at += pitch)
+          sum = add_if_tied(sum, values[at], source_keys[at], *key);
+        *total = sum;
+      } else {
+        std::fill_n(total, length, T(0));
+        for (int64_t j = 0, at = first; j < taps.count; ++j, at += pitch) {
+          for (int64_t c = 0; c < length; ++c)
+            total[c] = add_if_tied(total[c], values[at + c], source_keys[at + c], key[c]);
         }
       }
       row += count;

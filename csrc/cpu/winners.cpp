@@ -10,6 +10,8 @@ namespace {
 
 constexpr int64_t kBatch = 512;  // windows whose winners are looked up at once
 
+constexpr uint64_t kNowhere = uint64_t(1) << 63;  // a distance that leaves any tensor
+
 // Turns offsets into positions: the sum over the dimensions of coordinate times weight. The
 // arithmetic is unsigned because the terms of far padding may wrap, though their sum does not.
 class Locator {
@@ -23,7 +25,7 @@ class Locator {
       cells_ *= counts ? geometry.axes[d].size : 1;
     }
     if (taps_ > uint64_t(lesser(geometry.product(&Axis::count), 1 << 16))) return;
-    distances_.resize(taps_);
+    distances_.resize(taps_ + 1, kNowhere);
     for (uint64_t offset = 0; offset < taps_; ++offset) distances_[offset] = distance(offset);
   }
 
@@ -33,11 +35,15 @@ class Locator {
     int64_t positions[kBatch];
     for (int64_t first = windows.begin; first < windows.end; first += kBatch) {
       const int64_t count = lesser(kBatch, windows.end - first);
-      visit_width(bytes_, [&](auto tag) {
-        locate(static_cast<const typename decltype(tag)::type*>(offsets), first, count, positions);
-      });
+      list(offsets, first, count, positions);
       use(first, positions, count);
     }
+  }
+
+  void list(const void* offsets, int64_t first, int64_t count, int64_t* positions) const {
+    visit_width(bytes_, [&](auto tag) {
+      locate(static_cast<const typename decltype(tag)::type*>(offsets), first, count, positions);
+    });
   }
 
  private:
@@ -75,7 +81,7 @@ class Locator {
       if (distances && axis.plain_digits()) {
         const uint64_t step = axis.stride * weight;
         for (row += axis.origin(coordinates[last]) * weight; done < end; ++done, row += step) {
-          const uint64_t position = offsets[done] < taps ? row + distances[offsets[done]] : cells;
+          const uint64_t position = row + distances[lesser<uint64_t>(offsets[done], taps)];
           positions[done] = position < cells ? int64_t(position) : -1;
         }
       } else {
@@ -98,11 +104,9 @@ class Locator {
   std::vector<uint64_t> distances_;  // from a window's origin, by offset
 };
 
-template <class Use>
-void for_all_winners(const Job& job, const Machine& machine, bool pooled_only, Use use) {
-  const Locator locator(job.geometry, pooled_only);
-  machine.threads.run(job.geometry.product(&Axis::count), machine.tuning.per_thread / 8,
-                      [&](Range windows) { locator.for_each_batch(job.offsets, windows, use); });
+template <class Work>
+void share_windows(const Job& job, const Machine& machine, Work work) {
+  machine.threads.run(job.geometry.product(&Axis::count), machine.tuning.per_thread / 8, work);
 }
 
 // Adds to `sums`, which stands for `cells`, the gradients of the windows that chose one of them.
@@ -171,13 +175,16 @@ void scatter_as(const Job& job, const Machine& machine) {
 }  // namespace
 
 void gather(const Job& job, const Machine& machine) {
+  const Locator locator(job.geometry, false);
   visit_width(bytes_of(job.type), [&](auto tag) {
     using Bits = typename decltype(tag)::type;
-    for_all_winners(job, machine, false, [&](int64_t first, int64_t* positions, int64_t count) {
+    const auto fetch = [&](int64_t first, int64_t* positions, int64_t count) {
       const Bits* source = static_cast<const Bits*>(job.source);
       Bits* dest = static_cast<Bits*>(job.dest) + first;
       for (int64_t i = 0; i < count; ++i) dest[i] = positions[i] < 0 ? 0 : source[positions[i]];
-    });
+    };
+    share_windows(job, machine,
+                  [&](Range windows) { locator.for_each_batch(job.offsets, windows, fetch); });
   });
 }
 
@@ -189,8 +196,10 @@ void scatter(const Job& job, const Machine& machine) {
 }
 
 void indices(const Job& job, const Machine& machine) {
-  for_all_winners(job, machine, true, [&](int64_t first, int64_t* positions, int64_t count) {
-    std::copy_n(positions, count, static_cast<int64_t*>(job.dest) + first);
+  const Locator locator(job.geometry, true);
+  share_windows(job, machine, [&](Range windows) {
+    locator.list(job.offsets, windows.begin, windows.size(),
+                 static_cast<int64_t*>(job.dest) + windows.begin);
   });
 }
 

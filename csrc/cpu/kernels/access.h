@@ -6,12 +6,15 @@ namespace torch_pool::POOL_TARGET {
 constexpr int kPrefetchDistance = 2048;  // bytes
 
 template <int Bytes>
-POOL_INLINE void prefetch(const void* now) {
+POOL_INLINE void prefetch(const void* now, uint64_t distance = kPrefetchDistance) {
   POOL_UNROLL
   for (int line = 0; line < Bytes; line += 64) {
-    __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(now) + kPrefetchDistance + line));
+    __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(now) + distance + line));
   }
 }
+
+template <class Fold>
+constexpr bool kRoutes = Fold::kReadsLabels && !Fold::kCompares;
 
 // Reads a tile if Element is void. Otherwise reads a tensor, converting on the way.
 template <class Fold, class Element>
@@ -61,6 +64,11 @@ class Reader {
       for (int u = 1; u < U; ++u) total += taps[u].value;
       everything_ += total;
     }
+  }
+
+  template <int U>
+  POOL_INLINE void fetch(int64_t at) const {
+    prefetch<U * kLanes<T> * sizeof(StoredValue)>(values_, at * sizeof(StoredValue));
   }
 
   // Asks for the memory that the same taps will read a little later.
@@ -225,26 +233,51 @@ POOL_INLINE void fold_taps(typename Fold::State (&cells)[U], Fold fold, Source& 
   }
 }
 
-// Folds a long run in blocks of blocks, so that a sum's rounding error stays small and memory is
-// read in ascending order.
-constexpr int64_t kBlockTaps = 128;
+// Folds `count` > 0 taps from the first to the last, as memory prefers, fetching ahead.
+template <bool Checked, class Fold, class Source, int U>
+POOL_INLINE void fold_ascending(typename Fold::State (&cells)[U], Fold fold, Source& source,
+                                int64_t at, int64_t pitch, int64_t count, int64_t code,
+                                int64_t code_step) {
+  constexpr int64_t kTapsAhead = 16;
+  using Index = typename Fold::Index;
+  typename Fold::State taps[U];
+  auto codes = splat(Index(code));
+  source.template read<Checked>(taps, at);
+  POOL_UNROLL
+  for (int u = 0; u < U; ++u) cells[u] = fold.first(taps[u], codes);
+  source.template fetch<U>(at + kTapsAhead * pitch);
+  while (--count > 0) {
+    at += pitch;
+    codes += Index(code_step);
+    source.template read<Checked>(taps, at);
+    source.template fetch<U>(at + kTapsAhead * pitch);
+    POOL_UNROLL
+    for (int u = 0; u < U; ++u) cells[u] = fold.append(cells[u], taps[u], codes);
+  }
+}
 
+// The same in blocks of blocks, so that the rounding error of a long sum stays small.
 template <bool Checked, class Fold, class Source, int U>
 POOL_INLINE void fold_many_taps(typename Fold::State (&cells)[U], Fold fold, Source& source,
                                 int64_t at, int64_t pitch, int64_t count, int64_t code,
                                 int64_t code_step) {
-  typename Fold::State block[U], blocks[U];
-  fill(cells, fold.identity());
-  for (int64_t done = 0; done < count;) {
-    fill(blocks, fold.identity());
-    for (int i = 0; i < 4 * kBlockTaps && done < count; ++i, done += kBlockTaps) {
-      fold_taps<Checked>(block, fold, source, at + done * pitch, pitch,
-                         lesser(count - done, kBlockTaps), code + done * code_step, code_step);
+  constexpr int64_t kBlock = 128;
+  if constexpr (Fold::kCompares) {
+    fold_ascending<Checked>(cells, fold, source, at, pitch, count, code, code_step);
+  } else {
+    typename Fold::State block[U], blocks[U];
+    fill(cells, fold.identity());
+    for (int64_t done = 0; done < count;) {
+      fill(blocks, fold.identity());
+      for (int i = 0; i < 4 * kBlock && done < count; ++i, done += kBlock) {
+        fold_ascending<Checked>(block, fold, source, at + done * pitch, pitch,
+                                lesser(count - done, kBlock), 0, 0);
+        POOL_UNROLL
+        for (int u = 0; u < U; ++u) blocks[u] = fold.merge(blocks[u], block[u]);
+      }
       POOL_UNROLL
-      for (int u = 0; u < U; ++u) blocks[u] = fold.merge(blocks[u], block[u]);
+      for (int u = 0; u < U; ++u) cells[u] = fold.merge(cells[u], blocks[u]);
     }
-    POOL_UNROLL
-    for (int u = 0; u < U; ++u) cells[u] = fold.merge(cells[u], blocks[u]);
   }
 }
 

@@ -18,7 +18,9 @@ bool along(const PassCall& shared) {
   using Index = typename Fold::Index;
   using State = typename Fold::State;
   constexpr int kVector = kLanes<typename Fold::Scalar>;
-  const PassCall call = shared;
+  Prefetch nothing;  // the reads fetch ahead for themselves
+  PassCall call = shared;
+  call.prefetch = &nothing;
   const Fold fold{{Index(call.weight)}};
   Reader<Fold, Element> reader(call);
   Writer<Fold> writer(call);
@@ -27,12 +29,27 @@ bool along(const PassCall& shared) {
     for (int64_t i = 0; i < call.dests; ++i, ++to) {
       const Taps window = call.taps[i];
       const int64_t from = o * call.slab + window.first - call.base;
-      const int64_t whole = window.count / kVector, rest = window.count % kVector;
+      const int64_t whole = uint64_t(window.count) / kVector,
+                    rest = uint64_t(window.count) % kVector;
       const int64_t code = window.digit * call.weight, code_step = kVector * call.weight;
-      State cell[1];
-      fold_many_taps<false>(cell, fold, reader, from, kVector, whole, code, code_step);
+      State cell[1] = {fold.identity()}, tap[1];
+      int64_t done = whole >= 2 * kUnroll ? whole / kUnroll * kUnroll : 0;
+      if (done) {
+        State wide[kUnroll];
+        fold_many_taps<false>(wide, fold, reader, from, kUnroll * kVector, done / kUnroll, code,
+                              kUnroll * code_step);
+        POOL_UNROLL
+        for (int u = 0; u < kUnroll; ++u) {
+          if constexpr (Fold::kWritesLabels) wide[u].label += Index(u * code_step);
+          cell[0] = fold.merge(cell[0], wide[u]);
+        }
+      }
+      for (; done < whole; ++done) {
+        reader.read(tap, from + done * kVector);
+        reader.template fetch_ahead<1>(from + done * kVector);
+        cell[0] = fold.merge(cell[0], fold.first(tap[0], splat(Index(code + done * code_step))));
+      }
       if (rest) {
-        State tap[1];
         reader.template read<true>(tap, from + whole * kVector);
         const auto last_code = splat(Index(code + whole * code_step));
         const State added = fold.merge(cell[0], fold.first(tap[0], last_code));

@@ -26,9 +26,9 @@ struct RowsKernel {
           typename Fold::State cells[U];
           if (__builtin_expect(count == 0, 0)) {
             fill(cells, fold.identity());
-          } else if (!kSums<Fold> || __builtin_expect(count <= kBlockTaps, 1)) {
+          } else if (kRoutes<Fold> || __builtin_expect(count <= kFewTaps, 1)) {
             fold_taps<Narrow>(cells, fold, reader, from + c, pitch, count, code, code_step);
-          } else if constexpr (kSums<Fold>) {
+          } else if constexpr (!kRoutes<Fold>) {
             fold_many_taps<Narrow>(cells, fold, reader, from + c, pitch, count, code, code_step);
           }
           writer.template write<Narrow>(cells, to + c);
@@ -39,8 +39,7 @@ struct RowsKernel {
     return reader.saw_nan();
   }
 
-  template <class Fold>
-  static constexpr bool kSums = !Fold::kCompares && !Fold::kReadsLabels;
+  static constexpr int64_t kFewTaps = 16;
 };
 
 // After van Herk, and Gil and Werman: the windows that straddle one pivot are each a suffix of what

@@ -5,22 +5,21 @@ namespace torch_pool::POOL_TARGET {
 
 template <class Reduction, class Element>
 PassKernel by_method(Method method) {
-  constexpr bool kRoutes = Reduction::kReadsLabels && !Reduction::kCompares;
   if (method == Method::Rows) return by_rows<RowsKernel, Reduction, Element>;
-  if constexpr (!kRoutes) {
+  if constexpr (!kRoutes<Reduction>) {
     if (method == Method::Along) return along<Reduction, Element>;
   }
-  if constexpr (!kRoutes && !kIsHalf<Element>) {
+  if constexpr (!kRoutes<Reduction> && !kIsHalf<Element>) {
     if (method == Method::Sliding) return by_rows<SlidingKernel, Reduction, Element>;
   }
   if constexpr (std::is_void_v<Element>) {
     if (method == Method::Shift) return ShiftKernel<Reduction, Method::Shift>::run;
-    if constexpr (!kRoutes) {
+    if constexpr (!kRoutes<Reduction>) {
       if (method == Method::Halve) return ShiftKernel<Reduction, Method::Halve>::run;
     }
     if constexpr (!Reduction::kCompares) {
       if (method == Method::Double) return ShiftKernel<Reduction, Method::Double>::run;
-      if constexpr (!kRoutes) {
+      if constexpr (!kRoutes<Reduction>) {
         if (method == Method::Repeat) return repeat<Reduction>;
       }
     }
