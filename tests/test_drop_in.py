@@ -131,6 +131,20 @@ def test_avg_pool(rank, thread_count, threads, instruction_set):
         check_average(rng, f"avg_pool{rank}d", input, **arguments)
 
 
+@pytest.mark.parametrize("kernel", range(2, 11))
+def test_long_signals_in_either_layout(kernel, instruction_set):
+    rng = random.Random(kernel)
+    for dtype in (torch.float32, rng.choice(FLOATS), torch.uint8):
+        values = support.random_values(
+            rng, (2, rng.choice([2, 17]), rng.randint(5000, 6000)), dtype
+        )
+        for input in (values, support.channels_last(values)):
+            window = {"kernel_size": kernel, "stride": 1, "padding": rng.randint(0, kernel // 2)}
+            check_maximum(rng, "max_pool1d", input, **window)
+            if dtype.is_floating_point:
+                check_average(rng, "avg_pool1d", input, **window, count_include_pad=kernel % 2 == 0)
+
+
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_adaptive_pools(rank, backend):
     rng = random.Random(f"adaptive {rank}")

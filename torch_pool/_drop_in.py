@@ -98,8 +98,9 @@ def max_pool(
     windows = remembered(_sliding_max, input, (rank, *window))
     if rank == 3 and not return_indices:
         input = _autocast(input)
-    result = _extremes.pool(input, mask, windows, False, padding_mode, ties, bool(return_indices))
-    return _contiguous(result, windows) if rank == 1 and not return_indices else result
+    elif rank == 1 and not return_indices and windows.order:
+        windows = windows.with_order(())  # torch's result is contiguous then
+    return _extremes.pool(input, mask, windows, False, padding_mode, ties, bool(return_indices))
 
 
 def avg_pool(

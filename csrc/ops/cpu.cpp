@@ -4,6 +4,7 @@
 #endif
 
 #include "cpu/run.h"
+#include "cpu/transpose.h"
 #include "ops/operators.h"
 
 namespace torch_pool {
@@ -17,8 +18,14 @@ int64_t limit_isa(int64_t most) {
   return int64_t(isa_in_use.load());
 }
 
-struct CpuBackend {
+struct CpuBackend : BasicBackend {
   static void run(const Job& job, Device) { cpu::run(job, {isa_in_use, {launch}}); }
+
+  static bool transpose(const void* source, void* dest, std::array<int64_t, 3> shape,
+                        int element_bytes) {
+    return cpu::transpose(source, dest, {shape[0], shape[1], shape[2]}, element_bytes,
+                          {isa_in_use, {launch}});
+  }
 
   static void launch(int64_t count, int64_t grain, cpu::Threads::Task task, void* context) {
     torch::stable::parallel_for(0, count, grain,

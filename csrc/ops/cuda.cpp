@@ -8,7 +8,7 @@
 namespace torch_pool {
 namespace {
 
-struct CudaBackend {
+struct CudaBackend : BasicBackend {
   static void run(const Job& job, Device device) {
     const torch::stable::accelerator::DeviceGuard guard(device.second);
     void* stream = nullptr;
@@ -20,8 +20,6 @@ struct CudaBackend {
       return workspace.emplace_back(empty({bytes}, {1}, Type::UInt8, device)).data_ptr();
     });
   }
-
-  static void will_fill(void*, int64_t) {}
 };
 
 }  // namespace

@@ -9,7 +9,9 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <optional>
 
 #include "core/job.h"
 #include "ops/abi.h"
@@ -64,12 +66,22 @@ class Layout {
     return strides;
   }
 
-  bool is_dense(const Tensor& tensor) const {
-    const auto sizes = tensor.sizes(), strides = tensor.strides();
-    for (int64_t i = rank_ - 1, stride = 1; i >= 0; stride *= sizes[order_[i--]]) {
-      if (sizes[order_[i]] != 1 && strides[order_[i]] != stride) return false;
+  bool is_dense(const Tensor& tensor) const { return is_dense(tensor, order_); }
+
+  // The tensor as [outer, rows, columns], if swapping the last two would make it dense.
+  std::optional<std::array<int64_t, 3>> as_transposed(const Tensor& tensor) const {
+    const auto sizes = tensor.sizes();
+    for (int64_t a = 0; a < rank_; ++a) {
+      for (int64_t b = a + 1; b < rank_; ++b) {
+        Ints swapped = order_;
+        std::rotate(swapped.begin() + a, swapped.begin() + b, swapped.end());
+        if (!is_dense(tensor, swapped)) continue;
+        std::array<int64_t, 3> shape = {1, 1, 1};
+        for (int64_t i = 0; i < rank_; ++i) shape[i < a ? 0 : i < b ? 2 : 1] *= sizes[order_[i]];
+        return shape;
+      }
     }
-    return true;
+    return std::nullopt;
   }
 
   // Offsets and indices are row-major, so the kernels need the pooled dimensions in that order.
@@ -116,6 +128,14 @@ class Layout {
 
  private:
   static constexpr int64_t kFields = 8;
+
+  bool is_dense(const Tensor& tensor, const Ints& order) const {
+    const auto sizes = tensor.sizes(), strides = tensor.strides();
+    for (int64_t i = rank_ - 1, stride = 1; i >= 0; stride *= sizes[order[i--]]) {
+      if (sizes[order[i]] != 1 && strides[order[i]] != stride) return false;
+    }
+    return true;
+  }
 
   const int64_t* fields_of(int64_t dim) const {
     for (size_t at = 0; at < windows_.size(); at += kFields) {

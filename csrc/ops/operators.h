@@ -1,6 +1,5 @@
-// The operators for any back end: checks, allocation, and a Job. `Backend` has
-//   run(const Job&, Device)
-//   will_fill(void* memory, int64_t bytes), told of each fresh tensor
+// The operators for any back end: checks, allocation, and a Job. `Backend` derives from
+// BasicBackend and has run(const Job&, Device).
 #pragma once
 
 #include <optional>
@@ -9,6 +8,15 @@
 #include "ops/layout.h"
 
 namespace torch_pool {
+
+struct BasicBackend {
+  // Told of each fresh tensor.
+  static void will_fill(void*, int64_t /*bytes*/) {}
+  // May copy [outer, rows, columns] to [outer, columns, rows]; otherwise torch does.
+  static bool transpose(const void*, void*, std::array<int64_t, 3>, int /*element_bytes*/) {
+    return false;
+  }
+};
 
 template <class Backend>
 class Call {
@@ -42,7 +50,12 @@ class Call {
     require(tensor.const_data_ptr() != nullptr, argument, " has no storage");
     if (layout_.is_dense(tensor)) return const_cast<void*>(tensor.const_data_ptr());
     copies_.push_back(allocate(side, type));
-    return torch::stable::copy_(copies_.back(), tensor).data_ptr();
+    void* copy = copies_.back().data_ptr();
+    const auto shape = layout_.as_transposed(tensor);
+    if (!shape || !Backend::transpose(tensor.const_data_ptr(), copy, *shape, bytes_of(type))) {
+      torch::stable::copy_(copies_.back(), tensor);
+    }
+    return copy;
   }
 
   Type offset_type() const {

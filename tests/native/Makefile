@@ -7,7 +7,7 @@ FIRST_SEED ?= 0
 SELF := $(MAKE) --no-print-directory -f tests/native/Makefile
 
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
-FLAGS_plain := -O2
+FLAGS_plain := -O2 -fpeel-loops
 FLAGS_sanitized := $(SANITIZE)
 FLAGS_wide := -O1 -DPOOL_BASELINE_BYTES=64 -Wno-psabi
 FLAGS_arm := -O2 -static

@@ -81,7 +81,10 @@ inline std::vector<Dimension> random_dimensions(Random& random) {
   const double budget = random.one_in(everyday ? 6 : 30) ? 30000 : 3000;
   for (;;) {
     const int64_t pooled = random.pick({1, 1, 2, 2, 2, 2, 3, 3, random.between(4, 8)});
-    const int64_t most = pooled == 1 ? 700 : pooled == 2 ? 70 : pooled == 3 ? 18 : 3;
+    const int64_t most = pooled == 1   ? (everyday ? 2000 : 700)
+                         : pooled == 2 ? 70
+                         : pooled == 3 ? 18
+                                       : 3;
     std::vector<Dimension> dims;
     const auto pass_through = [&](int64_t size) {
       dims.push_back({false, size, size, 1, 1, 1, 0, 0});

@@ -8,14 +8,12 @@
 namespace torch_pool::testing {
 namespace {
 
-struct EmulatedBackend {
+struct EmulatedBackend : BasicBackend {
   static void run(const Job& job, Device) {
     static const bool always_64_bits = std::getenv("EMULATE_64_BITS") != nullptr;
     EmulatedGpu gpu(3);
     cuda::run(job, gpu, always_64_bits);
   }
-
-  static void will_fill(void*, int64_t) {}
 };
 
 }  // namespace

@@ -147,6 +147,10 @@ class Writer {
     }
   }
 
+  POOL_INLINE int64_t misalignment(int64_t at) const {
+    return uintptr_t(values_ + at) / sizeof(StoredValue) % kLanes<T>;
+  }
+
   POOL_INLINE bool has_room(int64_t end) const { return end <= writable_; }
 
  private:

@@ -169,20 +169,26 @@ POOL_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b, std::integer_sequence<int, I...>)
 #endif
 }
 
+template <int First>
+struct Slide {
+  static constexpr int lane(int i) { return First + i; }
+};
+
 // Lane i of the result is lane Pick::lane(i) of a followed by b.
 template <class T, class Pick>
 POOL_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b) {
+#if POOL_X86 == 64  // GCC would use a general permute, which overwrites one of its inputs
+  constexpr int kFirst = Pick::lane(0);
+  if constexpr (sizeof(T) == 4 && kFirst > 0 && std::is_same_v<Pick, Slide<kFirst>>) {
+    return Vec<T>(_mm512_maskz_alignr_epi32(0xffff, __m512i(b), __m512i(a), kFirst));
+  }
+#endif
   return shuffle<T, Pick>(a, b, std::make_integer_sequence<int, kLanes<T>>{});
 }
 
 template <int First>
 struct Alternate {
   static constexpr int lane(int i) { return First + 2 * i; }
-};
-
-template <int First>
-struct Slide {
-  static constexpr int lane(int i) { return First + i; }
 };
 
 // Alternates the lower or upper half of each block of a with that of b.

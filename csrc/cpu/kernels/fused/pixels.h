@@ -9,6 +9,8 @@ class PixelKernel {
   using Fold = std::conditional_t<F::kBackward, typename F::Last, typename F::Outer>;
   using Source = Reader<Fold, typename F::Element>;
 
+  static constexpr int64_t kLongRun = 1024;
+
   struct Tap {
     int64_t at;
     typename F::Index code;
@@ -67,20 +69,62 @@ class PixelKernel {
   }
 
  private:
+  // Note [Adjacent taps]
+  // In a 1-D signal the taps are neighbouring elements. Nearly every such load of a 64-byte vector
+  // splits a cache line, so it is cheaper to load once and slide.
+  static constexpr bool kSlides = kVectorBytes == 64 && sizeof(T) == 4 && !F::kBackward;
+  static constexpr int kMostAdjacent = 9;
+
+  template <int U>
+  static POOL_INLINE const Tap* add_adjacent(typename F::State (&cells)[U], Source& reader,
+                                             const Run& run, int64_t from) {
+    typename F::State row[U], next[1];
+    const int64_t at = from + run.taps_end[-1].at;
+    reader.read(row, at);
+    reader.template read<true>(next, at + U * F::kVector);
+    reader.template fetch_ahead<U>(at);
+    add_slid<kMostAdjacent - 1>(cells, row, next[0], run);
+    return run.taps_end;
+  }
+
+  template <int Shift, int U>
+  static POOL_INLINE void add_slid(typename F::State (&cells)[U], const typename F::State (&row)[U],
+                                   typename F::State next, const Run& run) {
+    if (Shift < 4 || Shift < run.taps_end - run.taps) {
+      const auto code = splat(run.taps_end[-1 - Shift].code);
+      POOL_UNROLL
+      for (int u = 0; u < U; ++u) {
+        cells[u] = Fold{}.add(
+            cells[u], pick<Slide<Shift>>(row[u], u + 1 < U ? row[(u + 1) % U] : next), code);
+      }
+    }
+    if constexpr (Shift > 0) add_slid<Shift - 1>(cells, row, next, run);
+  }
+
   // In groups of U vectors, of which the last steps back to fit. Narrow runs over instead.
   template <int U, bool Narrow>
   static __attribute__((noinline)) bool pool(const FusedCall& call, const Run& shared) {
     const Run run = shared;  // stores cannot alias a copy
     const bool uneven = call.uneven;
+    const int64_t taps = run.taps_end - run.taps;
+    [[maybe_unused]] const bool adjacent = call.axes[1].pitch == 0 && taps > 3 &&
+                                           taps <= kMostAdjacent &&
+                                           run.taps->at - run.taps_end[-1].at == taps - 1;
     Source reader(call);
     typename F::Dest writer(call);
     const int64_t last = Narrow ? 0 : run.length - U * F::kVector;
     for (int64_t left = run.pixels, from = 0, to = run.to; left > 0;
          --left, from += run.from_step, to += run.to_step) {
-      for (int64_t c = 0;; c = lesser(c + U * F::kVector, last)) {
+      // In a long run, the second group steps back to align the stores.
+      int64_t step = U * F::kVector - (last > kLongRun ? writer.misalignment(to) : 0);
+      for (int64_t c = 0;; c = lesser(c + std::exchange(step, U * F::kVector), last)) {
         typename F::State cells[U];
         fill(cells, Fold{}.identity());
-        for (const Tap* tap = run.taps; tap != run.taps_end; ++tap) {
+        const Tap* tap = run.taps;
+        if constexpr (kSlides && U == kUnroll) {
+          if (adjacent) tap = add_adjacent(cells, reader, run, from + c);
+        }
+        for (; tap != run.taps_end; ++tap) {
           F::template add_row<Narrow>(cells, Fold{}, reader, tap->at + from + c, tap->code,
                                       tap->share, tap->fresh);
         }
