@@ -42,7 +42,7 @@ test-huge test-install: test-%: $(VENV)/.with-test
 
 test-sanitized:
 	$(NATIVE) sanitized
-	$(NATIVE) wide
+	grep -qs avx512bw /proc/cpuinfo || $(NATIVE) wide
 
 test-emulated:
 	$(NATIVE) emulated CASES=$(or $(CASES),3000)

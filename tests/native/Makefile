@@ -6,10 +6,11 @@ CASES ?= 20000
 FIRST_SEED ?= 0
 SELF := $(MAKE) --no-print-directory -f tests/native/Makefile
 
-SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
+	--param asan-instrumentation-with-call-threshold=0
 FLAGS_plain := -O2 -fpeel-loops
 FLAGS_sanitized := $(SANITIZE)
-FLAGS_wide := -O1 -DPOOL_BASELINE_BYTES=64 -Wno-psabi
+FLAGS_wide := $(SANITIZE) -DPOOL_BASELINE_BYTES=64 -Wno-psabi
 FLAGS_arm := -O2 -static
 FLAGS_cuda := $(SANITIZE) -fPIC
 FLAVOUR ?= plain
@@ -24,8 +25,8 @@ else ifeq ($(FLAVOUR),arm)
 CXX := aarch64-linux-gnu-g++
 endif
 OBJECTS := $(SOURCES:%.cpp=$(DIR)/%.o) $(DIR)/tests/native/check_kernels.o
-ifeq ($(FLAVOUR),wide)  # only the baseline differs from the plain build
-OBJECTS := $(patsubst $(DIR)/%,$(OUT)/plain/%,$(filter-out %/baseline.o,$(OBJECTS)))
+ifeq ($(FLAVOUR),wide)  # only the baseline differs from the sanitized build
+OBJECTS := $(patsubst $(DIR)/%,$(OUT)/sanitized/%,$(filter-out %/baseline.o,$(OBJECTS)))
 OBJECTS += $(DIR)/$(SOURCE)/cpu/kernels/baseline.o
 endif
 
@@ -41,23 +42,23 @@ $(DIR)/%.o: %.cpp
 .PHONY: sanitized wide emulated cuda-host cuda-fault cuda-reference cuda-compile
 
 sanitized:
-	$(SELF) FLAVOUR=sanitized
+	+$(SELF) FLAVOUR=sanitized
 	$(OUT)/sanitized/check_kernels $(FIRST_SEED) $(CASES)
 
 # AVX-512's lane counts on any CPU.
 wide:
-	$(SELF) FLAVOUR=plain
-	$(SELF) FLAVOUR=wide
+	+$(SELF) FLAVOUR=sanitized
+	+$(SELF) FLAVOUR=wide
 	$(OUT)/wide/check_kernels $(FIRST_SEED) $(CASES)
 
 emulated:
-	$(SELF) FLAVOUR=arm
+	+$(SELF) FLAVOUR=arm
 	qemu-aarch64 $(OUT)/arm/check_kernels $(FIRST_SEED) $(CASES)
-	$(SELF) FLAVOUR=plain
+	+$(SELF) FLAVOUR=plain
 	qemu-x86_64 -cpu Nehalem $(OUT)/plain/check_kernels $(FIRST_SEED) $(CASES) | grep -x '.* on baseline'
 
 cuda-host:
-	$(SELF) FLAVOUR=cuda
+	+$(SELF) FLAVOUR=cuda
 	$(OUT)/cuda/check_kernels $(FIRST_SEED) $(CASES)
 
 # The check must be able to fail: one thread too many has to trip AddressSanitizer.
@@ -81,7 +82,7 @@ UNDER_ASAN = ASAN_OPTIONS=detect_leaks=0 \
 PROPERTY_TESTS = $(PYTHON) -m pytest -q --overlay $(OUT)/cuda/emulated_ops.so -k 'native' \
 	tests/test_general.py tests/test_drop_in.py tests/test_reported_faults.py
 cuda-reference:
-	$(SELF) FLAVOUR=cuda $(OUT)/cuda/emulated_ops.so
+	+$(SELF) FLAVOUR=cuda $(OUT)/cuda/emulated_ops.so
 	$(UNDER_ASAN) $(PROPERTY_TESTS)
 	$(UNDER_ASAN) EMULATE_64_BITS=1 $(PROPERTY_TESTS)
 
