@@ -86,9 +86,15 @@ struct ArgMax : Reduction<Lanes, Continues, true, true> {
   // Above every offset, with room for digits to be added.
   static constexpr Index kNone = Index(1) << (8 * sizeof(Index) - 2);
 
+  // Wraps, because lanes that will be masked hold anything.
+  static POOL_INLINE Label plus(Label a, Label b) {
+    using Unsigned = typename Lanes::Unsigned;
+    return Label(Unsigned(a) + Unsigned(b));
+  }
+
   POOL_INLINE State identity() const { return {Max<Lanes>{}.identity().value, kNone - Label{}}; }
   POOL_INLINE State first(State tap, Label code) const {
-    return {tap.value, Continues ? tap.label + code : code};
+    return {tap.value, Continues ? plus(tap.label, code) : code};
   }
   POOL_INLINE State add(State cell, State tap, Label code) const {
     if constexpr (Continues || Lanes::kOrdersNan) {

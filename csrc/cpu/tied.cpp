@@ -51,6 +51,9 @@ void tied_as(const Job& job, const Machine& machine) {
             total[c] = add_if_tied(total[c], values[at + c], source_keys[at + c], key[c]);
         }
       }
+      // Which of two NaNs a sum keeps depends on the loop, and so on where the threads cut.
+      for (int64_t c = 0; c < length; ++c)
+        total[c] = total[c] == total[c] ? total[c] : std::numeric_limits<T>::quiet_NaN();
       row += count;
       i += count;
       if (i == dests) ++slab, i = 0;

@@ -120,7 +120,7 @@ struct SlidingKernel {
       for (int u = 0; u < U; ++u) {
         if constexpr (Fold::kWritesLabels) {
           taps[u] = fold.merge({suffix[u], Label(suffix[U + u])}, running[u]);
-          taps[u].label += Label(suffix[2 * U]);
+          taps[u].label = Fold::plus(taps[u].label, Label(suffix[2 * U]));
         } else {
           taps[u] = fold.merge({suffix[u], Label{}}, running[u]);
         }
