@@ -199,14 +199,18 @@ void plan_fused_extents(Plan& plan, const Tuning& tuning) {
   }
 }
 
-// Whether a tile is one run of memory from dimension `first` on.
-bool is_contiguous(const Plan& plan, const int64_t* extents, int first) {
-  int d = first;
-  while (d < plan.geometry.rank && extents[d] == 1) ++d;
-  for (++d; d < plan.geometry.rank; ++d) {
+// Whether no dimension from `first` on is cut.
+bool is_whole(const Plan& plan, int first) {
+  for (int d = first; d < plan.geometry.rank; ++d) {
     if (plan.extents[d] < plan.axis(d).dests()) return false;
   }
   return true;
+}
+
+// Whether a tile is one run of memory from dimension `first` on.
+bool is_contiguous(const Plan& plan, const int64_t* extents, int first) {
+  while (first < plan.geometry.rank && extents[first] == 1) ++first;
+  return is_whole(plan, first + 1);
 }
 
 void plan_buffers(Plan& plan, const Tuning& tuning) {
@@ -260,10 +264,10 @@ std::optional<Plan> plan_tiles(const Job& job, const Machine& machine) {
     plan.source_extents[d] = plan.axis(d).longest_reach(plan.extents[d]);
     plan.tiles *= ceil_div(plan.axis(d).dests(), plan.extents[d]);
   }
-  const bool whole_rows =
-      is_contiguous(plan, plan.source_extents, 2) &&
-      (!first.transposed || plan.geometry.rank == 2 || plan.extents[2] == plan.axis(2).dests());
-  if (!whole_rows) plan.tensor_kernel = nullptr;
+  // The first pass can skip from row to row of the tensor, unless it transposes them.
+  if (!is_contiguous(plan, plan.source_extents, 2) || (first.transposed && !is_whole(plan, 2))) {
+    plan.tensor_kernel = nullptr;
+  }
   plan.writes_in_place = bytes_of(job.type) == plan.kernels->lane_bytes &&
                          is_contiguous(plan, plan.extents, 0) &&
                          (plan.backward || !plan.divides_each);

@@ -4,6 +4,8 @@ SOURCE ?= csrc
 OUT ?= build/native
 CASES ?= 20000
 FIRST_SEED ?= 0
+# Seeds that once found a fault. They hold while cases.h stays as it is.
+FOUND := 730 58879 502988 659439
 SELF := $(MAKE) --no-print-directory -f tests/native/Makefile
 
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
@@ -43,6 +45,7 @@ $(DIR)/%.o: %.cpp
 
 sanitized:
 	+$(SELF) FLAVOUR=sanitized
+	for seed in $(FOUND); do $(OUT)/sanitized/check_kernels $$seed 1 || exit; done
 	$(OUT)/sanitized/check_kernels $(FIRST_SEED) $(CASES)
 
 # AVX-512's lane counts on any CPU.
