@@ -5,7 +5,7 @@ OUT ?= build/native
 CASES ?= 20000
 FIRST_SEED ?= 0
 # Seeds that once found a fault. They hold while cases.h stays as it is.
-FOUND := 730 58879 502988 659439
+FOUND := 730 58879 172966 502988 659439
 SELF := $(MAKE) --no-print-directory -f tests/native/Makefile
 
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
@@ -91,6 +91,6 @@ cuda-reference:
 
 cuda-compile:
 	@mkdir -p $(OUT)
-	nvcc -std=c++17 -O3 --threads=0 -I$(SOURCE) -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror \
+	nvcc -std=c++17 -O3 --threads=0 -I$(SOURCE) -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror,-Wno-unknown-pragmas \
 		-Xptxas --warn-on-spills,--warning-as-error -gencode arch=compute_80,code=sm_80 \
 		-gencode arch=compute_90,code=sm_90 -c $(SOURCE)/cuda/launch.cu -o $(OUT)/launch.o

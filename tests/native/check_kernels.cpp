@@ -47,22 +47,24 @@ class Case {
               double tolerance = 0) {
     const Type type = op == Op::Indices ? Type::Int64 : job.type;
     const Array in(source ? *source : Values{}, job.type, random_);
-    const Array alone(expected.size(), type, random_), shared(expected.size(), type, random_);
+    const Array dest(expected.size(), type, random_), alone(expected.size(), type, random_);
     job.op = op;
     job.source = source ? in.data() : nullptr;
-    job.dest = alone.data();
+    job.dest = dest.data();
     back_end_->run(job, variant_, 1);
-    job.dest = shared.data();
+    // The same buffer again: a NaN's sign may depend on the alignment, which torch keeps fixed.
+    memcpy(alone.data(), dest.data(), dest.bytes());
+    memset(dest.data(), 0x5a, dest.bytes());
     back_end_->run(job, variant_, random_.between(2, 7));
     if (expected_is_free_) return;
-    const Values actual = alone.values(), rounded = Array(expected, type, random_).values();
+    const Values actual = dest.values(), rounded = Array(expected, type, random_).values();
     for (size_t i = 0; i < actual.size(); ++i) {
       const bool close = actual[i] == rounded[i] ||
                          (std::isnan(actual[i]) && std::isnan(rounded[i])) ||
                          std::abs(actual[i] - rounded[i]) <= tolerance;
       if (!close) report(what, i, actual[i], rounded[i]);
     }
-    if (memcmp(alone.data(), shared.data(), alone.bytes())) report("thread counts differ", 0, 0, 0);
+    if (memcmp(dest.data(), alone.data(), dest.bytes())) report("thread counts differ", 0, 0, 0);
   }
 
   void check_extremes() {
