@@ -60,7 +60,7 @@ test-cuda-build: $(OTHER)/.torch
 
 # One wheel, built on $(TORCH), under the tests on $(OTHER_TORCH).
 test-other-torch: $(VENV)/.with-test $(OTHER)/.torch
-	rm -rf build/wheel && $(PY) -m build --outdir build/wheel
+	rm -rf build/wheel && $(PY) -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
 	$(OTHER)/bin/pip install --quiet --force-reinstall --no-deps build/wheel/*.whl
 	$(OTHER)/bin/pip install --quiet "$$(echo build/wheel/*.whl)[test]"
 	cd tests && ../$(OTHER)/bin/python -m pytest $(ARGS)
