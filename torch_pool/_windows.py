@@ -114,9 +114,10 @@ def _size_to_pool(shape: Sequence[int], dim: int) -> int:
 
 def _pad_to_same(axis: Axis, odd_cell_before: bool) -> Axis:
     length = ceil_div(axis.size, axis.stride)
-    total = axis.span - 1
-    if not surely(axis.stride == 1):
-        total = torch.sym_max((length - 1) * axis.stride + axis.span - axis.size, 0)
+    total = axis.span - 1 - (axis.size - 1) % axis.stride
+    # A symbolic maximum becomes a guard when torch.compile loads the graph from its cache.
+    if not surely(axis.span >= axis.stride):
+        total = torch.sym_max(total, 0)
     less, more = total // 2, total - total // 2
     if surely(more > check.LARGEST):
         raise PoolError(
