@@ -140,6 +140,7 @@ struct Route : Reduction<Lanes, true, Continues, false> {
       return {tap.label == code ? cell.value + tap.value : cell.value, Label{}};
     }
   }
+  POOL_INLINE State append(State cell, State tap, Label code) const { return add(cell, tap, code); }
 };
 
 }  // namespace torch_pool::POOL_TARGET

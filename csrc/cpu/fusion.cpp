@@ -14,25 +14,42 @@ static_assert(kMostTapsPerPixel <= FusedCall::kMostTaps);
 constexpr int64_t kWidestPixel = 1 << 16;  // bounds the scratch memory of a tile with NaNs
 constexpr int64_t kMargin = 512;           // how far a chunk's lanes may lie outside a line
 
-constexpr int64_t kFarthestFlat = 1 << 14;  // bounds the tables of masks and divisors
+constexpr int64_t kFarthestFlat = 1 << 16, kMostDivisors = 1 << 14;  // bound the tables of Flat
 
 const Taps kOnlyTap = {0, 1, 0};
+const Shifts kOnlyShift = {1, 0, {}, {}, nullptr, INT64_MAX, 0, 0, 0, 0, 0};
 
 // The farthest that lanes move to bring a tap of the last dimension into place.
 int64_t shifts_of(const Axis& axis, bool backward) {
-  if (!backward || axis.stride == 1) return (axis.span() - 1) / axis.stride;
-  return (axis.span() - 1 + axis.before % 2) / 2;
+  const int64_t spare = backward ? round_up(axis.before, axis.stride) - axis.before : 0;
+  return (axis.span() - 1 + spare) / axis.stride;
 }
 
 bool keeps_size(const Axis& axis) { return axis.stride == 1 && axis.size == axis.count; }
 
+bool is_centred(const Axis& axis, int64_t side) {
+  return axis.kernel == side && axis.dilation == 1 && axis.before == side / 2;
+}
+
+// In elements, for the dimensions from `first` on.
+int64_t flat_reach(const Geometry& geometry, int first) {
+  int64_t reach = 0;
+  for (int d = first; d < geometry.rank; ++d) {
+    reach +=
+        shift_reach(geometry.axes[d]) * lesser(geometry.product(&Axis::size, d + 1), kFarthestFlat);
+  }
+  return reach;
+}
+
 bool is_flat(const Plan& plan) {
-  const Axis &rows = plan.geometry.axes[1], &columns = plan.geometry.axes[2];
-  const int64_t most_taps = 8 * plan.kernels->lane_bytes;  // a mask has a bit for each
-  return plan.pass_count == 2 && keeps_size(rows) && keeps_size(columns) &&
-         greater(rows.kernel, columns.kernel) <= most_taps && columns.before < columns.span() &&
-         shift_reach(rows) * columns.size <= kFarthestFlat &&
-         (!plan.divides_each || rows.size * columns.size <= kFarthestFlat);
+  const Geometry& geometry = plan.geometry;
+  for (int d = 1; d < geometry.rank; ++d) {
+    const Axis& axis = geometry.axes[d];
+    if (!keeps_size(axis) || axis.before >= axis.span()) return false;
+    if (axis.kernel > 8 * plan.kernels->lane_bytes) return false;  // a mask has a bit for each tap
+  }
+  return plan.pass_count > 1 && flat_reach(geometry, 1) < kFarthestFlat &&
+         (!plan.divides_each || geometry.product(&Axis::size, 1) <= kMostDivisors);
 }
 
 }  // namespace
@@ -56,6 +73,11 @@ Fusing choose_fusing(const Plan& plan) {
   // At stride 1 the pixels of a line join up, so even narrow ones fill the lanes.
   const bool joins = axis.stride == 1 && axis.size >= kJoinedPerBorder * axis.span();
   if (inner > 1) {
+    const bool fills_lanes = inner >= lanes && (!joins || 4 * inner >= 3 * round_up(inner, lanes));
+    if (axis.stride == 1 && axis.dilation == 1 && (axis.kernel == 3 || axis.kernel == 5) &&
+        fills_lanes && inner <= kWidestPixel && loads <= kMostRowsPerLine * axis.kernel) {
+      return Fusing::Sweep;
+    }
     const bool fits =
         (inner >= lanes || joins) && inner <= kWidestPixel && loads <= kMostTapsPerPixel;
     return fits ? Fusing::Pixels : Fusing::None;
@@ -63,12 +85,12 @@ Fusing choose_fusing(const Plan& plan) {
   if (plan.pass_count == 1 && joins && axis.size >= lanes * kJoinedPerBorder * axis.span())
     return Fusing::Pixels;
   const int64_t shifts = shifts_of(axis, plan.backward);
-  const bool fits = axis.stride <= 2 && shifts <= FusedCall::kMostShifts / axis.stride &&
+  const bool fits = axis.stride <= FusedCall::kLongestStride &&
+                    shifts <= FusedCall::kMostShifts / axis.stride &&
                     shifts < lanes / (plan.backward ? 1 : axis.stride) &&
                     loads <= kMostRowsPerLine && shift_reach(axis) <= kMargin / 2;
   if (!fits) return Fusing::None;
   if (is_flat(plan)) return Fusing::Flat;
-  if (axis.stride == 2) return Fusing::HalvedLines;
   return keeps_size(axis) && axis.size <= 2 * lanes ? Fusing::None : Fusing::Lines;
 }
 
@@ -79,6 +101,7 @@ void Fusion::set_up(const Job& job, const Plan& plan, Carver& scratch) {
   const auto sources = plan.backward ? &Axis::count : &Axis::size;
   const int lane_bytes = plan.kernels->lane_bytes, unused = kFusedAxes - plan.pass_count;
   call_ = {};
+  call_.fusing = plan.fusing;
   call_.values = job.source;
   call_.labels = job.offsets;
   call_.readable = geometry.product(sources);
@@ -113,39 +136,54 @@ void Fusion::set_up(const Job& job, const Plan& plan, Carver& scratch) {
   describe_shifts();
   const int64_t margin =
       shift_reach(geometry.axes[plan.pass_count]) + kUnroll * plan.kernels->lanes;
-  call_.safe = {behind + margin, call_.readable - call_.sources - margin};
+  call_.safe = {behind + margin, call_.readable - margin};
   if (plan.fusing == Fusing::Flat) set_up_flat(scratch);
 }
 
 void Fusion::set_up_flat(Carver& scratch) {
-  const Axis &rows = plan_->geometry.axes[1], &columns = plan_->geometry.axes[2];
-  const int64_t reach = shift_reach(rows) * columns.size;
-  const int64_t margin = reach + columns.span() + kUnroll * plan_->kernels->lanes;
-  row_shifts_.set_up(*plan_, 1, call_.axes[1].weight, reach, scratch);
-  column_shifts_.set_up(*plan_, 2, 1, shift_reach(columns), scratch);
+  const Geometry& geometry = plan_->geometry;
+  const int unused = kFusedAxes - plan_->pass_count;
+  const int64_t margin = flat_reach(geometry, 1) + (kUnroll + 1) * plan_->kernels->lanes;
   call_.safe = {margin, call_.readable - margin};
-  call_.farthest = (plan_->backward ? rows.before : rows.stop(0) - 1) * columns.size;
-  const int lane_bytes = plan_->kernels->lane_bytes;
-  char* divisors = scratch.take(call_.uneven ? (call_.slab + 2 * margin) * lane_bytes : 0);
-  if (!divisors) return;  // only measuring
-  call_.row_shifts = row_shifts_.of({0, rows.size}, {0, rows.size}, columns.size);
-  call_.column_shifts = column_shifts_.of({0, columns.size}, {0, columns.size}, 1);
-  if (call_.uneven) call_.plane_divisors = list_plane_divisors(divisors, margin);
+  for (const int side : {3, 5}) {
+    const bool square = is_centred(geometry.axes[1], side) && is_centred(geometry.axes[2], side);
+    if (square && unused) call_.square = side;
+  }
+  const int64_t table_bytes = call_.uneven ? (call_.slab + 2 * margin) * sizeof(float) : 0;
+  char *divisors = scratch.take(table_bytes), *reciprocals = scratch.take(table_bytes);
+  const bool measuring = !divisors;
+  call_.borders[0] = &kOnlyShift;
+  for (int a = unused; a < kFusedAxes; ++a) {
+    const int d = a - unused + 1;
+    const Axis& axis = geometry.axes[d];
+    const FusedAxis& fused = call_.axes[a];
+    borders_[a].set_up(*plan_, d, fused.weight, shift_reach(axis) * fused.pitch, scratch);
+    if (!measuring) call_.borders[a] = borders_[a].of({0, axis.size}, {0, axis.size}, fused.pitch);
+    if (a < kFusedAxes - 1)
+      call_.farthest += (plan_->backward ? axis.before : axis.stop(0) - 1) * fused.pitch;
+  }
+  if (!call_.uneven || measuring) return;
+  if (!plan_->backward) call_.slab_divisors = list_products(false, divisors, margin);
+  call_.slab_reciprocals = list_products(!plan_->backward, reciprocals, margin);
 }
 
-const float* Fusion::list_plane_divisors(char* memory, int64_t margin) const {
-  const float* rows = call_.axes[1].factors;
-  const float* columns = call_.axes[2].factors;
-  float* plane = reinterpret_cast<float*>(memory) + margin;
-  const int64_t width = call_.sources, area = call_.slab;
-  for (int64_t row = 0; row * width < area; ++row) {
-    for (int64_t i = 0; i < width; ++i) plane[row * width + i] = rows[row] * columns[i];
+// The product of its factors, or of their reciprocals, for each window of a slab.
+const float* Fusion::list_products(bool invert, char* memory, int64_t margin) const {
+  float* slab = reinterpret_cast<float*>(memory) + margin;
+  int64_t volume = 1;
+  slab[0] = 1;
+  for (int d = plan_->pass_count; d > 0; volume *= plan_->geometry.axes[d--].count) {
+    const float* factors = call_.axes[d - plan_->pass_count + kFusedAxes - 1].factors;
+    for (int64_t i = plan_->geometry.axes[d].count - 1; i >= 0; --i) {
+      const float factor = invert ? 1 / factors[i] : factors[i];
+      for (int64_t c = 0; c < volume; ++c) slab[i * volume + c] = slab[c] * factor;
+    }
   }
   for (int64_t i = 0; i < margin; ++i) {
-    plane[area + i] = plane[i];
-    plane[-1 - i] = plane[area - 1 - i];
+    slab[volume + i] = slab[i];
+    slab[-1 - i] = slab[volume - 1 - i];
   }
-  return plane;
+  return slab;
 }
 
 // A line's first pixel stays apart, because all of its taps are new.
@@ -165,9 +203,9 @@ void Fusion::aim_at_pixels(Range dests) {
 }
 
 void Fusion::aim_at_flat(const Box& dest) {
-  const Axis& rows = plan_->geometry.axes[1];
+  const Axis& rows = plan_->geometry.axes[plan_->pass_count - 1];
   const bool whole_planes =
-      dest.volume(1) == call_.slab && rows.before % rows.dilation == 0 && rows.before < rows.span();
+      dest.volume(1) == call_.slab && rows.before % rows.dilation == 0 && plan_->pass_count == 2;
   const bool ends_meet = dest.volume() >= rows.span() * call_.sources;
   call_.position = dest.bounds().begin;
   call_.watched = whole_planes ? 1u << rows.before / rows.dilation
@@ -176,8 +214,9 @@ void Fusion::aim_at_flat(const Box& dest) {
 }
 
 void Fusion::aim_at_squares(Range dests) {
+  if (plan_->pass_count != 2) return;
   const Axis &rows = plan_->geometry.axes[1], &columns = plan_->geometry.axes[2];
-  if (plan_->pass_count != 2 || call_.uneven || rows.stride != 2 || rows.kernel != columns.kernel ||
+  if (call_.uneven || rows.stride != 2 || columns.stride != 2 || rows.kernel != columns.kernel ||
       columns.radix != columns.kernel)
     return;
   if (rows.dilation * columns.dilation != 1 || rows.kernel < 2 || rows.kernel > 3) return;
@@ -205,19 +244,19 @@ void Fusion::describe_shifts() {
   const DirectedAxis directed = plan_->axis(plan_->pass_count);
   const Axis& axis = directed.axis;
   call_.sources = directed.sources();
+  call_.stride = axis.stride;
   call_.shifts = shifts_of(axis, plan_->backward);
   const bool overhangs =
       plan_->backward ? directed.interior().end < axis.size : axis.stop(axis.count - 1) > axis.size;
   call_.trim_after = overhangs ? call_.sources : INT64_MAX;
   for (int64_t j = 0; j < axis.kernel; ++j) {
-    int64_t shift = j * axis.dilation / axis.stride, phase = j * axis.dilation % axis.stride;
-    if (plan_->backward) {
-      phase = (j * axis.dilation + axis.before) % axis.stride;
-      shift = call_.shifts - ceil_div(axis.before, axis.stride) +
-              (phase + axis.before - j * axis.dilation) / axis.stride;
+    int64_t place = j * axis.dilation;
+    if (plan_->backward) {  // later taps belong to earlier windows
+      place += round_up(axis.before, axis.stride) - axis.before;
+      place = (call_.shifts - place / axis.stride) * axis.stride + place % axis.stride;
     }
-    call_.present |= 1u << (2 * shift + phase);
-    call_.codes[shift][phase] = j;
+    call_.present |= 1u << place;
+    call_.codes[place] = j;
   }
 }
 
@@ -236,7 +275,7 @@ bool Fusion::run(const Box& dest) {
   }
   if (plan_->fusing == Fusing::Flat) aim_at_flat(dest);
   if (plan_->fusing == Fusing::Pixels) aim_at_pixels(dest.ranges[last]);
-  if (plan_->fusing == Fusing::HalvedLines) aim_at_squares(dest.ranges[1]);
+  if (plan_->fusing == Fusing::Lines) aim_at_squares(dest.ranges[1]);
   const Axis& axis = plan_->geometry.axes[last];
   const int64_t begin =
       plan_->fusing == Fusing::Flat ? 0 : dest.ranges[last].begin;  // a multiple of the stride

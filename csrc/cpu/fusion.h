@@ -20,7 +20,7 @@ class Fusion {
  private:
   void describe_shifts();
   void set_up_flat(Carver& scratch);
-  const float* list_plane_divisors(char* memory, int64_t margin) const;
+  const float* list_products(bool invert, char* memory, int64_t margin) const;
   void aim_at_pixels(Range dests);
   void aim_at_flat(const Box& dest);
   void aim_at_squares(Range rows);
@@ -30,7 +30,7 @@ class Fusion {
   const Plan* plan_;
   FusedCall call_;
   TapTable tables_[kFusedAxes - 1];
-  ShiftTable row_shifts_, column_shifts_;
+  ShiftTable borders_[kFusedAxes];
 };
 
 }  // namespace torch_pool::cpu

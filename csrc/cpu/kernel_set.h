@@ -73,6 +73,9 @@ struct PassCall : Buffers {
   const Shifts* shifts;
 };
 
+// The kernels in kernels/fused.
+enum class Fusing { None, Pixels, Sweep, Lines, Flat };
+
 constexpr int kFusedAxes = 3;
 
 struct FusedAxis {
@@ -85,18 +88,20 @@ struct FusedAxis {
   const float* factors;  // if `uneven`, each window's factor of the divisor; backward, inverted
 };
 
-// The last axis where it lies along the lanes: its taps are shifts of the even and the odd lanes.
+// The last axis where it lies along the lanes: each tap is a shift of every stride-th lane.
 struct FusedLine {
-  static constexpr int kMostShifts = 8;
-  int64_t sources, shifts;
+  static constexpr int kMostShifts = 8, kLongestStride = 4;
+  int64_t sources, stride, shifts;
   int64_t lead;        // the source in the first destination's lane before any shift
   int64_t trim_after;  // `sources`, if lanes beyond them reach a result
-  uint32_t present;    // bit 2 * shift + phase
-  int32_t codes[kMostShifts + 1][2];
+  uint32_t present;    // bit stride * shift + phase
+  int32_t codes[kMostShifts + kLongestStride];  // likewise
 };
 
 // Sees the source as [slabs, three axes, inner]; unused axes come first, with one tap.
 struct FusedCall : Buffers, FusedLine {
+  Fusing fusing;
+  int square;  // the side of a window that has a kernel of its own, or 0
   Range outer;
   int64_t slab, inner;
   FusedAxis axes[kFusedAxes];
@@ -111,19 +116,15 @@ struct FusedCall : Buffers, FusedLine {
   const Axis* last_axis;  // few of its taps are needed, so they are not listed
 
   // Lines; see Note [Squares] in kernels/fused/lines.h
-  int square;
   Range square_rows;
   bool slabs_join;  // the rows of one slab run on into the next
 
   // Flat
   int64_t position, farthest;  // of the tile in the tensor; of a row of taps from its destination
   uint32_t watched;            // rows of taps that between them read all of the tile's sources
-  const Shifts *row_shifts, *column_shifts;
-  const float* plane_divisors;  // if `uneven`: repeating, with margins; backward, inverted
+  const Shifts* borders[kFusedAxes];
+  const float *slab_divisors, *slab_reciprocals;  // if `uneven`: repeating, with margins
 };
-
-// The kernels in kernels/fused.
-enum class Fusing { None, Pixels, Lines, HalvedLines, Flat };
 
 // Returns whether it may have read a NaN from a tensor.
 using PassKernel = bool (*)(const PassCall&);
@@ -151,7 +152,7 @@ struct KernelSet {
   // Kernels that read a tile, and kernels that read a tensor of that type. Null if there is none.
   PassKernel (*tile_pass)(Fold, Method);
   PassKernel (*tensor_pass)(Fold, Method, Type);
-  TensorKernel (*fused)(Fusing, Fold first, bool backward, Type);
+  TensorKernel (*fused)(Fold first, bool backward, Type);
   bool (*read)(Type, const Transfer&);  // returns whether it may have read a NaN
   void (*write)(Type, const Transfer&);
   void (*read_offsets)(const Transfer&);  // of one byte

@@ -193,7 +193,9 @@ void plan_fused_extents(Plan& plan, const Tuning& tuning) {
     const int64_t elements =
         greater(geometry.product(&Axis::size, d), geometry.product(&Axis::count, d));
     const int64_t pieces = ceil_div(elements, tuning.share / plan.kernels->lane_bytes);
-    const int64_t multiple = d == geometry.rank - 1 ? kUnroll * plan.kernels->lanes : 1;
+    const bool in_threes = plan.backward && geometry.axes[d].stride == 3;  // starts on a stride
+    const int64_t multiple =
+        d < geometry.rank - 1 ? 1 : (in_threes ? 3 : kUnroll) * plan.kernels->lanes;
     plan.extents[d] = lesser(round_up(ceil_div(whole, pieces), multiple), whole);
     cutting = pieces > 2 * whole;
   }
@@ -250,7 +252,8 @@ std::optional<Plan> plan_tiles(const Job& job, const Machine& machine) {
   const PassPlan& first = plan.passes[0];
   const bool narrow_offsets = !job.offsets || plan.geometry.offset_bytes() == 1;
   plan.fusing = narrow_offsets ? choose_fusing(plan) : Fusing::None;
-  plan.fused_kernel = plan.kernels->fused(plan.fusing, first.fold, plan.backward, job.type);
+  const bool fuses = plan.fusing != Fusing::None;
+  plan.fused_kernel = fuses ? plan.kernels->fused(first.fold, plan.backward, job.type) : nullptr;
   if (job.op == Op::Scatter && !plan.fused_kernel && !routing_pays(plan)) return std::nullopt;
   // Transposing reads a tensor too, but neither converts it nor looks for NaNs.
   const bool turns_in_place = first.fold == Fold::Sum && job.type == Type::Float32;

@@ -6,7 +6,7 @@ namespace torch_pool::POOL_TARGET {
 constexpr int kPrefetchDistance = 2048;  // bytes
 
 template <int Bytes>
-POOL_INLINE void prefetch(const void* now, uint64_t distance = kPrefetchDistance) {
+POOL_INLINE void prefetch(const void* now, uint64_t distance) {
   POOL_UNROLL
   for (int line = 0; line < Bytes; line += 64) {
     __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(now) + distance + line));
@@ -27,10 +27,11 @@ class Reader {
   using StoredLabel = std::conditional_t<kTensor, uint8_t, Index>;
 
  public:
-  POOL_INLINE explicit Reader(const Buffers& call)
+  POOL_INLINE explicit Reader(const Buffers& call, int64_t ahead = kPrefetchDistance)
       : values_(static_cast<const StoredValue*>(call.values)),
         labels_(static_cast<const StoredLabel*>(call.labels)),
         readable_(call.readable),
+        ahead_(ahead),
         flip_(splat(Index(call.flip_in))) {}
 
   // U vectors from `at` on. If Checked, they may lie partly outside the buffer.
@@ -74,8 +75,8 @@ class Reader {
   // Asks for the memory that the same taps will read a little later.
   template <int U>
   POOL_INLINE void fetch_ahead(int64_t at) const {
-    prefetch<U * kLanes<T> * sizeof(StoredValue)>(values_ + at);
-    if constexpr (Fold::kReadsLabels) prefetch<1>(labels_ + at);
+    prefetch<U * kLanes<T> * sizeof(StoredValue)>(values_ + at, ahead_);
+    if constexpr (Fold::kReadsLabels) prefetch<1>(labels_ + at, ahead_);
   }
 
   POOL_INLINE bool saw_nan() const { return kWatchesNan && has_nan<T>(everything_); }
@@ -85,7 +86,7 @@ class Reader {
 
   const StoredValue* values_;
   const StoredLabel* labels_;
-  int64_t readable_;
+  int64_t readable_, ahead_;
   Vec<Index> flip_;
   Vec<T> everything_ = {};  // a NaN stays in a sum
 };
@@ -102,17 +103,19 @@ class Writer {
   static constexpr bool kScales = !Fold::kCompares && !Fold::kReadsLabels && kIsFloat<T>;
 
  public:
-  POOL_INLINE explicit Writer(const Buffers& call)
+  POOL_INLINE explicit Writer(const Buffers& call, int64_t ahead = kPrefetchDistance)
       : values_(static_cast<StoredValue*>(call.out_values)),
         labels_(static_cast<StoredLabel*>(call.out_labels)),
         writable_(call.writable),
+        ahead_(ahead),
         flip_(splat(Index(call.flip_out))),
         prefetch_(kTensor ? Prefetch{} : *call.prefetch),
         prefetch_home_(call.prefetch) {
     if constexpr (kScales) {
       // Only a power of two has an exact reciprocal.
       divides_ = bit_cast<uint64_t>(call.divisor) << 12 != 0;
-      scale_ = splat(T(divides_ ? call.divisor : 1 / call.divisor));
+      divisor_ = splat(T(call.divisor));
+      reciprocal_ = splat(T(1 / call.divisor));
     }
   }
 
@@ -122,7 +125,8 @@ class Writer {
 
   POOL_INLINE Vec<T> finish(Vec<T> value) const {
     if constexpr (Fold::kCompares) return flip_bits<T>(value, flip_);
-    if constexpr (kScales) return divides_ ? value / scale_ : value * scale_;
+    if constexpr (kScales)
+      return divides_ ? divide<T>(value, divisor_, reciprocal_) : value * reciprocal_;
     return value;
   }
 
@@ -141,7 +145,7 @@ class Writer {
       }
     }
     if constexpr (kTensor) {
-      prefetch<U * kLanes<T> * sizeof(StoredValue)>(values_ + at);
+      prefetch<U * kLanes<T> * sizeof(StoredValue)>(values_ + at, ahead_);
     } else {
       fetch_ahead<(2 * U * kVectorBytes + 63) / 64>();
     }
@@ -164,125 +168,12 @@ class Writer {
 
   StoredValue* values_;
   StoredLabel* labels_;
-  int64_t writable_;
+  int64_t writable_, ahead_;
   Vec<Index> flip_;
-  Vec<T> scale_ = {};
+  Vec<T> divisor_ = {}, reciprocal_ = {};
   bool divides_ = false;
   Prefetch prefetch_;
   Prefetch* prefetch_home_;
 };
-
-template <class State, int U>
-POOL_INLINE void fill(State (&cells)[U], State with) {
-  POOL_UNROLL
-  for (int u = 0; u < U; ++u) cells[u] = with;
-}
-
-template <class Mask, class State>
-POOL_INLINE State select(Mask keep, State kept, State other) {
-  return {keep ? kept.value : other.value, keep ? kept.label : other.label};
-}
-
-// `select`, keeping the lanes of `bits` in which `bit` is set. GCC makes two instructions of the
-// test.
-template <class L>
-POOL_INLINE Cell<L> select_by_bit(typename L::Label bits, typename L::Label bit, Cell<L> kept,
-                                  Cell<L> other) {
-#if POOL_X86 == 64
-  if constexpr (std::is_same_v<typename L::Scalar, float>) {
-    const __mmask16 keep = _mm512_test_epi32_mask(__m512i(bits), __m512i(bit));
-    return {
-        _mm512_mask_mov_ps(other.value, keep, kept.value),
-        typename L::Label(_mm512_mask_mov_epi32(__m512i(other.label), keep, __m512i(kept.label)))};
-  }
-#endif
-  return select((bits & bit) == 0, other, kept);
-}
-
-// `shuffle`, on values and labels alike.
-template <class Pick, class L>
-POOL_INLINE Cell<L> pick(Cell<L> a, Cell<L> b) {
-  return {shuffle<typename L::Scalar, Pick>(a.value, b.value),
-          shuffle<typename L::Index, Pick>(a.label, b.label)};
-}
-
-// The vectors per group, 4, 2 or 1, that waste least on a row of one vector or more.
-template <class T>
-POOL_INLINE int best_unroll(int64_t row) {
-  int best = 1;
-  for (int u = 2; u <= kUnroll && u * kLanes<T> <= row; u *= 2) {
-    if (ceil_div(row, u * kLanes<T>) * (u + 1) < ceil_div(row, best * kLanes<T>) * (best + 1))
-      best = u;
-  }
-  return best;
-}
-
-// Folds `count` > 0 taps, `pitch` elements apart, from the last to the first.
-template <bool Checked, class Fold, class Source, int U>
-POOL_INLINE void fold_taps(typename Fold::State (&cells)[U], Fold fold, Source& source, int64_t at,
-                           int64_t pitch, int64_t count, int64_t code, int64_t code_step) {
-  using Index = typename Fold::Index;
-  typename Fold::State taps[U];
-  at += (count - 1) * pitch;
-  auto codes = splat(Index(code + (count - 1) * code_step));
-  source.template read<Checked>(taps, at);
-  POOL_UNROLL
-  for (int u = 0; u < U; ++u) cells[u] = fold.first(taps[u], codes);
-  while (--count > 0) {
-    at -= pitch;
-    codes -= Index(code_step);
-    source.template read<Checked>(taps, at);
-    POOL_UNROLL
-    for (int u = 0; u < U; ++u) cells[u] = fold.add(cells[u], taps[u], codes);
-  }
-}
-
-// Folds `count` > 0 taps from the first to the last, as memory prefers, fetching ahead.
-template <bool Checked, class Fold, class Source, int U>
-POOL_INLINE void fold_ascending(typename Fold::State (&cells)[U], Fold fold, Source& source,
-                                int64_t at, int64_t pitch, int64_t count, int64_t code,
-                                int64_t code_step) {
-  constexpr int64_t kTapsAhead = 16;
-  using Index = typename Fold::Index;
-  typename Fold::State taps[U];
-  auto codes = splat(Index(code));
-  source.template read<Checked>(taps, at);
-  POOL_UNROLL
-  for (int u = 0; u < U; ++u) cells[u] = fold.first(taps[u], codes);
-  source.template fetch<U>(at + kTapsAhead * pitch);
-  while (--count > 0) {
-    at += pitch;
-    codes += Index(code_step);
-    source.template read<Checked>(taps, at);
-    source.template fetch<U>(at + kTapsAhead * pitch);
-    POOL_UNROLL
-    for (int u = 0; u < U; ++u) cells[u] = fold.append(cells[u], taps[u], codes);
-  }
-}
-
-// The same in blocks of blocks, so that the rounding error of a long sum stays small.
-template <bool Checked, class Fold, class Source, int U>
-POOL_INLINE void fold_many_taps(typename Fold::State (&cells)[U], Fold fold, Source& source,
-                                int64_t at, int64_t pitch, int64_t count, int64_t code,
-                                int64_t code_step) {
-  constexpr int64_t kBlock = 128;
-  if constexpr (Fold::kCompares) {
-    fold_ascending<Checked>(cells, fold, source, at, pitch, count, code, code_step);
-  } else {
-    typename Fold::State block[U], blocks[U];
-    fill(cells, fold.identity());
-    for (int64_t done = 0; done < count;) {
-      fill(blocks, fold.identity());
-      for (int i = 0; i < 4 * kBlock && done < count; ++i, done += kBlock) {
-        fold_ascending<Checked>(block, fold, source, at + done * pitch, pitch,
-                                lesser(count - done, kBlock), 0, 0);
-        POOL_UNROLL
-        for (int u = 0; u < U; ++u) blocks[u] = fold.merge(blocks[u], block[u]);
-      }
-      POOL_UNROLL
-      for (int u = 0; u < U; ++u) cells[u] = fold.merge(cells[u], blocks[u]);
-    }
-  }
-}
 
 }  // namespace torch_pool::POOL_TARGET

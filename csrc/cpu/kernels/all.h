@@ -5,6 +5,7 @@
 // here, the linker could hand those copies to code that runs on an older CPU.
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <utility>
 
@@ -26,6 +27,8 @@ POOL_PRAGMA(GCC target(POOL_FEATURES))
 #include "cpu/kernels/simd.h"
 
 #include "cpu/kernels/access.h"
+#include "cpu/kernels/cells.h"
+#include "cpu/kernels/folds.h"
 
 #include "cpu/kernels/along.h"
 #include "cpu/kernels/rows.h"
@@ -37,6 +40,7 @@ POOL_PRAGMA(GCC target(POOL_FEATURES))
 #include "cpu/kernels/fused/flat.h"
 #include "cpu/kernels/fused/lines.h"
 #include "cpu/kernels/fused/pixels.h"
+#include "cpu/kernels/fused/sweep.h"
 
 #include "cpu/kernels/table.h"
 

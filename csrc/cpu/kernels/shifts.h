@@ -27,14 +27,19 @@ class Borders {
   template <class Fold, class State>
   POOL_INLINE void add(State (&cells)[U], Fold fold, const State* taps, int j, int64_t code) const {
     const auto codes = splat(Index(code));
+    update(cells, j, [&](int u) POOL_LAMBDA { return fold.add(cells[u], taps[u], codes); });
+  }
+
+  // Sets cells[u] to updated(u) in the lanes where tap j lies inside.
+  template <class State, class Updated>
+  POOL_INLINE void update(State (&cells)[U], int j, Updated updated) const {
     if (doubtful_ >> j & 1) {
       const auto bit = splat(Index(1u << j));
       POOL_UNROLL
-      for (int u = 0; u < U; ++u)
-        cells[u] = select_by_bit(inside_[u], bit, fold.add(cells[u], taps[u], codes), cells[u]);
+      for (int u = 0; u < U; ++u) cells[u] = select_by_bit(inside_[u], bit, updated(u), cells[u]);
     } else {
       POOL_UNROLL
-      for (int u = 0; u < U; ++u) cells[u] = fold.add(cells[u], taps[u], codes);
+      for (int u = 0; u < U; ++u) cells[u] = updated(u);
     }
   }
 
@@ -90,8 +95,8 @@ class ShiftKernel {
       fold_shifts(odd, from, shifts_.even, shifts_.count, borders);
       POOL_UNROLL
       for (int u = 0; u < U; ++u) {
-        cells[2 * u] = pick<Zip<T, kVector, 0>>(even[u], odd[u]);
-        cells[2 * u + 1] = pick<Zip<T, kVector, 1>>(even[u], odd[u]);
+        cells[2 * u] = pick<Interleave<T, 2, 0>>(even[u], odd[u]);
+        cells[2 * u + 1] = pick<Interleave<T, 2, 1>>(even[u], odd[u]);
       }
     } else {
       fold_shifts(cells, from, 0, shifts_.count, borders);
@@ -112,7 +117,7 @@ class ShiftKernel {
       reader_.read(taps, from + shifts_.distance[j]);
       if constexpr (M == Method::Halve) {
         POOL_UNROLL
-        for (int u = 0; u < U; ++u) taps[u] = pick<Alternate<0>>(taps[2 * u], taps[2 * u + 1]);
+        for (int u = 0; u < U; ++u) taps[u] = pick<Every<2, 0>>(taps[2 * u], taps[2 * u + 1]);
       }
       borders.add(cells, fold_, taps, j, shifts_.code[j]);
     }

@@ -5,6 +5,19 @@
 namespace torch_pool::POOL_TARGET {
 
 constexpr int kVectorBytes = POOL_VECTOR_BYTES;
+constexpr int kRegisters = kVectorBytes == 64 ? 32 : 16;
+
+#define POOL_LAMBDA __attribute__((always_inline))
+
+template <int N>
+using Constant = std::integral_constant<int, N>;
+
+// Calls f(Constant<i>) for i from 0 to Count - 1.
+template <int Count, class F>
+POOL_INLINE void unrolled(F f) {
+  if constexpr (Count > 1) unrolled<Count - 1>(f);
+  if constexpr (Count > 0) f(Constant<Count - 1>{});
+}
 
 template <class T, int Bytes>
 struct VectorOf {
@@ -186,9 +199,18 @@ POOL_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b) {
   return shuffle<T, Pick>(a, b, std::make_integer_sequence<int, kLanes<T>>{});
 }
 
-template <int First>
-struct Alternate {
-  static constexpr int lane(int i) { return First + 2 * i; }
+// Every Stride-th lane.
+template <int Stride, int First>
+struct Every {
+  static constexpr int lane(int i) { return First + Stride * i; }
+};
+
+// The inverse: vector Part of what Stride vectors give when they take turns.
+template <class T, int Stride, int Part>
+struct Interleave {
+  static constexpr int lane(int i) {
+    return (Part * kLanes<T> + i) % Stride * kLanes<T> + (Part * kLanes<T> + i) / Stride;
+  }
 };
 
 // Alternates the lower or upper half of each block of a with that of b.
@@ -214,6 +236,20 @@ POOL_INLINE Vec<T> lane_numbers() {
 template <class T>
 POOL_INLINE Vec<T> flip_bits(Vec<T> vector, Vec<IndexOf<T>> bits) {
   return Vec<T>(Vec<IndexOf<T>>(vector) ^ bits);
+}
+
+// The correctly rounded quotient, given nearly 1 / divisor: a product alone would round twice, and
+// the mean of equal numbers would not be that number. Dividing 64 bytes takes up to 16 cycles.
+template <class T>
+POOL_INLINE Vec<T> divide(Vec<T> value, Vec<T> divisor, [[maybe_unused]] Vec<T> reciprocal) {
+#if POOL_X86 == 64
+  if constexpr (std::is_same_v<T, float>) {
+    const __m512 estimate = value * reciprocal, error = _mm512_fnmadd_ps(estimate, divisor, value);
+    const __mmask16 finite = _mm512_cmp_ps_mask(error, error, _CMP_ORD_Q);
+    return _mm512_mask3_fmadd_ps(error, reciprocal, estimate, finite);
+  }
+#endif
+  return value / divisor;
 }
 
 template <class T>

@@ -45,27 +45,35 @@ PassKernel by_fold(Fold fold, Method method) {
   return nullptr;
 }
 
-template <class Outer, class Last, class Element, bool Backward>
-TensorKernel fused(Fusing fusing) {
-  using F = Fused<Outer, Last, Element, Backward>;
-  switch (fusing) {
-    case Fusing::Pixels: return PixelKernel<F>::run;
-    case Fusing::Lines: return LineKernel<F, 1>::run;
-    case Fusing::HalvedLines: return LineKernel<F, 2>::run;
-    case Fusing::Flat: return FlatKernel<F>::run;
-    default: return nullptr;
+template <class F>
+bool fused_tile(const FusedCall& call) {
+  switch (call.fusing) {
+    case Fusing::Sweep:
+      return (call.shifts == 2 ? SweepKernel<F, 3>::run : SweepKernel<F, 5>::run)(call);
+    case Fusing::Lines:
+      return (call.stride == 1   ? LineKernel<F, 1>::run
+              : call.stride == 2 ? LineKernel<F, 2>::run
+              : call.stride == 3 ? LineKernel<F, 3>::run
+                                 : LineKernel<F, 4>::run)(call);
+    case Fusing::Flat:
+      return (call.square == 3   ? FlatKernel<F, 3>::run
+              : call.square == 5 ? FlatKernel<F, 5>::run
+                                 : FlatKernel<F, 0>::run)(call);
+    default: return PixelKernel<F>::run(call);
   }
 }
 
+template <class Outer, class Last, class Element, bool Backward>
+constexpr TensorKernel kFused = fused_tile<Fused<Outer, Last, Element, Backward>>;
+
 template <class T, class E>
-TensorKernel fused_by_fold(Fusing fusing, Fold first, bool backward) {
+TensorKernel fused_by_fold(Fold first, bool backward) {
   using L = Lanes<T>;
-  if (first == Fold::Max) return fused<Max<L>, Max<L>, E, false>(fusing);
+  if (first == Fold::Max) return kFused<Max<L>, Max<L>, E, false>;
   if constexpr (kIsFloat<T>) {
-    if (first == Fold::ArgMaxFirst)
-      return fused<ArgMax<L, false>, ArgMax<L, true>, E, false>(fusing);
-    if (first != Fold::Sum) return fused<Route<L, true>, Route<L, false>, E, true>(fusing);
-    return (backward ? fused<Sum<L>, Sum<L>, E, true> : fused<Sum<L>, Sum<L>, E, false>)(fusing);
+    if (first == Fold::ArgMaxFirst) return kFused<ArgMax<L, false>, ArgMax<L, true>, E, false>;
+    if (first != Fold::Sum) return kFused<Route<L, true>, Route<L, false>, E, true>;
+    return backward ? kFused<Sum<L>, Sum<L>, E, true> : kFused<Sum<L>, Sum<L>, E, false>;
   }
   return nullptr;
 }
@@ -91,9 +99,9 @@ PassKernel tensor_pass(Fold fold, Method method, Type type) {
 }
 
 template <class T>
-TensorKernel fused_by_type(Fusing fusing, Fold first, bool backward, Type type) {
+TensorKernel fused_by_type(Fold first, bool backward, Type type) {
   return in_place<T, TensorKernel>(type, [=](auto tag) {
-    return fused_by_fold<T, typename decltype(tag)::type>(fusing, first, backward);
+    return fused_by_fold<T, typename decltype(tag)::type>(first, backward);
   });
 }
 

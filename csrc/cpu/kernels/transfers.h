@@ -21,7 +21,7 @@ POOL_INLINE void transfer(const Transfer& run, Change change) {
 }
 
 template <class T, class From, class To>
-void divide(const Transfer& run) {
+void transfer_divided(const Transfer& run) {
   const T* divisors = static_cast<const T*>(run.divisors);
   transfer<T, From, To>(run,
                         [&](Vec<T> value, int64_t i) { return value / load<T>(divisors + i); });
@@ -30,7 +30,7 @@ void divide(const Transfer& run) {
 template <class T, class E>
 bool read_as(const Transfer& run) {
   if constexpr (kIsFloat<T>) {
-    if (run.divisors) return divide<T, E, T>(run), false;
+    if (run.divisors) return transfer_divided<T, E, T>(run), false;
   }
   const auto flip = splat(IndexOf<T>(run.flip));
   Vec<T> everything = {};
@@ -44,7 +44,7 @@ bool read_as(const Transfer& run) {
 template <class T, class E>
 void write_as(const Transfer& run) {
   if constexpr (kIsFloat<T>) {
-    if (run.divisors) return divide<T, T, E>(run);
+    if (run.divisors) return transfer_divided<T, T, E>(run);
   }
   transfer<T, T, E>(run, [=](Vec<T> value, int64_t) {
     if constexpr (!kIsFloat<T> && sizeof(E) < sizeof(T)) {

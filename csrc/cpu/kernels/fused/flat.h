@@ -1,93 +1,165 @@
-// The fused kernel for planes that keep their size at stride 1. Every tap then lies a fixed
-// distance from its destination, so lanes run on across lines and planes, however narrow, and masks
-// stand in for the borders. Like a LineKernel's, a chunk ends in rubbish.
+// The fused kernel for planes and volumes that keep their size at stride 1. Every tap then lies a
+// fixed distance from its destination, so lanes run on across lines and planes, however narrow, and
+// masks stand in for the borders.
 #pragma once
 
 namespace torch_pool::POOL_TARGET {
 
-template <class F>
+// Square, if not 0, is the side of a centred 2-D window without dilation.
+template <class F, int Square>
 class FlatKernel {
   using T = typename F::T;
   using Index = typename F::Index;
   using State = typename F::State;
-  static constexpr int kVector = F::kVector;
+  using Source = typename F::Source;
+  using Outer = typename F::Outer;
+  using Last = typename F::Last;
+  static constexpr int kVector = F::kVector, kCentre = Square / 2;
+
+  // Where in their periods of masks the lanes are: those read for planes and rows, those written
+  // for columns.
+  struct Phases {
+    int64_t plane, row, column;
+  };
 
  public:
   static bool run(const FusedCall& shared) {
     const FusedCall call = shared;  // stores cannot alias a copy
-    const Shifts &rows = *call.row_shifts, &columns = *call.column_shifts;
-    typename F::Source reader(call);
+    const int64_t plane_period = call.slab, row_period = call.borders[1]->period;
+    const int64_t column_period = call.sources;
+    Source reader(call);
     typename F::Dest writer(call);
-    const auto wrapped = [](int64_t value, int64_t period) {
-      return (value % period + period) % period;
+    const auto phases_at = [&](int64_t read, int64_t written) {
+      const auto wrapped = [](int64_t at, int64_t period) {
+        return (at % period + period) % period;
+      };
+      return Phases{wrapped(read, plane_period), wrapped(read, row_period),
+                    written % column_period};
     };
-    Place place = {0, wrapped(call.position + call.lead, rows.period),
-                   call.position % columns.period};
+    const int64_t first = call.position + call.lead;
+    State carried[1];  // the columns under the next chunk's first destinations
+    fold_columns<true>(carried, call, reader, first, phases_at(first, 0));
+    Phases phases = phases_at(first + kVector, call.position);
+    int64_t done = 0;
     const auto chunks = [&](auto vectors, auto checked, int64_t end) POOL_LAMBDA {
-      const int64_t advance = vectors() * kVector - call.shifts;
-      const int64_t row_step = advance % rows.period, column_step = advance % columns.period;
-      for (; place.done < end; place.done += advance) {
-        chunk<vectors(), checked()>(call, rows, columns, reader, writer, place);
-        place.row_phase = next_phase(place.row_phase, row_step, rows.period);
-        place.column_phase = next_phase(place.column_phase, column_step, columns.period);
+      constexpr int kVectors = decltype(vectors)::value, kAdvance = kVectors * kVector;
+      if (done >= end) return;
+      const Phases step = phases_at(kAdvance, kAdvance);
+      for (; done < end; done += kAdvance) {
+        State columns[kVectors], cells[kVectors];
+        fold_columns<checked()>(columns, call, reader, first + kVector + done, phases);
+        fold_across(cells, call, carried[0], columns, phases);
+        carried[0] = columns[kVectors - 1];
+        writer.template write<checked()>(cells, done);
+        phases = {Square ? 0 : next_phase(phases.plane, step.plane, plane_period),
+                  next_phase(phases.row, step.row, row_period),
+                  next_phase(phases.column, step.column, column_period)};
       }
     };
     const int64_t unchecked_end =
-        lesser(call.safe.end - call.position, call.writable - kUnroll * kVector);
+        lesser(call.safe.end - call.position, call.writable - kUnroll * kVector + 1);
     for (const int64_t end :
          {lesser(call.safe.begin - call.position, call.writable), call.writable}) {
-      chunks(std::integral_constant<int, 1>{}, std::true_type{}, end);
-      chunks(std::integral_constant<int, kUnroll>{}, std::false_type{}, unchecked_end);
+      chunks(Constant<1>{}, std::true_type{}, end);
+      chunks(Constant<kUnroll>{}, std::false_type{}, unchecked_end);
     }
     return reader.saw_nan();
   }
 
  private:
-  // The row phase is that of the lanes read, the column phase that of the lanes written.
-  struct Place {
-    int64_t done, row_phase, column_phase;
-  };
+  static POOL_INLINE int64_t in_slab(Phases phases) { return Square ? phases.row : phases.plane; }
 
-  template <int N, bool Checked>
-  static POOL_INLINE void chunk(const FusedCall& call, const Shifts& rows, const Shifts& columns,
-                                typename F::Source& reader, typename F::Dest& writer, Place place) {
-    const typename F::Outer outer{{Index(call.axes[1].weight)}};
-    const int64_t from = call.position + place.done + call.lead;
-    const float* divisors = call.plane_divisors + (call.uneven ? place.row_phase : 0);
-    State folded[N], cells[N];
-    fill(folded, outer.identity());
-    const Borders<Index, N> vertical(rows, place.row_phase);
-    for (int j = rows.count - 1; j >= 0; --j) {
-      State taps[N];
-      reader.template read_again<Checked>(taps, from + rows.distance[j]);
+  // Folds all dimensions but the last.
+  template <bool Checked, int N>
+  static POOL_INLINE void fold_columns(State (&columns)[N], const FusedCall& call, Source& reader,
+                                       int64_t from, Phases phases) {
+    const Outer outer{{Square ? Index(Square) : Index(call.axes[1].weight)}};
+    const Shifts& rows = *call.borders[1];
+    const Borders<Index, N> vertical(rows, phases.row);
+    State taps[N];
+    const auto read = [&](int j, int64_t distance) POOL_LAMBDA {
+      reader.template read_again<Checked>(taps, from + distance);
       if (call.watched >> j & 1) reader.watch(taps);
       if constexpr (F::kShares) {
         POOL_UNROLL
         for (int u = 0; u < N; ++u) {
-          taps[u].value *= call.uneven ? load<T>(divisors + rows.distance[j] + u * kVector)
-                                       : splat(T(call.share));
+          taps[u].value *=
+              call.uneven
+                  ? load<T>(call.slab_reciprocals + in_slab(phases) + distance + u * kVector)
+                  : splat(T(call.share));
         }
       }
-      vertical.add(folded, outer, taps, j, rows.code[j]);
-    }
-    reader.template fetch_ahead<N>(from + call.farthest);
-
-    fill(cells, typename F::Last{}.identity());
-    const Borders<Index, N> horizontal(columns, place.column_phase);
-    F::template for_each_shift<1, FusedCall::kMostShifts>(
-        call, [&](auto by, int, int j) POOL_LAMBDA {
-          State taps[N];
-          POOL_UNROLL
-          for (int u = 0; u < N; ++u) taps[u] = F::slid(by, folded, u);
-          horizontal.add(cells, typename F::Last{}, taps, j, j);
-        });
-    if constexpr (F::kDivides) {
-      POOL_UNROLL
-      for (int u = 0; u < N; ++u) {
-        if (call.uneven) cells[u].value /= load<T>(divisors - call.lead + u * kVector);
+    };
+    if constexpr (Square) {
+      from_centre(columns, outer, vertical, Square, [&](auto j) POOL_LAMBDA {
+        return read(j, j == kCentre ? 0 : rows.distance[j]), taps;
+      });
+    } else {
+      const Shifts& planes = *call.borders[0];
+      const Borders<Index, N> deep(planes, phases.plane);
+      fill(columns, outer.identity());
+      for (int i = planes.count - 1; i >= 0; --i) {
+        State added[N];
+        POOL_UNROLL
+        for (int u = 0; u < N; ++u) added[u] = columns[u];
+        for (int j = rows.count - 1; j >= 0; --j) {
+          read(j, planes.distance[i] + rows.distance[j]);
+          vertical.add(added, outer, taps, j, planes.code[i] + rows.code[j]);
+        }
+        deep.update(columns, i, [&](int u) POOL_LAMBDA { return added[u]; });
       }
     }
-    writer.template write<Checked>(cells, place.done);
+    reader.template fetch_ahead<N>(from + call.farthest);
+  }
+
+  template <int N>
+  static POOL_INLINE void fold_across(State (&cells)[N], const FusedCall& call, State carried,
+                                      const State (&columns)[N], Phases phases) {
+    const Borders<Index, N> horizontal(*call.borders[2], phases.column);
+    State taps[N];
+    const auto slid = [&](auto by) POOL_LAMBDA {
+      POOL_UNROLL
+      for (int u = 0; u < N; ++u) {
+        taps[u] = pick<decltype(by)>(u ? columns[greater(u - 1, 0)] : carried, columns[u]);
+      }
+      return taps;
+    };
+    if constexpr (Square) {
+      from_centre(cells, Last{}, horizontal, 1, [&](auto j) POOL_LAMBDA {
+        return slid(Slide<F::kBackward ? Square - 1 - j() : j()>{});
+      });
+    } else {
+      fill(cells, Last{}.identity());
+      F::template for_each_shift<1, FusedCall::kMostShifts>(
+          call,
+          [&](auto by, int, int j) POOL_LAMBDA { horizontal.add(cells, Last{}, slid(by), j, j); });
+    }
+    if constexpr (F::kDivides) {
+      if (!call.uneven) return;
+      POOL_UNROLL
+      for (int u = 0; u < N; ++u) {
+        const int64_t at = in_slab(phases) - call.lead + (u - 1) * kVector;
+        cells[u].value = divide<T>(cells[u].value, load<T>(call.slab_divisors + at),
+                                   load<T>(call.slab_reciprocals + at));
+      }
+    }
+  }
+
+  // Starts with the tap that no border cuts. tap(Constant<j>) gives tap j.
+  template <int N, class Fold, class Tap>
+  static POOL_INLINE void from_centre(State (&cells)[N], Fold fold,
+                                      const Borders<Index, N>& borders, int weight, Tap tap) {
+    const State* taps = tap(Constant<kCentre>{});
+    POOL_UNROLL
+    for (int u = 0; u < N; ++u) cells[u] = fold.first(taps[u], splat(Index(kCentre * weight)));
+    unrolled<kCentre>([&](auto distance) POOL_LAMBDA {
+      constexpr int kBefore = kCentre - 1 - distance(), kAfter = kCentre + 1 + distance();
+      borders.add(cells, fold, tap(Constant<kBefore>{}), kBefore, kBefore * weight);
+      taps = tap(Constant<kAfter>{});
+      borders.update(cells, kAfter, [&](int u) POOL_LAMBDA {
+        return fold.append(cells[u], taps[u], splat(Index(kAfter * weight)));
+      });
+    });
   }
 };
 

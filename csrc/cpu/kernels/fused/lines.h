@@ -1,4 +1,4 @@
-// The fused kernel for planes: lanes run along a line, whose stride is 1 or 2.
+// The fused kernel for planes: lanes run along a line, whose stride is 1 to 4.
 //
 // A chunk reads N vectors of each row and writes the destinations that they decide, then rubbish,
 // which the next chunk overwrites.
@@ -18,8 +18,11 @@ class LineKernel {
   using Unsigned = std::make_unsigned_t<typename F::Index>;
   static constexpr int kVector = F::kVector;
   static constexpr int kIn = F::kBackward ? 1 : Stride, kOut = F::kBackward ? Stride : 1;
-  static constexpr int kMost = kUnroll / kOut;         // source vectors in a chunk
-  static constexpr int kWorth = kVector * kOut / kIn;  // destinations for each
+  static constexpr int kMost = kUnroll / Stride * kIn;  // source vectors in a chunk
+  static constexpr int kFewer = (kMost + 1) / 2;
+
+  // The destinations of that many source vectors, rubbish included.
+  static constexpr int worth(int vectors) { return vectors * kVector * kOut / kIn; }
 
  public:
   static bool run(const FusedCall& shared) {
@@ -30,23 +33,22 @@ class LineKernel {
     int64_t to = 0;
     bool nan = false;
     F::for_each_line(call, [&](const Line& line) POOL_LAMBDA {
-      const bool inside =
-          line.from >= call.safe.begin && line.from < call.safe.end && has_room(call, to + length);
       if constexpr (Stride == 2) {
-        if (const int64_t lines = inside ? square_lines(call, line, to) : 0) {
-          nan |= (call.square == 2 ? squares<2>
-                                   : squares<3>)(shared, line.from,
-                                                 std::exchange(to, to + lines * length), lines);
+        if (const int64_t lines = square_lines(call, line, to)) {
+          nan |= (call.square == 2 ? squares<2> : squares<3>)(shared, line.from, to, lines);
+          to += lines * length;
           return lines;
         }
       }
-      int64_t done = 0;
-      for (; !inside && done < length; done += kWorth - lost)
-        chunk<1, true>(call, line, reader, writer, to, done);
-      for (; length - done > kMost / 2 * kWorth - lost; done += kMost * kWorth - lost) {
-        chunk<kMost, false>(call, line, reader, writer, to, done);
+      for (int64_t done = 0; done < length; done -= lost) {
+        if (!is_safe(call, line.from + start_of(call, done), to + done)) {
+          done += chunk<1, true>(call, line, reader, writer, to, done);
+        } else if (kFewer < kMost && length - done <= worth(kFewer) - lost) {
+          done += chunk<kFewer, false>(call, line, reader, writer, to, done);
+        } else {
+          done += chunk<kMost, false>(call, line, reader, writer, to, done);
+        }
       }
-      if (done < length) chunk<kMost / 2, false>(call, line, reader, writer, to, done);
       to += length;
       return int64_t(1);
     });
@@ -54,8 +56,10 @@ class LineKernel {
   }
 
  private:
-  static POOL_INLINE bool has_room(const FusedCall& call, int64_t end) {
-    return end + kUnroll * kVector <= call.writable;
+  // Whether a chunk that reads and writes there stays inside its buffers.
+  static POOL_INLINE bool is_safe(const FusedCall& call, int64_t from, int64_t to) {
+    return from >= call.safe.begin && from < call.safe.end &&
+           to + kUnroll * kVector <= call.writable;
   }
 
   static POOL_INLINE int64_t start_of(const FusedLine& call, int64_t done) {
@@ -94,15 +98,17 @@ class LineKernel {
   template <int Square, int N>
   static POOL_INLINE void across(const FusedLine& call, const State (&columns)[N],
                                  State (&result)[kOut * kWide<N>]) {
+    constexpr int kTaken = std::min(kIn, std::max(N, 2));
     State phases[kIn][kWide<N>], cells[kOut][kWide<N>];
     POOL_UNROLL
     for (int u = 0; u < kWide<N>; ++u) {
-      const State a = columns[kIn * u], b = columns[lesser(kIn * u + 1, N - 1)];
-      phases[0][u] = kIn == 1 ? a : pick<Alternate<0>>(a, b);
-      if constexpr (kIn == 2) phases[1][u] = pick<Alternate<1>>(a, b);
+      unrolled<kIn>([&](auto phase) POOL_LAMBDA {
+        phases[phase][u] = regroup<Every<kIn, phase()>, kTaken>(
+            [&](int m) POOL_LAMBDA { return columns[lesser(kIn * u + m, N - 1)]; });
+      });
     }
-    fill(cells[0], Last{}.identity());
-    fill(cells[kOut - 1], Last{}.identity());
+    POOL_UNROLL
+    for (int phase = 0; phase < kOut; ++phase) fill(cells[phase], Last{}.identity());
     const auto add = [&](auto by, int phase, int code) POOL_LAMBDA {
       POOL_UNROLL
       for (int u = 0; u < kWide<N>; ++u) {
@@ -125,15 +131,16 @@ class LineKernel {
     }
     POOL_UNROLL
     for (int u = 0; u < kWide<N>; ++u) {
-      const State even = cells[0][u], odd = cells[kOut - 1][u];
-      result[kOut * u] = kOut == 1 ? even : pick<Zip<T, kVector, 0>>(even, odd);
-      if constexpr (kOut == 2) result[2 * u + 1] = pick<Zip<T, kVector, 1>>(even, odd);
+      unrolled<kOut>([&](auto part) POOL_LAMBDA {
+        result[kOut * u + part] = regroup<Interleave<T, kOut, part()>, kOut>(
+            [&](int phase) POOL_LAMBDA { return cells[phase][u]; });
+      });
     }
   }
 
   template <int N, bool Checked>
-  static POOL_INLINE void chunk(const FusedCall& call, const Line& line, Source& reader,
-                                Dest& writer, int64_t to, int64_t done) {
+  static POOL_INLINE int64_t chunk(const FusedCall& call, const Line& line, Source& reader,
+                                   Dest& writer, int64_t to, int64_t done) {
     const Outer outer{{typename F::Index(call.axes[1].weight)}};
     const int64_t start = start_of(call, done);
     const float* factors = call.axes[2].factors;
@@ -158,6 +165,7 @@ class LineKernel {
       }
     }
     writer.template write<Checked>(result, to + done);
+    return worth(N);
   }
 
   // Note [Squares]
@@ -169,22 +177,22 @@ class LineKernel {
     const int64_t length = call.axes[2].dests, pitch = call.axes[1].pitch;
     int64_t lines = rows.end - line.row;
     if (call.slabs_join) lines += (call.outer.end - 1 - line.slab) * call.axes[1].dests;
-    if (!has_room(call, to + lines * length))
-      lines = (call.writable - kUnroll * kVector - to) / length;
-    if (line.from + lines * kIn * pitch / kOut > call.safe.end) {
-      lines = (call.safe.end - line.from) * kOut / (kIn * pitch);
-    }
+    const int64_t room = call.writable - kUnroll * kVector - to;
+    const int64_t readable = call.safe.end - pitch - line.from;
+    if (line.from < call.safe.begin || readable < 0 || room < 0) return 0;
+    if (lines * length > room) lines = room / length;
+    if (lines * kIn * pitch / kOut > readable) lines = readable * kOut / (kIn * pitch);
     return lines / kOut * kOut;
   }
 
   template <int Square>
   static bool squares(const FusedCall& call, int64_t from, int64_t to, int64_t lines) {
-    const int64_t lost = call.shifts * kOut, advance = kMost * kWorth - lost;
+    const int64_t lost = call.shifts * kOut, advance = worth(kMost) - lost;
     int64_t whole = 0;  // the destinations before the last chunk
     while (call.axes[2].dests - whole > advance) whole += advance;
     const int64_t rest = call.axes[2].dests - whole + lost;
-    if (rest <= kWorth) return squares_ending<Square, 1>(call, from, to, lines, whole);
-    if (rest <= 2 * kWorth) return squares_ending<Square, 2>(call, from, to, lines, whole);
+    if (rest <= worth(1)) return squares_ending<Square, 1>(call, from, to, lines, whole);
+    if (rest <= worth(2)) return squares_ending<Square, 2>(call, from, to, lines, whole);
     return squares_ending<Square, kMost>(call, from, to, lines, whole);
   }
 
@@ -195,7 +203,7 @@ class LineKernel {
     Source reader(shared);
     Dest writer(shared);
     const int64_t length = shared.axes[2].dests, pitch = shared.axes[1].pitch;
-    const int64_t advance = kMost * kWorth - call.shifts * kOut, last_start = start_of(call, whole);
+    const int64_t advance = worth(kMost) - call.shifts * kOut, last_start = start_of(call, whole);
     const T share = T(shared.share);
     const Outer outer{{Square}};
     const auto square = [&](auto vectors, int phase, const Trim& trim, int64_t start,
@@ -242,10 +250,9 @@ class LineKernel {
       for (int phase = 0; phase < kOut; ++phase, to += length) {
         for (int64_t done = 0; done < whole; done += advance) {
           const int64_t start = start_of(call, done);
-          square(std::integral_constant<int, kMost>{}, phase, Trim(call, start, kMost * kVector),
-                 start, to + done);
+          square(Constant<kMost>{}, phase, Trim(call, start, kMost * kVector), start, to + done);
         }
-        square(std::integral_constant<int, N>{}, phase, last_trim, last_start, to + whole);
+        square(Constant<N>{}, phase, last_trim, last_start, to + whole);
       }
     }
     return reader.saw_nan();

@@ -6,17 +6,11 @@ namespace torch_pool::POOL_TARGET {
 template <class F>
 class PixelKernel {
   using T = typename F::T;
+  using Tap = typename F::Tap;
   using Fold = std::conditional_t<F::kBackward, typename F::Last, typename F::Outer>;
   using Source = Reader<Fold, typename F::Element>;
 
   static constexpr int64_t kLongRun = 1024;
-
-  struct Tap {
-    int64_t at;
-    typename F::Index code;
-    T share;
-    bool fresh;
-  };
 
   // Pixels that have the same taps, `from_step` apart in the source and `to_step` in the result.
   struct Run {
@@ -106,6 +100,7 @@ class PixelKernel {
   static __attribute__((noinline)) bool pool(const FusedCall& call, const Run& shared) {
     const Run run = shared;  // stores cannot alias a copy
     const bool uneven = call.uneven;
+    const Vec<T> divisor = splat(run.divisor), reciprocal = splat(T(1 / run.divisor));
     const int64_t taps = run.taps_end - run.taps;
     [[maybe_unused]] const bool adjacent = call.axes[1].pitch == 0 && taps > 3 &&
                                            taps <= kMostAdjacent &&
@@ -130,7 +125,8 @@ class PixelKernel {
         }
         POOL_UNROLL
         for (int u = 0; u < U; ++u) {
-          if (F::kDivides && uneven) cells[u].value /= run.divisor;
+          if (F::kDivides && uneven)
+            cells[u].value = divide<T>(cells[u].value, divisor, reciprocal);
         }
         writer.template write<Narrow>(cells, to + c);
         if (c == last) break;

@@ -2,8 +2,6 @@
 // streams without a pause. This is how they walk its taps.
 #pragma once
 
-#define POOL_LAMBDA __attribute__((always_inline))
-
 namespace torch_pool::POOL_TARGET {
 
 // `Outer` folds the taps that are whole rows. Where the last dimension lies along the lanes, `Last`
@@ -26,6 +24,13 @@ struct Fused {
   // One destination's taps along one axis, from the last to the first.
   struct Walk {
     int64_t count, at, code, source, fresh;
+  };
+
+  struct Tap {
+    int64_t at;
+    Index code;
+    T share;
+    bool fresh;
   };
 
   // The destinations that share all coordinates but the last.
@@ -116,8 +121,8 @@ struct Fused {
   static POOL_INLINE void for_each_shift(const FusedLine& call, F f) {
     POOL_UNROLL
     for (int phase = 0; phase < Phases; ++phase) {
-      if (call.present >> (2 * Shift + phase) & 1)
-        f(Slide<Shift>{}, phase, call.codes[Shift][phase]);
+      const int place = Phases * Shift + phase;
+      if (call.present >> place & 1) f(Slide<Shift>{}, phase, call.codes[place]);
     }
     if constexpr (Shift < Most && Shift + 1 < kVector) {
       if (call.shifts > Shift) for_each_shift<Phases, Most, Shift + 1>(call, f);
