@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 import torch_pool
 from torch_pool import functional
+from torch_pool._packed import pack
 
 
 @pytest.fixture(autouse=True)
@@ -104,14 +105,17 @@ def test_transforms_and_shapes_inside_compiled_code():
 @pytest.mark.parametrize("name", SAMPLES)
 def test_opcheck(name, order):
     overloads = getattr(torch.ops.torch_pool, name)
-    for overload in overloads.overloads():
-        torch.library.opcheck(getattr(overloads, overload), SAMPLES[name](order))
+    arguments = SAMPLES[name](order)
+    torch.library.opcheck(overloads.default, arguments)
+    tensors = [a.detach() for a in arguments if isinstance(a, torch.Tensor)]
+    windows, _, *options = arguments[len(tensors) :]
+    packed = pack(tuple(windows), tuple(order), *options)
+    torch.library.opcheck(overloads.packed, (*tensors, packed))
 
 
 def test_every_operator_has_a_sample():
     registered = {
         name for name in torch._C._dispatch_get_all_op_names() if name.startswith("torch_pool::")
     }
-    assert registered == {
-        f"torch_pool::{name}" for name in [*SAMPLES, "extreme.fixed", "sum.fixed", "_limit_isa"]
-    }
+    names = [*SAMPLES, *[f"{name}.packed" for name in SAMPLES], "_limit_isa"]
+    assert registered == {f"torch_pool::{name}" for name in names}

@@ -7,6 +7,8 @@ import pytest
 import torch
 from operator_samples import BOTH, SAMPLES, floats, indices, offsets
 
+from torch_pool._packed import pack
+
 ops = torch.ops.torch_pool
 EXTREMES = [-(2**63), -(2**31), -1, 0, 1, 2, 5, 9, 2**31 - 1, 2**31, 2**62, 2**63 - 1]
 
@@ -45,6 +47,28 @@ def changed(position, value):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(RuntimeError, match=message):
         call()
+
+
+PACKED = pack(tuple(BOTH), (), False)
+
+
+@pytest.mark.parametrize(
+    ("packed", "message"),
+    [
+        ("", "an int and a space, got ''"),
+        (PACKED[:-1], "an int and a space, got '0'"),
+        (PACKED.replace(" ", ","), "an int and a space, got '16,"),
+        (f"{2**63} ", "an int and a space, got '922"),
+        ("99" + PACKED, "cannot hold a list of 9916"),
+        ("-" + PACKED, "cannot hold a list of -16"),
+        (PACKED + "7 ", "more at its end: '7 '"),
+    ],
+)
+def test_bad_packed_arguments_are_named(packed, message):
+    input = floats(6, 7, False)
+    assert torch.equal(ops.extreme.packed(input, PACKED), ops.extreme(input, BOTH, [], False))
+    with pytest.raises(RuntimeError, match=message):
+        ops.extreme.packed(input, packed)
 
 
 def test_a_tensor_without_storage_is_refused():

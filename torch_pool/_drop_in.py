@@ -76,15 +76,6 @@ def _autocast(input: Tensor) -> Tensor:
     return input
 
 
-def _contiguous(result: Any, windows: Windows) -> Any:
-    """For the operators whose result torch makes contiguous. The result is the cheaper to copy."""
-    if not windows.order:
-        return result
-    if isinstance(result, tuple):
-        return tuple([_contiguous(part, windows) for part in result])
-    return result.clone(memory_format=torch.contiguous_format)
-
-
 def max_pool(
     rank: int,
     input: Tensor,
@@ -112,26 +103,25 @@ def avg_pool(
     mask: Tensor | None,
 ) -> Tensor:
     windows = remembered(_sliding, input, (rank, *window))
-    if rank < 3:
-        return _sums.pool(input, mask, windows, divisor, padding_mode)
-    return _contiguous(_sums.pool(_autocast(input), mask, windows, divisor, padding_mode), windows)
+    if rank == 3:
+        input, windows = _autocast(input), windows.with_order(())  # as torch's result
+    return _sums.pool(input, mask, windows, divisor, padding_mode)
 
 
 def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices: bool) -> Any:
     windows = remembered(_adaptive, input, (rank, output_size))
     if rank == 3:
-        input = _autocast(input)
-    result = _extremes.pool(input, None, windows, False, return_indices=bool(return_indices))
-    return _contiguous(result, windows) if rank == 3 else result
+        input, windows = _autocast(input), windows.with_order(())  # as torch's result
+    return _extremes.pool(input, None, windows, False, return_indices=bool(return_indices))
 
 
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
     windows = remembered(_adaptive, input, (rank, output_size))
-    if rank < 3:
-        return _sums.pool(input, None, windows, _sums.BY_ELEMENTS)
-    result = _sums.pool(_autocast(input), None, windows, _sums.BY_ELEMENTS)
-    is_global = all(surely(axis.length == 1) for axis in windows.axes)
-    return result if is_global else _contiguous(result, windows)
+    if rank == 3:
+        input = _autocast(input)
+        if not all(surely(axis.length == 1) for axis in windows.axes):
+            windows = windows.with_order(())  # as torch's result
+    return _sums.pool(input, None, windows, _sums.BY_ELEMENTS)
 
 
 def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Tensor:

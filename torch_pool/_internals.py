@@ -10,13 +10,14 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
-from torch.compiler import is_exporting
+from torch.compiler import is_compiling, is_exporting
 
 TRANSFORMS_KEY = "FuncTorchDynamicLayerFrontMode"
 
 AVAILABLE = (
     hasattr(torch._C, "_AutoDispatchBelowAutograd")
     and hasattr(torch._C, "_are_functorch_transforms_active")
+    and hasattr(torch._C, "_len_torch_dispatch_stack")
     and hasattr(torch._C.DispatchKey, TRANSFORMS_KEY)
     and hasattr(forward_ad, "_current_level")
 )
@@ -35,6 +36,21 @@ def may_be_transformed() -> bool:
         or torch._C._are_functorch_transforms_active()
         or forward_ad._current_level >= 0
     )
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether an operator on this tensor just runs, with no tracer or transform watching."""
+    return not (
+        is_compiling()
+        or type(tensor) is not torch.Tensor
+        or may_be_transformed()
+        or torch._C._len_torch_dispatch_stack()
+    )
+
+
+def bare(overload: Any) -> Callable[..., Any]:
+    """An operator without its Python wrapper."""
+    return getattr(overload, "_op", overload)
 
 
 def may_be_differentiated(input: torch.Tensor) -> bool:

@@ -6,20 +6,21 @@ Only the first tensor is differentiable.
 Note [Function behind the operator]
 A Function in front of an operator is lost to torch.compile if it has a jvp, and `register_autograd`
 has no forward mode. So each Function is its operator's kernel: as it stands for torch.func, and as
-a cheaper twin for plain autograd. Eager calls skip the dispatcher and go straight to the twin.
+a cheaper twin for plain autograd. Eager calls skip the dispatcher and go straight to the twin, or,
+with nothing to differentiate, to the packed overload.
 """
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.autograd import Function, forward_ad
-from torch.compiler import is_compiling
 
 from torch_pool import _portable
-from torch_pool._internals import AVAILABLE, TRANSFORMS_KEY, below_autograd, may_be_transformed
+from torch_pool._internals import AVAILABLE, TRANSFORMS_KEY, below_autograd, is_plain
+from torch_pool._packed import packed_operator, unpack
 from torch_pool._windows import Axis, Windows, cell_shape, of_axes, window_shape
 
 _PLAIN_RADIX = 16  # see Note [Offsets] in csrc/core/axis.h
@@ -63,7 +64,8 @@ class _Linear(Function):
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
-        ctx.options, ctx.no_gradients = options, (None,) * (arity - 1)
+        ctx.options = (tuple(options[0]), tuple(options[1]), *options[2:])  # may come as lists
+        ctx.no_gradients = (None,) * (arity - 1)
 
     @classmethod
     def backward(cls, ctx: Any, gradient: Tensor | None, *_: Any) -> Any:
@@ -87,8 +89,8 @@ class _Linear(Function):
             for tensor, dim in zip(arguments[: cls.tensors], in_dims, strict=False)
         ]
         windows, order, *options = arguments[cls.tensors :]
-        order = [0, *[d + 1 for d in order]] if order else []
-        return call(cls.operator, *tensors, windows, order, *options), 0
+        order = (0, *[d + 1 for d in order]) if order else ()
+        return call(cls.operator, *tensors, tuple(windows), order, *options), 0
 
     @classmethod
     def fake(cls, *arguments: Any) -> Any:
@@ -172,39 +174,51 @@ class PoolExtreme(_Linear):
         return values, torch.empty_like(values, dtype=_offset_dtype(_windows_of(*arguments[1:3])))
 
 
-def _twin(function: type[_Linear]) -> type[Function]:
+def _twin(function: type[_Linear], operator: Callable[..., Any]) -> Callable[..., Any]:
     """The same Function with `ctx` in `forward`: torch applies that kind 30 us faster."""
 
     def forward(ctx: Any, *arguments: Any) -> Any:
-        output = function.forward(*arguments)
+        output = operator(*arguments)
         function.setup_context(ctx, arguments, output)
         return output
 
     methods = {"forward": forward, "backward": function.backward, "jvp": function.jvp}
-    return type(function.__name__, (Function,), {k: staticmethod(f) for k, f in methods.items()})
+    twin: Any = type(
+        function.__name__, (Function,), {k: staticmethod(f) for k, f in methods.items()}
+    )
+    return twin.apply
 
 
 def _values_of(apply: Callable[..., Any]) -> Callable[..., Tensor]:
     return lambda *arguments: apply(*arguments)[0]
 
 
+class _Ways(NamedTuple):
+    """Into one operator, from the most general to the quickest."""
+
+    function: Callable[..., Any]
+    twin: Callable[..., Any]
+    packed_twin: Callable[..., Any]
+    packed: Callable[..., Any]
+
+
 _OPERATORS: dict[str, Any] = {}
-_UNTRACKED: dict[str, Any] = {}  # the quickest overload for eager calls
-_FUNCTIONS: dict[str, Callable[..., Any]] = {}
-_TWINS: dict[str, Callable[..., Any]] = {}
+_WAYS: dict[str, _Ways] = {}
 
 
-def _register(
-    name: str, apply: Callable[..., Any], twin: Callable[..., Any], fake: Callable[..., Any]
-) -> None:
+def _register(name: str, ways: _Ways, fake: Callable[..., Any]) -> None:
     overloads = getattr(torch.ops.torch_pool, name)
-    _OPERATORS[name], _FUNCTIONS[name], _TWINS[name] = overloads.default, apply, twin
-    _UNTRACKED[name] = overloads.fixed if "fixed" in overloads.overloads() else overloads.default
-    for operator in {_OPERATORS[name], _UNTRACKED[name]}:
-        torch.library.register_fake(operator, fake, lib=_library)
-        if AVAILABLE:
-            _library.impl(operator, functools.partial(_autograd_kernel, operator, twin), "Autograd")
-            _library.impl(operator, apply, TRANSFORMS_KEY)
+    operator = overloads.default
+    _OPERATORS[name], _WAYS[name] = operator, ways
+    torch.library.register_fake(operator, fake, lib=_library)
+    torch.library.register_fake(
+        overloads.packed, lambda *given: fake(*given[:-1], *unpack(given[-1])), lib=_library
+    )
+    if AVAILABLE:
+        _library.impl(
+            operator, functools.partial(_autograd_kernel, operator, ways.twin), "Autograd"
+        )
+        _library.impl(operator, ways.function, TRANSFORMS_KEY)
 
 
 def _autograd_kernel(operator: Any, twin: Callable[..., Any], input: Tensor, *rest: Any) -> Any:
@@ -220,17 +234,20 @@ def _has_tangent(tensor: Tensor) -> bool:
 
 def register_all() -> None:
     for function in _Linear.__subclasses__():
-        _register(function.operator, function.apply, _twin(function).apply, function.fake)
+        packed = packed_operator(function.operator, function.tensors)
+        twins = [_twin(function, operator) for operator in (function.forward, packed)]
+        _register(
+            function.operator, _Ways(function.apply, twins[0], twins[1], packed), function.fake
+        )
     # `extreme` skips the offsets unless a derivative needs them.
-    apply, twin = _FUNCTIONS["extreme_offsets"], _TWINS["extreme_offsets"]
-    _register("extreme", _values_of(apply), _values_of(twin), PoolSum.fake)
+    tracked = [_values_of(way) for way in _WAYS["extreme_offsets"][:3]]
+    _register("extreme", _Ways._make([*tracked, packed_operator("extreme", 1)]), PoolSum.fake)
 
 
 def call(name: str, input: Tensor, *rest: Any) -> Any:
     """Runs an operator by the shortest way that keeps every feature working."""
-    if is_compiling() or type(input) is not Tensor or may_be_transformed():
-        return (_OPERATORS if AVAILABLE else _FUNCTIONS)[name](input, *rest)
+    if not is_plain(input):
+        return (_OPERATORS[name] if AVAILABLE else _WAYS[name].function)(input, *rest)
     if input.requires_grad and torch.is_grad_enabled():
-        return _TWINS[name](input, *rest)
-    with below_autograd():
-        return _UNTRACKED[name](input, *rest)
+        return _WAYS[name].packed_twin(input, *rest)
+    return _WAYS[name].packed(input, *rest)

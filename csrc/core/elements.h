@@ -105,6 +105,12 @@ inline int bytes_of(Type type) {
   return visit(type, [](auto tag) { return int(sizeof(typename decltype(tag)::type)); });
 }
 
+template <class Byte>
+Byte* advance(Byte* pointer, int64_t elements, int element_bytes) {
+  using Char = std::conditional_t<std::is_const_v<Byte>, const char, char>;
+  return pointer ? static_cast<Char*>(pointer) + elements * element_bytes : nullptr;
+}
+
 inline bool is_float(Type type) { return type <= Type::BFloat16; }
 
 }  // namespace torch_pool

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "cpu/pass.h"
-
 namespace torch_pool::cpu {
 namespace {
 

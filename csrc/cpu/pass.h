@@ -7,12 +7,6 @@
 
 namespace torch_pool::cpu {
 
-template <class Byte>
-Byte* advance(Byte* pointer, int64_t elements, int element_bytes) {
-  using Char = std::conditional_t<std::is_const_v<Byte>, const char, char>;
-  return pointer ? static_cast<Char*>(pointer) + elements * element_bytes : nullptr;
-}
-
 class Pass {
  public:
   void set_up(const Plan& plan, const PassPlan& pass, Carver& scratch);

@@ -1,7 +1,5 @@
 #include "cpu/transpose.h"
 
-#include "cpu/pass.h"
-
 namespace torch_pool::cpu {
 
 bool transpose(const void* source, void* dest, Matrices shape, int element_bytes,

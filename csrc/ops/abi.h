@@ -5,7 +5,6 @@
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -15,29 +14,6 @@ namespace torch_pool {
 
 using torch::stable::Tensor;
 using Ints = std::vector<int64_t>;
-
-template <class Result, class... Arguments, size_t... I>
-void call_boxed(Result (*function)(Arguments...), StableIValue* stack, std::index_sequence<I...>) {
-  namespace abi = torch::stable::detail;
-  const Result result = function(abi::to<std::decay_t<Arguments>>(stack[I])...);
-  if constexpr (std::is_same_v<Result, std::tuple<Tensor, Tensor>>) {
-    stack[0] = abi::from(std::get<0>(result));
-    stack[1] = abi::from(std::get<1>(result));
-  } else {
-    stack[0] = abi::from(result);
-  }
-}
-
-template <class Result, class... Arguments>
-constexpr auto indices_of(Result (*)(Arguments...)) {
-  return std::index_sequence_for<Arguments...>{};
-}
-
-// A function as a boxed kernel. TORCH_BOX does the same, but crashes GCC 12 inside a template.
-template <auto Function>
-void boxed(StableIValue* stack, uint64_t, uint64_t) {
-  call_boxed(Function, stack, indices_of(Function));
-}
 
 struct KnownType {
   Type type;

@@ -46,27 +46,26 @@ struct CpuBackend : BasicBackend {
 
 }  // namespace
 
-// See Note [Arguments] in layout.h, and Op in core/job.h.
+// See Note [Arguments] in layout.h, Note [Packed] in boxing.h, and Op in core/job.h.
 STABLE_TORCH_LIBRARY(torch_pool, library) {
-  const auto define = [&](std::string name, const char* tensors, const char* rest) {
-    library.def((name + "(" + tensors + ", SymInt[] windows, int[] order" + rest).c_str());
+  using Text = const std::string&;
+  const auto define = [&](Text name, Text tensors, Text options = "", Text result = "Tensor") {
+    const std::string ints = ", SymInt[] windows, int[] order" + options;
+    library.def((name + "(" + tensors + ints + ") -> " + result).c_str());
+    library.def((name + ".packed(" + tensors + ", str packed) -> " + result).c_str());
   };
   const char* keyed = "Tensor input, Tensor cell_keys, Tensor window_keys";
-  define("extreme", "Tensor input", ", bool minimum) -> Tensor");
-  define("extreme_offsets", "Tensor input", ", bool minimum) -> (Tensor, Tensor)");
-  define("sum", "Tensor input", ", int counting, SymInt divisor) -> Tensor");
-  define("spread", "Tensor input", ", int counting, SymInt divisor) -> Tensor");
-  define("gather", "Tensor input, Tensor offsets", ") -> Tensor");
-  define("scatter", "Tensor input, Tensor offsets", ") -> Tensor");
-  define("indices", "Tensor offsets", ") -> Tensor");
-  define("tied_sum", keyed, ") -> Tensor");
-  define("tied_spread", keyed, ") -> Tensor");
-  define("take", "Tensor input, Tensor indices", ") -> Tensor");
-  define("put", "Tensor input, Tensor indices", ") -> Tensor");
-  // Converting a SymInt[] from Python takes longer than pooling a small tensor.
-  library.def("extreme.fixed(Tensor input, int[] windows, int[] order, bool minimum) -> Tensor");
-  library.def(
-      "sum.fixed(Tensor input, int[] windows, int[] order, int counting, int divisor) -> Tensor");
+  define("extreme", "Tensor input", ", bool minimum");
+  define("extreme_offsets", "Tensor input", ", bool minimum", "(Tensor, Tensor)");
+  define("sum", "Tensor input", ", int counting, SymInt divisor");
+  define("spread", "Tensor input", ", int counting, SymInt divisor");
+  define("gather", "Tensor input, Tensor offsets");
+  define("scatter", "Tensor input, Tensor offsets");
+  define("indices", "Tensor offsets");
+  define("tied_sum", keyed);
+  define("tied_spread", keyed);
+  define("take", "Tensor input, Tensor indices");
+  define("put", "Tensor input, Tensor indices");
   library.def("_limit_isa(int most) -> int");
 }
 

@@ -4,8 +4,8 @@
 // Note [Arguments]
 // `windows` has eight ints for each pooled dimension: the dimension (negative, increasing), size,
 // count, kernel, stride, dilation, and the padding before and after. `order` lists the result's
-// dimensions from the outermost in memory; empty means contiguous. A tensor that is not dense in
-// that order is copied first.
+// dimensions from the outermost in memory; empty means contiguous. Where a tensor lies
+// otherwise, either it or the result is copied.
 #pragma once
 
 #include <algorithm>
@@ -56,20 +56,35 @@ class Layout {
     }
   }
 
+  const Ints& order() const { return order_; }
+
+  // Counts empty dimensions as 1, and throws if even that overflows.
+  int64_t volume(Side side) const {
+    int64_t volume = 1;
+    for (const int64_t size : sizes(side)) {
+      volume = checked_product(volume, greater(size, 1), "the number of elements");
+    }
+    return volume;
+  }
+
   Ints strides(Side side) const {
     Ints strides(rank_);
     for (int64_t i = rank_ - 1, stride = 1; i >= 0; --i) {
       strides[order_[i]] = stride;
-      stride =
-          checked_product(stride, greater(sizes(side)[order_[i]], 1), "the number of elements");
+      stride *= greater(sizes(side)[order_[i]], 1);
     }
     return strides;
   }
 
   bool is_dense(const Tensor& tensor) const { return is_dense(tensor, order_); }
 
+  struct Transposed {
+    Ints order;
+    std::array<int64_t, 3> shape;
+  };
+
   // The tensor as [outer, rows, columns], if swapping the last two would make it dense.
-  std::optional<std::array<int64_t, 3>> as_transposed(const Tensor& tensor) const {
+  std::optional<Transposed> as_transposed(const Tensor& tensor) const {
     const auto sizes = tensor.sizes();
     for (int64_t a = 0; a < rank_; ++a) {
       for (int64_t b = a + 1; b < rank_; ++b) {
@@ -78,24 +93,30 @@ class Layout {
         if (!is_dense(tensor, swapped)) continue;
         std::array<int64_t, 3> shape = {1, 1, 1};
         for (int64_t i = 0; i < rank_; ++i) shape[i < a ? 0 : i < b ? 2 : 1] *= sizes[order_[i]];
-        return shape;
+        return Transposed{swapped, shape};
       }
     }
     return std::nullopt;
   }
 
+  void follow(const Tensor& tensor) {
+    if (const auto transposed = as_transposed(tensor)) order_ = transposed->order;
+  }
+
   // Offsets and indices are row-major, so the kernels need the pooled dimensions in that order.
-  // Returns whether any had to move.
-  bool sort_pooled() {
-    bool moved = false;
+  bool has_pooled_sorted() const {
+    const int64_t* next = windows_.data();
+    for (const int64_t d : order_) {
+      if (fields_of(d) && fields_of(d) != std::exchange(next, next + kFields)) return false;
+    }
+    return true;
+  }
+
+  void sort_pooled() {
     const int64_t* next = windows_.data();
     for (int64_t& d : order_) {
-      if (!fields_of(d)) continue;
-      moved |= d != rank_ + *next;
-      d = rank_ + *next;
-      next += kFields;
+      if (fields_of(d)) d = rank_ + *std::exchange(next, next + kFields);
     }
-    return moved;
   }
 
   Geometry geometry() const {

@@ -1,115 +1,14 @@
-// The operators for any back end: checks, allocation, and a Job. `Backend` derives from
-// BasicBackend and has run(const Job&, Device).
+// The operators for any back end. `Backend` derives from BasicBackend and has
+// run(const Job&, Device).
 #pragma once
 
-#include <optional>
+#include <string>
 #include <tuple>
 
-#include "ops/layout.h"
+#include "ops/boxing.h"
+#include "ops/call.h"
 
 namespace torch_pool {
-
-struct BasicBackend {
-  // Told of each fresh tensor.
-  static void will_fill(void*, int64_t /*bytes*/) {}
-  // May copy [outer, rows, columns] to [outer, columns, rows]; otherwise torch does.
-  static bool transpose(const void*, void*, std::array<int64_t, 3>, int /*element_bytes*/) {
-    return false;
-  }
-};
-
-template <class Backend>
-class Call {
- public:
-  Call(Op op, const Tensor& first, const Ints& windows, const Ints& order, bool row_major)
-      : dest_side_(writes_cells(op) ? Side::Cells : Side::Windows),
-        source_side_(writes_cells(op) || op == Op::Indices ? Side::Windows : Side::Cells),
-        layout_(defined(first, "input"), source_side_, windows, order),
-        dest_strides_(layout_.strides(dest_side_)),
-        reordered_(row_major && layout_.sort_pooled()),
-        device_(device_of(first)),
-        has_source_(first.numel() > 0) {
-    layout_.strides(source_side_);  // sizes beside a zero may overflow
-    job.op = op;
-    job.type = type_of(first, "input");
-    require(supports(op, job.type), "input cannot have dtype ", name_of(job.type), " here");
-    require((op != Op::TiedSum && op != Op::TiedSpread) || layout_.pooled_count() == 1,
-            "windows must have one dimension here, got ", layout_.pooled_count());
-    job.geometry = op == Op::Take || op == Op::Put ? layout_.flat_geometry() : layout_.geometry();
-    if (op != Op::Indices) job.source = read(first, "input", source_side_, job.type);
-  }
-
-  // The tensor's elements, dense in the order of the job.
-  void* read(const Tensor& tensor, const char* argument, Side side, Type type) {
-    layout_.check_shape(defined(tensor, argument), side, argument);
-    const Type actual = type_of(tensor, argument);
-    require(actual == type, argument, " must have dtype ", name_of(type), ", got ",
-            name_of(actual));
-    require(device_of(tensor) == device_, argument, " must be on the same device as the input");
-    if (tensor.numel() == 0) return nullptr;
-    require(tensor.const_data_ptr() != nullptr, argument, " has no storage");
-    if (layout_.is_dense(tensor)) return const_cast<void*>(tensor.const_data_ptr());
-    copies_.push_back(allocate(side, type));
-    void* copy = copies_.back().data_ptr();
-    const auto shape = layout_.as_transposed(tensor);
-    if (!shape || !Backend::transpose(tensor.const_data_ptr(), copy, *shape, bytes_of(type))) {
-      torch::stable::copy_(copies_.back(), tensor);
-    }
-    return copy;
-  }
-
-  Type offset_type() const {
-    const int bytes = job.geometry.offset_bytes();
-    return bytes == 1   ? Type::UInt8
-           : bytes == 2 ? Type::Int16
-           : bytes == 4 ? Type::Int32
-                        : Type::Int64;
-  }
-
-  Tensor allocate(Side side, Type type) const { return fresh(side, layout_.strides(side), type); }
-
-  Tensor run(Type type) {
-    Tensor dest = reordered_ ? allocate(dest_side_, type) : fresh(dest_side_, dest_strides_, type);
-    if (dest.numel() > 0 && has_source_) {
-      job.dest = dest.data_ptr();
-      Backend::run(job, device_);
-    } else if (dest.numel() > 0) {
-      torch::stable::zero_(dest);
-    }
-    return in_order(dest, type);
-  }
-
-  Tensor run() { return run(job.type); }
-
-  // A result in the order that was asked for.
-  Tensor in_order(const Tensor& result, Type type) const {
-    if (!reordered_) return result;
-    Tensor ordered = fresh(dest_side_, dest_strides_, type);
-    return torch::stable::copy_(ordered, result);
-  }
-
-  Job job = {};
-
- private:
-  static const Tensor& defined(const Tensor& tensor, const char* argument) {
-    require(tensor.defined(), argument, " must be a tensor, got None");
-    return tensor;
-  }
-
-  Tensor fresh(Side side, const Ints& strides, Type type) const {
-    Tensor tensor = empty(layout_.sizes(side), strides, type, device_);
-    Backend::will_fill(tensor.data_ptr(), tensor.numel() * bytes_of(type));
-    return tensor;
-  }
-
-  const Side dest_side_, source_side_;
-  Layout layout_;
-  const Ints dest_strides_;
-  const bool reordered_;
-  const Device device_;
-  const bool has_source_;
-  std::vector<Tensor> copies_;
-};
 
 template <class Backend>
 struct Operators {
@@ -176,19 +75,24 @@ struct Operators {
 
   template <class Library>
   static void implement(Library& library) {
-    library.impl("extreme", boxed<extreme>);
-    library.impl("extreme.fixed", boxed<extreme>);
-    library.impl("sum.fixed", boxed<sum<Op::Sum>>);
-    library.impl("extreme_offsets", boxed<extreme_offsets>);
-    library.impl("sum", boxed<sum<Op::Sum>>);
-    library.impl("spread", boxed<sum<Op::Spread>>);
-    library.impl("gather", boxed<by_offsets<Op::Gather>>);
-    library.impl("scatter", boxed<by_offsets<Op::Scatter>>);
-    library.impl("indices", boxed<indices>);
-    library.impl("tied_sum", boxed<tied<Op::TiedSum>>);
-    library.impl("tied_spread", boxed<tied<Op::TiedSpread>>);
-    library.impl("take", boxed<by_indices<Op::Take>>);
-    library.impl("put", boxed<by_indices<Op::Put>>);
+    add<extreme>(library, "extreme");
+    add<extreme_offsets>(library, "extreme_offsets");
+    add<sum<Op::Sum>>(library, "sum");
+    add<sum<Op::Spread>>(library, "spread");
+    add<by_offsets<Op::Gather>>(library, "gather");
+    add<by_offsets<Op::Scatter>>(library, "scatter");
+    add<indices>(library, "indices");
+    add<tied<Op::TiedSum>>(library, "tied_sum");
+    add<tied<Op::TiedSpread>>(library, "tied_spread");
+    add<by_indices<Op::Take>>(library, "take");
+    add<by_indices<Op::Put>>(library, "put");
+  }
+
+ private:
+  template <auto Function, class Library>
+  static void add(Library& library, const std::string& name) {
+    library.impl(name.c_str(), boxed<Function>);
+    library.impl((name + ".packed").c_str(), boxed<Function, PackedStack>);
   }
 };
 

@@ -1,0 +1,106 @@
+// Functions as the boxed kernels that the stable ABI registers.
+//
+// Note [Packed]
+// Converting lists of ints from Python takes longer than pooling a small tensor. So each operator
+// has an overload `packed` for eager calls, which takes its tensors and one string of all the
+// other arguments: ints, each followed by a space, and each list behind its length. It has no
+// derivative.
+#pragma once
+
+#include <charconv>
+#include <memory>
+#include <tuple>
+
+#include "ops/abi.h"
+
+namespace torch_pool {
+
+class Stack {
+ public:
+  explicit Stack(StableIValue* values) : next_(values) {}
+
+  template <class T>
+  T take() {
+    return torch::stable::detail::to<T>(*next_++);
+  }
+
+  void finish() const {}
+
+ private:
+  StableIValue* next_;
+};
+
+class PackedStack {
+ public:
+  explicit PackedStack(StableIValue* values) : tensors_(values) {}
+
+  template <class T>
+  T take() {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      return tensors_.take<Tensor>();
+    } else if constexpr (std::is_same_v<T, Ints>) {
+      const int64_t length = next();
+      require(0 <= length && length <= end_ - next_, "packed cannot hold a list of ", length);
+      Ints list(length);
+      for (int64_t& entry : list) entry = next();
+      return list;
+    } else {
+      return T(next());
+    }
+  }
+
+  void finish() const { require(next_ == end_, "packed has more at its end: '", next_, "'"); }
+
+ private:
+  int64_t next() {
+    if (!text_) open();
+    int64_t value = 0;
+    const auto [stop, error] = std::from_chars(next_, end_, value);
+    require(error == std::errc{} && stop != end_ && *stop == ' ',
+            "packed must go on with an int and a space, got '", next_, "'");
+    next_ = stop + 1;
+    return value;
+  }
+
+  // By hand, because torch's conversion to std::string leaks.
+  void open() {
+    text_.reset(tensors_.take<StringHandle>());
+    size_t length = 0;
+    torch_string_length(text_.get(), &length);
+    torch_string_c_str(text_.get(), &next_);
+    end_ = next_ + length;
+  }
+
+  struct Delete {
+    void operator()(StringHandle text) const { torch_delete_string(text); }
+  };
+
+  Stack tensors_;
+  std::unique_ptr<std::remove_pointer_t<StringHandle>, Delete> text_;
+  const char *next_ = nullptr, *end_ = nullptr;
+};
+
+template <class Source, class Result, class... Arguments>
+void call_boxed(Result (*function)(Arguments...), StableIValue* stack) {
+  namespace abi = torch::stable::detail;
+  Source source(stack);
+  // Braces evaluate from left to right.
+  const std::tuple<std::decay_t<Arguments>...> arguments{
+      source.template take<std::decay_t<Arguments>>()...};
+  source.finish();
+  const Result result = std::apply(function, arguments);
+  if constexpr (std::is_same_v<Result, std::tuple<Tensor, Tensor>>) {
+    stack[0] = abi::from(std::get<0>(result));
+    stack[1] = abi::from(std::get<1>(result));
+  } else {
+    stack[0] = abi::from(result);
+  }
+}
+
+// TORCH_BOX does the same for a Stack, but crashes GCC 12 inside a template.
+template <auto Function, class Source = Stack>
+void boxed(StableIValue* stack, uint64_t, uint64_t) {
+  call_boxed<Source>(Function, stack);
+}
+
+}  // namespace torch_pool
