@@ -2,8 +2,8 @@
 // per instruction set).
 #pragma once
 
-#include "core/axis.h"
 #include "core/elements.h"
+#include "core/geometry.h"
 
 namespace torch_pool::cpu {
 
@@ -147,6 +147,19 @@ struct Transposition {
   int64_t length, pitch;
 };
 
+// A winner lies sum(floor(offset * reciprocals[d]) * jumps[d]) from its window's origin, modulo
+// 2^32.
+struct Digits {
+  int bytes, count;  // of an offset: 1 or 2; of the digits, the last first
+  uint32_t taps, cells, step;
+  float reciprocals[kMaxPooled];
+  uint32_t jumps[kMaxPooled];
+};
+
+// The positions of the winners of `length` windows, `step` apart from `origin` on.
+using LocateKernel = void (*)(const Digits&, const void* offsets, int64_t length, uint32_t origin,
+                              int64_t* positions);
+
 struct KernelSet {
   int lanes, lane_bytes;
   // Kernels that read a tile, and kernels that read a tensor of that type. Null if there is none.
@@ -159,6 +172,7 @@ struct KernelSet {
   void (*write_offsets)(int bytes, int64_t taps, const Transfer&);
   void (*to_columns)(const Transposition&);
   void (*to_rows)(const Transposition&);
+  LocateKernel locate;
 };
 
 namespace baseline {

@@ -31,6 +31,7 @@ POOL_PRAGMA(GCC target(POOL_FEATURES))
 #include "cpu/kernels/folds.h"
 
 #include "cpu/kernels/along.h"
+#include "cpu/kernels/locate.h"
 #include "cpu/kernels/rows.h"
 #include "cpu/kernels/shifts.h"
 #include "cpu/kernels/transfers.h"

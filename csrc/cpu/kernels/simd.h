@@ -134,7 +134,8 @@ POOL_INLINE void store(E* to, Vec<T> vector) {
     for (int i = 0; i < kLanes<T>; ++i) to[i] = narrow<E>(lanes[i]);
   } else {
     using Stored = std::conditional_t<std::is_same_v<E, bool>, uint8_t, E>;
-    store_bytes(to, __builtin_convertvector(vector, Vec<Stored, kLanes<T> * sizeof(E)>));
+    const auto converted = __builtin_convertvector(vector, Vec<Stored, kLanes<T> * sizeof(E)>);
+    memcpy(to, &converted, sizeof(converted));
   }
 }
 

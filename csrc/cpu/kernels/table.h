@@ -116,7 +116,8 @@ constexpr KernelSet kKernels = {kLanes<T>,
                                 read_offsets<IndexOf<T>>,
                                 write_offsets<IndexOf<T>>,
                                 transpose<IndexOf<T>, true>,
-                                transpose<IndexOf<T>, false>};
+                                transpose<IndexOf<T>, false>,
+                                locate};
 
 const KernelSet& kernel_set(Lane lane) {
   switch (lane) {
