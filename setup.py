@@ -22,10 +22,8 @@ DEFAULT_CUDA_ARCHITECTURES = "7.5;8.0;9.0+PTX"
 INCLUDE = os.path.abspath("csrc")
 HEADERS = sorted(glob.glob("csrc/**/*.h", recursive=True))
 WARNINGS = ["-Wall", "-Wextra", "-Werror"] if os.environ.get("TORCH_POOL_WERROR") == "1" else []
-# GCC 12 drops some unroll pragmas, and then keeps accumulators in memory; -fpeel-loops prevents it.
 CXX_FLAGS = [
     "-O2",
-    "-fpeel-loops",
     "-g0",
     "-fno-wrapv",
     "-fvisibility=hidden",

@@ -9,8 +9,8 @@
 #if defined(__CUDACC__)
 #define POOL_INLINE __host__ __device__ __forceinline__
 #define POOL_UNROLL _Pragma("unroll")
-#elif defined( \
-    __SANITIZE_ADDRESS__)  // inlined and unrolled, the checks take many minutes to compile
+#elif defined(__SANITIZE_ADDRESS__)
+// Inlined and unrolled, the checks take many minutes to compile.
 #define POOL_INLINE inline
 #define POOL_UNROLL
 #else

@@ -147,9 +147,8 @@ void Fusion::set_up_flat(Carver& scratch) {
     const bool square = is_centred(geometry.axes[1], side) && is_centred(geometry.axes[2], side);
     if (square && unused) call_.square = side;
   }
-  const int64_t table_bytes = call_.uneven ? (call_.slab + 2 * margin) * sizeof(float) : 0;
-  char *divisors = scratch.take(table_bytes), *reciprocals = scratch.take(table_bytes);
-  const bool measuring = !divisors;
+  char* products = scratch.take(call_.uneven ? (call_.slab + 2 * margin) * sizeof(float) : 0);
+  const bool measuring = !products;
   call_.borders[0] = &kOnlyShift;
   for (int a = unused; a < kFusedAxes; ++a) {
     const int d = a - unused + 1;
@@ -160,21 +159,24 @@ void Fusion::set_up_flat(Carver& scratch) {
     if (a < kFusedAxes - 1)
       call_.farthest += (plan_->backward ? axis.before : axis.stop(0) - 1) * fused.pitch;
   }
-  if (!call_.uneven || measuring) return;
-  if (!plan_->backward) call_.slab_divisors = list_products(false, divisors, margin);
-  call_.slab_reciprocals = list_products(!plan_->backward, reciprocals, margin);
+  if (call_.uneven && !measuring) call_.slab_factors = list_products(products, margin);
 }
 
-// The product of its factors, or of their reciprocals, for each window of a slab.
-const float* Fusion::list_products(bool invert, char* memory, int64_t margin) const {
+// The product of its factors for each window of a slab. Most rows repeat the one after them.
+const float* Fusion::list_products(char* memory, int64_t margin) const {
   float* slab = reinterpret_cast<float*>(memory) + margin;
   int64_t volume = 1;
   slab[0] = 1;
   for (int d = plan_->pass_count; d > 0; volume *= plan_->geometry.axes[d--].count) {
     const float* factors = call_.axes[d - plan_->pass_count + kFusedAxes - 1].factors;
-    for (int64_t i = plan_->geometry.axes[d].count - 1; i >= 0; --i) {
-      const float factor = invert ? 1 / factors[i] : factors[i];
-      for (int64_t c = 0; c < volume; ++c) slab[i * volume + c] = slab[c] * factor;
+    const int64_t last = plan_->geometry.axes[d].count - 1;
+    for (int64_t i = last; i >= 0; --i) {
+      float* row = slab + i * volume;
+      if (i < last && factors[i] == factors[i + 1]) {
+        std::copy_n(row + volume, volume, row);
+      } else {
+        for (int64_t c = 0; c < volume; ++c) row[c] = slab[c] * factors[i];
+      }
     }
   }
   for (int64_t i = 0; i < margin; ++i) {

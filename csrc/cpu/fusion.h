@@ -20,7 +20,7 @@ class Fusion {
  private:
   void describe_shifts();
   void set_up_flat(Carver& scratch);
-  const float* list_products(bool invert, char* memory, int64_t margin) const;
+  const float* list_products(char* memory, int64_t margin) const;
   void aim_at_pixels(Range dests);
   void aim_at_flat(const Box& dest);
   void aim_at_squares(Range rows);

@@ -123,7 +123,7 @@ struct FusedCall : Buffers, FusedLine {
   int64_t position, farthest;  // of the tile in the tensor; of a row of taps from its destination
   uint32_t watched;            // rows of taps that between them read all of the tile's sources
   const Shifts* borders[kFusedAxes];
-  const float *slab_divisors, *slab_reciprocals;  // if `uneven`: repeating, with margins
+  const float* slab_factors;  // if `uneven`, the products of `factors`: repeating, with margins
 };
 
 // Returns whether it may have read a NaN from a tensor.

@@ -10,7 +10,7 @@ SELF := $(MAKE) --no-print-directory -f tests/native/Makefile
 
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
 	--param asan-instrumentation-with-call-threshold=0
-FLAGS_plain := -O2 -fpeel-loops
+FLAGS_plain := -O2
 FLAGS_sanitized := $(SANITIZE)
 FLAGS_wide := $(SANITIZE) -DPOOL_BASELINE_BYTES=64 -Wno-psabi
 FLAGS_arm := -O2 -static

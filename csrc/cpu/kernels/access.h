@@ -7,10 +7,9 @@ constexpr int kPrefetchDistance = 2048;  // bytes
 
 template <int Bytes>
 POOL_INLINE void prefetch(const void* now, uint64_t distance) {
-  POOL_UNROLL
-  for (int line = 0; line < Bytes; line += 64) {
-    __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(now) + distance + line));
-  }
+  each<(Bytes + 63) / 64>([&](int line) POOL_LAMBDA {
+    __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(now) + distance + 64 * line));
+  });
 }
 
 template <class Fold>
@@ -37,8 +36,7 @@ class Reader {
   // U vectors from `at` on. If Checked, they may lie partly outside the buffer.
   template <bool Checked = false, int U>
   POOL_INLINE void read_again(State (&taps)[U], int64_t at) {
-    POOL_UNROLL
-    for (int u = 0; u < U; ++u) {
+    each<U>([&](int u) POOL_LAMBDA {
       const int64_t from = at + u * kLanes<T>;
       taps[u] = {Checked ? load_inside<T>(values_, from, readable_) : load<T>(values_ + from),
                  Vec<Index>{}};
@@ -47,7 +45,7 @@ class Reader {
             Checked ? load_inside<Index>(labels_, from, readable_) : load<Index>(labels_ + from);
       }
       if constexpr (kTensor && Fold::kCompares) taps[u].value = flip_bits<T>(taps[u].value, flip_);
-    }
+    });
   }
 
   // The same for elements that this tile may not have seen yet.
@@ -61,8 +59,7 @@ class Reader {
   POOL_INLINE void watch(const State (&taps)[U]) {
     if constexpr (kWatchesNan) {
       Vec<T> total = taps[0].value;
-      POOL_UNROLL
-      for (int u = 1; u < U; ++u) total += taps[u].value;
+      each<U - 1>([&](int u) POOL_LAMBDA { total += taps[u + 1].value; });
       everything_ += total;
     }
   }
@@ -114,8 +111,7 @@ class Writer {
     if constexpr (kScales) {
       // Only a power of two has an exact reciprocal.
       divides_ = bit_cast<uint64_t>(call.divisor) << 12 != 0;
-      divisor_ = splat(T(call.divisor));
-      reciprocal_ = splat(T(1 / call.divisor));
+      scale_ = splat(T(divides_ ? call.divisor : 1 / call.divisor));
     }
   }
 
@@ -125,16 +121,14 @@ class Writer {
 
   POOL_INLINE Vec<T> finish(Vec<T> value) const {
     if constexpr (Fold::kCompares) return flip_bits<T>(value, flip_);
-    if constexpr (kScales)
-      return divides_ ? divide<T>(value, divisor_, reciprocal_) : value * reciprocal_;
+    if constexpr (kScales) return divides_ ? value / scale_ : value * scale_;
     return value;
   }
 
   // U vectors from `at` on. If Checked, the buffer may end among them; nor do they pass `end`.
   template <bool Checked = false, int U>
   POOL_INLINE void write(const State (&cells)[U], int64_t at, int64_t end = INT64_MAX) {
-    POOL_UNROLL
-    for (int u = 0; u < U; ++u) {
+    each<U>([&](int u) POOL_LAMBDA {
       const int64_t to = at + u * kLanes<T>;
       const int64_t room = Checked ? lesser(writable_, end) - to : kLanes<T>;
       store_within<T>(values_ + to, finish(cells[u].value), room);
@@ -143,7 +137,7 @@ class Writer {
         if constexpr (kTensor) label = label < UINT8_MAX ? label : splat<Index>(UINT8_MAX);
         store_within<Index>(labels_ + to, label, room);
       }
-    }
+    });
     if constexpr (kTensor) {
       prefetch<U * kLanes<T> * sizeof(StoredValue)>(values_ + at, ahead_);
     } else {
@@ -161,8 +155,8 @@ class Writer {
   template <int Lines>
   POOL_INLINE void fetch_ahead() {
     if (prefetch_.next >= prefetch_.end) return;
-    POOL_UNROLL
-    for (int line = 0; line < Lines; ++line) __builtin_prefetch(prefetch_.next + 64 * line, 0, 2);
+    each<Lines>([&](int line)
+                    POOL_LAMBDA { __builtin_prefetch(prefetch_.next + 64 * line, 0, 2); });
     prefetch_.next += 64 * Lines;
   }
 
@@ -170,7 +164,7 @@ class Writer {
   StoredLabel* labels_;
   int64_t writable_, ahead_;
   Vec<Index> flip_;
-  Vec<T> divisor_ = {}, reciprocal_ = {};
+  Vec<T> scale_ = {};
   bool divides_ = false;
   Prefetch prefetch_;
   Prefetch* prefetch_home_;

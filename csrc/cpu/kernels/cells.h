@@ -5,8 +5,7 @@ namespace torch_pool::POOL_TARGET {
 
 template <class State, int U>
 POOL_INLINE void fill(State (&cells)[U], State with) {
-  POOL_UNROLL
-  for (int u = 0; u < U; ++u) cells[u] = with;
+  each<U>([&](int u) POOL_LAMBDA { cells[u] = with; });
 }
 
 template <class Mask, class State>

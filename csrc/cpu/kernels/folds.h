@@ -23,62 +23,65 @@ POOL_INLINE void fold_taps(typename Fold::State (&cells)[U], Fold fold, Source& 
   at += (count - 1) * pitch;
   auto codes = splat(Index(code + (count - 1) * code_step));
   source.template read<Checked>(taps, at);
-  POOL_UNROLL
-  for (int u = 0; u < U; ++u) cells[u] = fold.first(taps[u], codes);
+  each<U>([&](int u) POOL_LAMBDA { cells[u] = fold.first(taps[u], codes); });
   while (--count > 0) {
     at -= pitch;
     codes -= Index(code_step);
     source.template read<Checked>(taps, at);
-    POOL_UNROLL
-    for (int u = 0; u < U; ++u) cells[u] = fold.add(cells[u], taps[u], codes);
+    each<U>([&](int u) POOL_LAMBDA { cells[u] = fold.add(cells[u], taps[u], codes); });
   }
 }
+
+template <class Fold, class State, int U>
+POOL_INLINE void merge_into(State (&cells)[U], Fold fold, const State (&others)[U]) {
+  each<U>([&](int u) POOL_LAMBDA { cells[u] = fold.merge(cells[u], others[u]); });
+}
+
+constexpr int64_t kTapsAhead = 16, kTapsPerBlock = 128;
 
 // Folds `count` > 0 taps from the first to the last, as memory prefers, fetching ahead.
 template <bool Checked, class Fold, class Source, int U>
 POOL_INLINE void fold_ascending(typename Fold::State (&cells)[U], Fold fold, Source& source,
                                 int64_t at, int64_t pitch, int64_t count, int64_t code,
                                 int64_t code_step) {
-  constexpr int64_t kTapsAhead = 16;
   using Index = typename Fold::Index;
   typename Fold::State taps[U];
   auto codes = splat(Index(code));
   source.template read<Checked>(taps, at);
-  POOL_UNROLL
-  for (int u = 0; u < U; ++u) cells[u] = fold.first(taps[u], codes);
+  each<U>([&](int u) POOL_LAMBDA { cells[u] = fold.first(taps[u], codes); });
   source.template fetch<U>(at + kTapsAhead * pitch);
   while (--count > 0) {
     at += pitch;
     codes += Index(code_step);
     source.template read<Checked>(taps, at);
     source.template fetch<U>(at + kTapsAhead * pitch);
-    POOL_UNROLL
-    for (int u = 0; u < U; ++u) cells[u] = fold.append(cells[u], taps[u], codes);
+    each<U>([&](int u) POOL_LAMBDA { cells[u] = fold.append(cells[u], taps[u], codes); });
   }
 }
 
-// The same in blocks of blocks, so that the rounding error of a long sum stays small.
-template <bool Checked, class Fold, class Source, int U>
-POOL_INLINE void fold_many_taps(typename Fold::State (&cells)[U], Fold fold, Source& source,
-                                int64_t at, int64_t pitch, int64_t count, int64_t code,
-                                int64_t code_step) {
-  constexpr int64_t kBlock = 128;
-  if constexpr (Fold::kCompares) {
-    fold_ascending<Checked>(cells, fold, source, at, pitch, count, code, code_step);
-  } else {
-    typename Fold::State block[U], blocks[U];
-    fill(cells, fold.identity());
-    for (int64_t done = 0; done < count;) {
-      fill(blocks, fold.identity());
-      for (int i = 0; i < 4 * kBlock && done < count; ++i, done += kBlock) {
-        fold_ascending<Checked>(block, fold, source, at + done * pitch, pitch,
-                                lesser(count - done, kBlock), 0, 0);
-        POOL_UNROLL
-        for (int u = 0; u < U; ++u) blocks[u] = fold.merge(blocks[u], block[u]);
+// The same for up to Most groups side by side, the last of which starts `last` elements on. They
+// take turns at a few taps, so that memory is read in order. Adding blocks of blocks also keeps the
+// rounding error of a long sum small.
+template <bool Checked, class Fold, class Source, int Most, int U>
+POOL_INLINE void fold_many_taps(typename Fold::State (&cells)[Most][U], int64_t last, Fold fold,
+                                Source& source, int64_t at, int64_t pitch, int64_t count,
+                                int64_t code, int64_t code_step) {
+  constexpr int64_t kWidth = U * kLanes<typename Fold::Scalar>, kBlocks = 512;
+  const int64_t groups = Most == 1 ? 1 : ceil_div(last, kWidth) + 1;
+  const int64_t taps = groups > 1 ? kTapsAhead : kTapsPerBlock;
+  typename Fold::State block[U], blocks[Most][U];
+  for (int64_t g = 0; g < groups; ++g) fill(cells[g], fold.identity());
+  for (int64_t done = 0; done < count;) {
+    for (int64_t g = 0; g < groups; ++g) fill(blocks[g], fold.identity());
+    for (int i = 0; i < kBlocks && done < count; ++i, done += taps) {
+      for (int64_t g = 0; g < groups; ++g) {
+        fold_ascending<Checked>(block, fold, source, at + done * pitch + lesser(g * kWidth, last),
+                                pitch, lesser(count - done, taps), code + done * code_step,
+                                code_step);
+        merge_into(blocks[g], fold, block);
       }
-      POOL_UNROLL
-      for (int u = 0; u < U; ++u) cells[u] = fold.merge(cells[u], blocks[u]);
     }
+    for (int64_t g = 0; g < groups; ++g) merge_into(cells[g], fold, blocks[g]);
   }
 }
 

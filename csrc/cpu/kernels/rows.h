@@ -22,14 +22,28 @@ struct RowsKernel {
       for (const Taps* taps = call.taps; taps != call.taps + call.dests; ++taps, to += call.inner) {
         const int64_t from = slab + taps->first * call.pitch, count = taps->count;
         const int64_t code = taps->digit * call.weight;
+        if constexpr (!kRoutes<Fold>) {
+          if (__builtin_expect(count > kTapsAhead, 0)) {
+            constexpr int kGroups = Narrow ? 1 : kPanel / U;
+            for (int64_t next = 0; next < call.inner; next += kGroups * kWidth) {
+              typename Fold::State cells[kGroups][U];
+              const int64_t first = lesser(next, last);
+              const int64_t rest = lesser((kGroups - 1) * kWidth, last - first);
+              fold_many_taps<Narrow>(cells, rest, fold, reader, from + first, pitch, count, code,
+                                     code_step);
+              for (int64_t g = 0; g <= ceil_div(rest, kWidth); ++g) {
+                writer.template write<Narrow>(cells[g], to + first + lesser(g * kWidth, rest));
+              }
+            }
+            continue;
+          }
+        }
         for (int64_t c = 0;; c = lesser(c + kWidth, last)) {
           typename Fold::State cells[U];
           if (__builtin_expect(count == 0, 0)) {
             fill(cells, fold.identity());
-          } else if (kRoutes<Fold> || __builtin_expect(count <= kFewTaps, 1)) {
+          } else {
             fold_taps<Narrow>(cells, fold, reader, from + c, pitch, count, code, code_step);
-          } else if constexpr (!kRoutes<Fold>) {
-            fold_many_taps<Narrow>(cells, fold, reader, from + c, pitch, count, code, code_step);
           }
           writer.template write<Narrow>(cells, to + c);
           if (c == last) break;
@@ -39,7 +53,7 @@ struct RowsKernel {
     return reader.saw_nan();
   }
 
-  static constexpr int64_t kFewTaps = 16;
+  static constexpr int kPanel = 64;  // vectors of a row that a long window folds together
 };
 
 // After van Herk, and Gil and Werman: the windows that straddle one pivot are each a suffix of what
@@ -92,14 +106,12 @@ struct SlidingKernel {
         p -= call.step;
         code -= Index(call.weight);
         reader.template read<Narrow>(taps, from + p * call.pitch);
-        POOL_UNROLL
-        for (int u = 0; u < U; ++u) running[u] = fold.add(running[u], taps[u], code);
+        each<U>([&](int u) POOL_LAMBDA { running[u] = fold.add(running[u], taps[u], code); });
       }
-      POOL_UNROLL
-      for (int u = 0; u < U; ++u) {
+      each<U>([&](int u) POOL_LAMBDA {
         suffix[u] = running[u].value;
         if constexpr (Fold::kWritesLabels) suffix[U + u] = Value(running[u].label);
-      }
+      });
       if constexpr (Fold::kWritesLabels) {
         suffix[2 * U] = Value(Index(window.digit * call.weight) - code);
       }
@@ -112,19 +124,19 @@ struct SlidingKernel {
       const int64_t stop = call.taps[i].first + call.taps[i].count * call.step;
       for (; p < stop; p += call.step, code += Index(call.weight)) {
         reader.template read<Narrow>(taps, from + p * call.pitch);
-        POOL_UNROLL
-        for (int u = 0; u < U; ++u) running[u] = fold.merge(running[u], fold.first(taps[u], code));
+        each<U>([&](int u) POOL_LAMBDA {
+          running[u] = fold.merge(running[u], fold.first(taps[u], code));
+        });
       }
       suffix -= kSlots;
-      POOL_UNROLL
-      for (int u = 0; u < U; ++u) {
+      each<U>([&](int u) POOL_LAMBDA {
         if constexpr (Fold::kWritesLabels) {
           taps[u] = fold.merge({suffix[u], Label(suffix[U + u])}, running[u]);
           taps[u].label = Fold::plus(taps[u].label, Label(suffix[2 * U]));
         } else {
           taps[u] = fold.merge({suffix[u], Label{}}, running[u]);
         }
-      }
+      });
       const int64_t at = to + i * call.inner;
       writer.template write<Narrow>(taps, at, call.period == 1 ? INT64_MAX : at + call.inner);
     }

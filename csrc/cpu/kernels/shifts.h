@@ -18,9 +18,21 @@ class Borders {
     if (end > shifts.period - shifts.tail) doubtful_ |= shifts.short_at_tail;
     const int64_t entry = phase < shifts.head ? phase : greater(phase - shifts.skipped, 0);
     const Index* valid = static_cast<const Index*>(shifts.valid) + entry;
-    POOL_UNROLL
-    for (int u = 0; u < U; ++u)
+    each<U>([&](int u) POOL_LAMBDA {
       inside_[u] = doubtful_ ? load<Index>(valid + u * kLanes<Index>) : Vec<Index>{};
+    });
+  }
+
+  // These, in the lanes where tap j of another axis lies inside too.
+  POOL_INLINE Borders within(const Borders& other, int j) const {
+    Borders both = *this;
+    if (!(other.doubtful_ >> j & 1)) return both;
+    both.doubtful_ = ~0u;
+    each<U>([&](int u) POOL_LAMBDA {
+      const Vec<Index> own = doubtful_ ? inside_[u] : splat<Index>(-1);
+      both.inside_[u] = (other.inside_[u] & Index(1u << j)) == 0 ? Vec<Index>{} : own;
+    });
+    return both;
   }
 
   // Adds tap j, the first U of `taps`, in the lanes where it lies inside.
@@ -35,11 +47,10 @@ class Borders {
   POOL_INLINE void update(State (&cells)[U], int j, Updated updated) const {
     if (doubtful_ >> j & 1) {
       const auto bit = splat(Index(1u << j));
-      POOL_UNROLL
-      for (int u = 0; u < U; ++u) cells[u] = select_by_bit(inside_[u], bit, updated(u), cells[u]);
+      each<U>([&](int u)
+                  POOL_LAMBDA { cells[u] = select_by_bit(inside_[u], bit, updated(u), cells[u]); });
     } else {
-      POOL_UNROLL
-      for (int u = 0; u < U; ++u) cells[u] = updated(u);
+      each<U>([&](int u) POOL_LAMBDA { cells[u] = updated(u); });
     }
   }
 
@@ -93,11 +104,10 @@ class ShiftKernel {
       State even[U], odd[U];
       fold_shifts(even, from, 0, shifts_.even, borders);
       fold_shifts(odd, from, shifts_.even, shifts_.count, borders);
-      POOL_UNROLL
-      for (int u = 0; u < U; ++u) {
+      each<U>([&](int u) POOL_LAMBDA {
         cells[2 * u] = pick<Interleave<T, 2, 0>>(even[u], odd[u]);
         cells[2 * u + 1] = pick<Interleave<T, 2, 1>>(even[u], odd[u]);
-      }
+      });
     } else {
       fold_shifts(cells, from, 0, shifts_.count, borders);
     }
@@ -116,8 +126,8 @@ class ShiftKernel {
       State taps[kIn * U];
       reader_.read(taps, from + shifts_.distance[j]);
       if constexpr (M == Method::Halve) {
-        POOL_UNROLL
-        for (int u = 0; u < U; ++u) taps[u] = pick<Every<2, 0>>(taps[2 * u], taps[2 * u + 1]);
+        each<U>([&](int u)
+                    POOL_LAMBDA { taps[u] = pick<Every<2, 0>>(taps[2 * u], taps[2 * u + 1]); });
       }
       borders.add(cells, fold_, taps, j, shifts_.code[j]);
     }

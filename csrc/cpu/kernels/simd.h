@@ -7,17 +7,35 @@ namespace torch_pool::POOL_TARGET {
 constexpr int kVectorBytes = POOL_VECTOR_BYTES;
 constexpr int kRegisters = kVectorBytes == 64 ? 32 : 16;
 
-#define POOL_LAMBDA __attribute__((always_inline))
-
 template <int N>
 using Constant = std::integral_constant<int, N>;
+
+template <class F, int... I>
+POOL_INLINE void unrolled([[maybe_unused]] F f, std::integer_sequence<int, I...>) {
+  (f(Constant<I>{}), ...);
+}
 
 // Calls f(Constant<i>) for i from 0 to Count - 1.
 template <int Count, class F>
 POOL_INLINE void unrolled(F f) {
-  if constexpr (Count > 1) unrolled<Count - 1>(f);
-  if constexpr (Count > 0) f(Constant<Count - 1>{});
+  unrolled(f, std::make_integer_sequence<int, Count>{});
 }
+
+// The same for an f that takes an int. Unlike a pragma, it unrolls early enough for arrays of
+// vectors to stay in registers, and GCC 12 cannot hand it on to the enclosing loop.
+#if defined(__SANITIZE_ADDRESS__)  // see POOL_INLINE
+#define POOL_LAMBDA
+template <int Count, class F>
+void each(F f) {
+  for (int i = 0; i < Count; ++i) f(i);
+}
+#else
+#define POOL_LAMBDA __attribute__((always_inline))
+template <int Count, class F>
+POOL_INLINE void each(F f) {
+  unrolled<Count>(f);
+}
+#endif
 
 template <class T, int Bytes>
 struct VectorOf {
@@ -222,11 +240,6 @@ struct Zip {
   }
 };
 
-template <int Distance>
-struct Swap {
-  static constexpr int lane(int i) { return i ^ Distance; }
-};
-
 template <class T>
 POOL_INLINE Vec<T> lane_numbers() {
   T numbers[kLanes<T>];
@@ -237,20 +250,6 @@ POOL_INLINE Vec<T> lane_numbers() {
 template <class T>
 POOL_INLINE Vec<T> flip_bits(Vec<T> vector, Vec<IndexOf<T>> bits) {
   return Vec<T>(Vec<IndexOf<T>>(vector) ^ bits);
-}
-
-// The correctly rounded quotient, given nearly 1 / divisor: a product alone would round twice, and
-// the mean of equal numbers would not be that number. Dividing 64 bytes takes up to 16 cycles.
-template <class T>
-POOL_INLINE Vec<T> divide(Vec<T> value, Vec<T> divisor, [[maybe_unused]] Vec<T> reciprocal) {
-#if POOL_X86 == 64
-  if constexpr (std::is_same_v<T, float>) {
-    const __m512 estimate = value * reciprocal, error = _mm512_fnmadd_ps(estimate, divisor, value);
-    const __mmask16 finite = _mm512_cmp_ps_mask(error, error, _CMP_ORD_Q);
-    return _mm512_mask3_fmadd_ps(error, reciprocal, estimate, finite);
-  }
-#endif
-  return value / divisor;
 }
 
 template <class T>
@@ -266,11 +265,10 @@ template <class T>
 POOL_INLINE Vec<T> load_pieces(const T* base, const int64_t* starts, int step) {
 #if POOL_X86 == 64
   __m512i all = _mm512_maskz_broadcast_i32x4(0xffff, load_bytes<__m128i>(base + starts[0]));
-  POOL_UNROLL
-  for (int i = 1; i < 4; ++i) {
-    all = _mm512_mask_broadcast_i32x4(all, 0xf << 4 * i,
-                                      load_bytes<__m128i>(base + starts[i * step]));
-  }
+  each<3>([&](int i) POOL_LAMBDA {
+    all = _mm512_mask_broadcast_i32x4(all, 0xf0 << 4 * i,
+                                      load_bytes<__m128i>(base + starts[(i + 1) * step]));
+  });
   return Vec<T>(all);
 #elif POOL_X86 == 32
   return Vec<T>(_mm256_set_m128i(load_bytes<__m128i>(base + starts[step]),

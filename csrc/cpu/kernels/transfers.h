@@ -99,13 +99,11 @@ POOL_INLINE void transpose_pieces(Vec<T> (&vectors)[Side]) {
   POOL_UNROLL
   for (int round = 1; round < Side; round *= 2) {
     Vec<T> zipped[Side];
-    POOL_UNROLL
-    for (int i = 0; i < Side / 2; ++i) {
+    each<Side / 2>([&](int i) POOL_LAMBDA {
       zipped[2 * i] = shuffle<T, Zip<T, Side, 0>>(vectors[i], vectors[i + Side / 2]);
       zipped[2 * i + 1] = shuffle<T, Zip<T, Side, 1>>(vectors[i], vectors[i + Side / 2]);
-    }
-    POOL_UNROLL
-    for (int i = 0; i < Side; ++i) vectors[i] = zipped[i];
+    });
+    each<Side>([&](int i) POOL_LAMBDA { vectors[i] = zipped[i]; });
   }
 }
 
@@ -125,23 +123,40 @@ void transpose(const Transposition& block) {
     }
     return;
   }
+  if (!ToColumns && length >= kLanes<T>) {  // loading pieces is cheaper than storing them
+    int64_t pieces[kLanes<T> / kSide];
+    for (int i = 0; i < kLanes<T> / kSide; ++i) pieces[i] = i * kSide * pitch;
+    for (int lane = 0; lane < kLanes<T>; lane += kSide) {
+      for (int64_t next = 0; next < length; next += kLanes<T>) {
+        const int64_t c = lesser(next, length - kLanes<T>);
+        Vec<T> vectors[kSide];
+        each<kSide>([&](int i) POOL_LAMBDA {
+          vectors[i] = load_pieces(columns + (c + i) * pitch + lane, pieces, 1);
+        });
+        transpose_pieces<T>(vectors);
+        each<kSide>([&](int i) POOL_LAMBDA {
+          store<T>(rows + starts[lane + i] + c, vectors[i]);
+          prefetch<1>(rows + starts[lane + i] + c, kPrefetchDistance);
+        });
+      }
+    }
+    return;
+  }
   for (int64_t next = 0; next < length; next += kSide) {
     const int64_t c = lesser(next, length - kSide);
     Vec<T> vectors[kSide];
-    POOL_UNROLL
-    for (int i = 0; i < kSide; ++i) {
+    each<kSide>([&](int i) POOL_LAMBDA {
       vectors[i] =
           ToColumns ? load_pieces(rows + c, starts + i, kSide) : load<T>(columns + (c + i) * pitch);
-    }
+    });
     transpose_pieces<T>(vectors);
-    POOL_UNROLL
-    for (int i = 0; i < kSide; ++i) {
+    each<kSide>([&](int i) POOL_LAMBDA {
       if constexpr (ToColumns) {
         store<T>(columns + (c + i) * pitch, vectors[i]);
       } else {
         store_pieces(rows + c, starts + i, kSide, vectors[i]);
       }
-    }
+    });
   }
 }
 

@@ -81,13 +81,11 @@ class FlatKernel {
       reader.template read_again<Checked>(taps, from + distance);
       if (call.watched >> j & 1) reader.watch(taps);
       if constexpr (F::kShares) {
-        POOL_UNROLL
-        for (int u = 0; u < N; ++u) {
+        each<N>([&](int u) POOL_LAMBDA {
           taps[u].value *=
-              call.uneven
-                  ? load<T>(call.slab_reciprocals + in_slab(phases) + distance + u * kVector)
-                  : splat(T(call.share));
-        }
+              call.uneven ? load<T>(call.slab_factors + in_slab(phases) + distance + u * kVector)
+                          : splat(T(call.share));
+        });
       }
     };
     if constexpr (Square) {
@@ -99,14 +97,11 @@ class FlatKernel {
       const Borders<Index, N> deep(planes, phases.plane);
       fill(columns, outer.identity());
       for (int i = planes.count - 1; i >= 0; --i) {
-        State added[N];
-        POOL_UNROLL
-        for (int u = 0; u < N; ++u) added[u] = columns[u];
+        const Borders<Index, N> both = vertical.within(deep, i);
         for (int j = rows.count - 1; j >= 0; --j) {
           read(j, planes.distance[i] + rows.distance[j]);
-          vertical.add(added, outer, taps, j, planes.code[i] + rows.code[j]);
+          both.add(columns, outer, taps, j, planes.code[i] + rows.code[j]);
         }
-        deep.update(columns, i, [&](int u) POOL_LAMBDA { return added[u]; });
       }
     }
     reader.template fetch_ahead<N>(from + call.farthest);
@@ -118,10 +113,9 @@ class FlatKernel {
     const Borders<Index, N> horizontal(*call.borders[2], phases.column);
     State taps[N];
     const auto slid = [&](auto by) POOL_LAMBDA {
-      POOL_UNROLL
-      for (int u = 0; u < N; ++u) {
+      each<N>([&](int u) POOL_LAMBDA {
         taps[u] = pick<decltype(by)>(u ? columns[greater(u - 1, 0)] : carried, columns[u]);
-      }
+      });
       return taps;
     };
     if constexpr (Square) {
@@ -136,12 +130,10 @@ class FlatKernel {
     }
     if constexpr (F::kDivides) {
       if (!call.uneven) return;
-      POOL_UNROLL
-      for (int u = 0; u < N; ++u) {
+      each<N>([&](int u) POOL_LAMBDA {
         const int64_t at = in_slab(phases) - call.lead + (u - 1) * kVector;
-        cells[u].value = divide<T>(cells[u].value, load<T>(call.slab_divisors + at),
-                                   load<T>(call.slab_reciprocals + at));
-      }
+        cells[u].value /= load<T>(call.slab_factors + at);
+      });
     }
   }
 
@@ -150,8 +142,8 @@ class FlatKernel {
   static POOL_INLINE void from_centre(State (&cells)[N], Fold fold,
                                       const Borders<Index, N>& borders, int weight, Tap tap) {
     const State* taps = tap(Constant<kCentre>{});
-    POOL_UNROLL
-    for (int u = 0; u < N; ++u) cells[u] = fold.first(taps[u], splat(Index(kCentre * weight)));
+    each<N>([&](int u)
+                POOL_LAMBDA { cells[u] = fold.first(taps[u], splat(Index(kCentre * weight))); });
     unrolled<kCentre>([&](auto distance) POOL_LAMBDA {
       constexpr int kBefore = kCentre - 1 - distance(), kAfter = kCentre + 1 + distance();
       borders.add(cells, fold, tap(Constant<kBefore>{}), kBefore, kBefore * weight);

@@ -84,10 +84,9 @@ class LineKernel {
     POOL_INLINE void apply(State (&columns)[N]) const {
       if (!needed) return;
       if (__builtin_expect(all, 0)) return fill(columns, Outer{}.identity());
-      POOL_UNROLL
-      for (int u = 0; u < N; ++u) {
+      each<N>([&](int u) POOL_LAMBDA {
         columns[u] = select(lanes + Unsigned(u * kVector) <= last, columns[u], Outer{}.identity());
-      }
+      });
     }
   };
 
@@ -100,27 +99,24 @@ class LineKernel {
                                  State (&result)[kOut * kWide<N>]) {
     constexpr int kTaken = std::min(kIn, std::max(N, 2));
     State phases[kIn][kWide<N>], cells[kOut][kWide<N>];
-    POOL_UNROLL
-    for (int u = 0; u < kWide<N>; ++u) {
+    each<kWide<N>>([&](int u) POOL_LAMBDA {
       unrolled<kIn>([&](auto phase) POOL_LAMBDA {
         phases[phase][u] = regroup<Every<kIn, phase()>, kTaken>(
             [&](int m) POOL_LAMBDA { return columns[lesser(kIn * u + m, N - 1)]; });
       });
-    }
-    POOL_UNROLL
-    for (int phase = 0; phase < kOut; ++phase) fill(cells[phase], Last{}.identity());
+    });
+    each<kOut>([&](int phase) POOL_LAMBDA { fill(cells[phase], Last{}.identity()); });
     const auto add = [&](auto by, int phase, int code) POOL_LAMBDA {
-      POOL_UNROLL
-      for (int u = 0; u < kWide<N>; ++u) {
+      each<kWide<N>>([&](int u) POOL_LAMBDA {
         State& cell = cells[phase % kOut][u];
         cell =
             Last{}.add(cell, F::slid(by, phases[phase % kIn], u), splat(typename F::Index(code)));
-      }
+      });
     };
     if constexpr (Square && !F::kBackward) {
-      POOL_UNROLL
-      for (int u = 0; u < kWide<N>; ++u)
+      each<kWide<N>>([&](int u) POOL_LAMBDA {
         cells[0][u] = Last{}.first(phases[0][u], typename Last::Label{});
+      });
       add(Slide<0>{}, 1, 1);
       if constexpr (Square == 3) add(Slide<1>{}, 0, 2);
     } else if (Square == 2 && call.shifts == 0) {
@@ -129,13 +125,12 @@ class LineKernel {
     } else {
       F::template for_each_shift<Stride, Square ? 1 : FusedCall::kMostShifts / Stride>(call, add);
     }
-    POOL_UNROLL
-    for (int u = 0; u < kWide<N>; ++u) {
+    each<kWide<N>>([&](int u) POOL_LAMBDA {
       unrolled<kOut>([&](auto part) POOL_LAMBDA {
         result[kOut * u + part] = regroup<Interleave<T, kOut, part()>, kOut>(
             [&](int phase) POOL_LAMBDA { return cells[phase][u]; });
       });
-    }
+    });
   }
 
   template <int N, bool Checked>
@@ -150,19 +145,17 @@ class LineKernel {
       F::template add_row<Checked>(columns, outer, reader, row + start, code, share, fresh);
     });
     if constexpr (F::kShares) {
-      POOL_UNROLL
-      for (int u = 0; u < N; ++u) {
+      each<N>([&](int u) POOL_LAMBDA {
         if (call.uneven) columns[u].value *= load<T>(factors + start + u * kVector);
-      }
+      });
     }
     Trim(call, start, N * kVector).apply(columns);
     across<0>(call, columns, result);
     if constexpr (F::kDivides) {
-      POOL_UNROLL
-      for (int u = 0; u < kWide<N>; ++u) {
+      each<kWide<N>>([&](int u) POOL_LAMBDA {
         const int64_t window = call.axes[2].first_dest + done + u * kVector;
         if (call.uneven) result[u].value /= line.divisor * load<T>(factors + window);
-      }
+      });
     }
     writer.template write<Checked>(result, to + done);
     return worth(N);
@@ -217,18 +210,18 @@ class LineKernel {
                 fresh = F::kBackward ? 1 - phase : 2;
       if (rows == 1 && Outer::kReadsLabels) {  // another row's offset leaves no column's digit
         reader.read(columns, from + start);
-        POOL_UNROLL
-        for (int u = 0; u < kVectors; ++u) columns[u].label -= typename F::Index(first * Square);
+        each<kVectors>([&](int u)
+                           POOL_LAMBDA { columns[u].label -= typename F::Index(first * Square); });
         if (fresh) reader.template fetch_ahead<kVectors>(from + start);
       } else {
         F::template add_row<false, true>(columns, outer, reader, from + start, first * Square,
                                          share, fresh > 0);
       }
-      POOL_UNROLL
-      for (int j = 1; j < rows; ++j) {
-        F::template add_row<false>(columns, outer, reader, from + start - j * pitch,
-                                   (first + j * kStep) * Square, share, j < fresh);
-      }
+      each<Square - 1>([&](int i) POOL_LAMBDA {
+        if (i + 1 >= rows) return;
+        F::template add_row<false>(columns, outer, reader, from + start - (i + 1) * pitch,
+                                   (first + (i + 1) * kStep) * Square, share, i + 1 < fresh);
+      });
       trim.apply(columns);
       across<Square>(call, columns, result);
       if (F::kBackward && kVectors == 1 &&
@@ -246,14 +239,14 @@ class LineKernel {
     }
     const Trim last_trim(call, last_start, N * kVector);
     for (; lines > 0; lines -= kOut, from += kIn * pitch) {
-      POOL_UNROLL
-      for (int phase = 0; phase < kOut; ++phase, to += length) {
+      each<kOut>([&](int phase) POOL_LAMBDA {
         for (int64_t done = 0; done < whole; done += advance) {
           const int64_t start = start_of(call, done);
           square(Constant<kMost>{}, phase, Trim(call, start, kMost * kVector), start, to + done);
         }
         square(Constant<N>{}, phase, last_trim, last_start, to + whole);
-      }
+        to += length;
+      });
     }
     return reader.saw_nan();
   }

@@ -86,11 +86,10 @@ class PixelKernel {
                                    typename F::State next, const Run& run) {
     if (Shift < 4 || Shift < run.taps_end - run.taps) {
       const auto code = splat(run.taps_end[-1 - Shift].code);
-      POOL_UNROLL
-      for (int u = 0; u < U; ++u) {
+      each<U>([&](int u) POOL_LAMBDA {
         cells[u] = Fold{}.add(
             cells[u], pick<Slide<Shift>>(row[u], u + 1 < U ? row[(u + 1) % U] : next), code);
-      }
+      });
     }
     if constexpr (Shift > 0) add_slid<Shift - 1>(cells, row, next, run);
   }
@@ -100,7 +99,6 @@ class PixelKernel {
   static __attribute__((noinline)) bool pool(const FusedCall& call, const Run& shared) {
     const Run run = shared;  // stores cannot alias a copy
     const bool uneven = call.uneven;
-    const Vec<T> divisor = splat(run.divisor), reciprocal = splat(T(1 / run.divisor));
     const int64_t taps = run.taps_end - run.taps;
     [[maybe_unused]] const bool adjacent = call.axes[1].pitch == 0 && taps > 3 &&
                                            taps <= kMostAdjacent &&
@@ -123,11 +121,9 @@ class PixelKernel {
           F::template add_row<Narrow>(cells, Fold{}, reader, tap->at + from + c, tap->code,
                                       tap->share, tap->fresh);
         }
-        POOL_UNROLL
-        for (int u = 0; u < U; ++u) {
-          if (F::kDivides && uneven)
-            cells[u].value = divide<T>(cells[u].value, divisor, reciprocal);
-        }
+        each<U>([&](int u) POOL_LAMBDA {
+          if (F::kDivides && uneven) cells[u].value /= run.divisor;
+        });
         writer.template write<Narrow>(cells, to + c);
         if (c == last) break;
       }

@@ -74,8 +74,7 @@ class SweepKernel {
     typename F::Source reader(call, job.ahead);
     typename F::Dest writer(call, job.ahead);
     State unfinished[Width - 1][U];
-    POOL_UNROLL
-    for (int w = 0; w < Width - 1; ++w) fill(unfinished[w], Last{}.identity());
+    each<Width - 1>([&](int w) POOL_LAMBDA { fill(unfinished[w], Last{}.identity()); });
     int64_t from = call.lead * inner + channel, to = job.to + channel;
     for (int64_t source = call.lead; source < end; ++source, from += inner) {
       State column[U], cells[U];
@@ -87,28 +86,23 @@ class SweepKernel {
           F::template add_row<false>(column, outer, reader, row->at + from, row->code, row->share,
                                      row->fresh);
         }
-        POOL_UNROLL
-        for (int u = 0; u < U; ++u) {
+        each<U>([&](int u) POOL_LAMBDA {
           if (F::kShares && uneven) column[u].value *= T(factors[source]);
-        }
+        });
       } else {
         fill(column, outer.identity());
       }
-      POOL_UNROLL
-      for (int u = 0; u < U; ++u) {
+      each<U>([&](int u) POOL_LAMBDA {
         cells[u] = Last{}.add(unfinished[0][u], column[u], code_of(Width - 1));
-        POOL_UNROLL
-        for (int w = 1; w < Width - 1; ++w) {
-          unfinished[w - 1][u] = Last{}.add(unfinished[w][u], column[u], code_of(Width - 1 - w));
-        }
+        each<Width - 2>([&](int w) POOL_LAMBDA {
+          unfinished[w][u] = Last{}.add(unfinished[w + 1][u], column[u], code_of(Width - 2 - w));
+        });
         unfinished[Width - 2][u] = Last{}.first(column[u], code_of(0));
-      }
+      });
       if (source < first_whole) continue;
       if (F::kDivides && uneven) {
         const T divisor = job.divisor * T(factors[source + to_window]);
-        POOL_UNROLL
-        for (int u = 0; u < U; ++u)
-          cells[u].value = divide<T>(cells[u].value, splat(divisor), splat(T(1 / divisor)));
+        each<U>([&](int u) POOL_LAMBDA { cells[u].value /= divisor; });
       }
       writer.write(cells, to);
       to += inner;

@@ -109,21 +109,19 @@ struct Fused {
       reader.template fetch_ahead<U>(at);
     }
     const auto codes = splat(Index(code));
-    POOL_UNROLL
-    for (int u = 0; u < U; ++u) {
+    each<U>([&](int u) POOL_LAMBDA {
       if constexpr (kShares) taps[u].value *= share;
       cells[u] = First ? fold.first(taps[u], codes) : fold.add(cells[u], taps[u], codes);
-    }
+    });
   }
 
   // Calls f(Slide<shift>, phase, tap's number) for each tap of the last dimension.
   template <int Phases, int Most, int Shift = 0, class F>
   static POOL_INLINE void for_each_shift(const FusedLine& call, F f) {
-    POOL_UNROLL
-    for (int phase = 0; phase < Phases; ++phase) {
+    each<Phases>([&](int phase) POOL_LAMBDA {
       const int place = Phases * Shift + phase;
       if (call.present >> place & 1) f(Slide<Shift>{}, phase, call.codes[place]);
-    }
+    });
     if constexpr (Shift < Most && Shift + 1 < kVector) {
       if (call.shifts > Shift) for_each_shift<Phases, Most, Shift + 1>(call, f);
     }
