@@ -74,23 +74,30 @@ def _types(device: str) -> None:
             row(f"{name}, {layout}", *[figures(both, "x") for both in gains])
 
 
+def _clones(input: Tensor, output: Tensor) -> tuple[Call, Call]:
+    """Copies that allocate what forward, and what both passes, must."""
+    return output.clone, lambda: (output.clone(), input.clone())
+
+
 def _batches(device: str) -> None:
     heading(
         "Ten times the batch: growth of the cost per element, forward / forward + backward",
-        "workload",
-        "ours",
-        "copy",
-        "ratio",
+        *("workload", "ours", "copy", "ratio", "copy into new tensors", "ratio"),
     )
     for name in ("resnet_stem", "yolo_sppf", "poolformer", "mask_dilation"):
         workload, times = BY_NAME[name], []
         pool = workload.function(functional)
         for factor in (1, 10):
             input = torch.randn(factor * workload.shape[0], *workload.shape[1:], device=device)
-            calls = [*passes(pool, input), copy_of(input, pool(input))]
+            output = pool(input)
+            check(output[-1], workload.function(F)(input[-1]))
+            calls = [*passes(pool, input), copy_of(input, output), *_clones(input, output)]
             times.append([t / factor for t in milliseconds(dict(enumerate(calls))).values()])
-        *ours, copy = [large / small for small, large in zip(*times, strict=True)]
-        row(name, figures(ours, "x"), figures([copy], "x"), figures([g / copy for g in ours], "x"))
+        growth = [large / small for small, large in zip(*times, strict=True)]
+        ours, cells = growth[:2], []
+        for copy in (growth[2:3], growth[3:]):
+            cells += [figures(copy, "x"), figures([ours[0] / copy[0], ours[1] / copy[-1]], "x")]
+        row(name, figures(ours, "x"), *cells)
 
 
 def _threads() -> None:

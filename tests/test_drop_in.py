@@ -131,6 +131,16 @@ def test_avg_pool(rank, thread_count, threads, instruction_set):
         check_average(rng, f"avg_pool{rank}d", input, **arguments)
 
 
+@pytest.mark.parametrize("channels", [1023, 1024, 1030, 2100])
+def test_long_windows_over_many_channels(channels, instruction_set):
+    rng = random.Random(channels)
+    for dtype in (torch.float32, rng.choice(FLOATS)):
+        input = support.channels_last(support.random_values(rng, (2, channels, 5, 9), dtype))
+        for output_size in (1, (2, 1)):
+            check_maximum(rng, "adaptive_max_pool2d", input, output_size=output_size)
+            check_average(rng, "adaptive_avg_pool2d", input, output_size=output_size)
+
+
 @pytest.mark.parametrize("kernel", range(2, 11))
 def test_long_signals_in_either_layout(kernel, instruction_set):
     rng = random.Random(kernel)

@@ -2,95 +2,19 @@
 
 #include <algorithm>
 
+#include "cpu/fusion_choice.h"
+
 namespace torch_pool::cpu {
 namespace {
 
-// Crossovers to separate passes, from measurement.
-constexpr int64_t kMostTapsPerPixel = 27, kMostRowsPerLine = 9;
-constexpr int64_t kJoinedPerBorder = 32;
-static_assert(kMostTapsPerPixel <= FusedCall::kMostTaps);
-constexpr int64_t kWidestPixel = 1 << 16;  // bounds the scratch memory of a tile with NaNs
-constexpr int64_t kMargin = 512;           // how far a chunk's lanes may lie outside a line
-
-constexpr int64_t kFarthestFlat = 1 << 16, kMostDivisors = 1 << 14;  // bound the tables of Flat
-
 const Taps kOnlyTap = {0, 1, 0};
 const Shifts kOnlyShift = {1, 0, {}, {}, nullptr, INT64_MAX, 0, 0, 0, 0, 0};
-
-// The farthest that lanes move to bring a tap of the last dimension into place.
-int64_t shifts_of(const Axis& axis, bool backward) {
-  const int64_t spare = backward ? round_up(axis.before, axis.stride) - axis.before : 0;
-  return (axis.span() - 1 + spare) / axis.stride;
-}
-
-bool keeps_size(const Axis& axis) { return axis.stride == 1 && axis.size == axis.count; }
 
 bool is_centred(const Axis& axis, int64_t side) {
   return axis.kernel == side && axis.dilation == 1 && axis.before == side / 2;
 }
 
-// In elements, for the dimensions from `first` on.
-int64_t flat_reach(const Geometry& geometry, int first) {
-  int64_t reach = 0;
-  for (int d = first; d < geometry.rank; ++d) {
-    reach +=
-        shift_reach(geometry.axes[d]) * lesser(geometry.product(&Axis::size, d + 1), kFarthestFlat);
-  }
-  return reach;
-}
-
-bool is_flat(const Plan& plan) {
-  const Geometry& geometry = plan.geometry;
-  for (int d = 1; d < geometry.rank; ++d) {
-    const Axis& axis = geometry.axes[d];
-    if (!keeps_size(axis) || axis.before >= axis.span()) return false;
-    if (axis.kernel > 8 * plan.kernels->lane_bytes) return false;  // a mask has a bit for each tap
-  }
-  return plan.pass_count > 1 && flat_reach(geometry, 1) < kFarthestFlat &&
-         (!plan.divides_each || geometry.product(&Axis::size, 1) <= kMostDivisors);
-}
-
 }  // namespace
-
-Fusing choose_fusing(const Plan& plan) {
-  const Geometry& geometry = plan.geometry;
-  const int last = plan.passes[plan.pass_count - 1].dim;
-  if (plan.pass_count > kFusedAxes || last != plan.pass_count) return Fusing::None;
-  int64_t loads = 1;  // for each destination
-  for (int d = 1; d <= last; ++d) {
-    const Axis& axis = geometry.axes[d];
-    if (!axis.plain_digits() || axis.span() > kMargin) return Fusing::None;
-    if (plan.divides_each && axis.count > TapTable::kLongestListed) return Fusing::None;
-    const int64_t taps =
-        plan.backward ? ceil_div(axis.kernel, axis.stride / axis.gcd) : axis.kernel;
-    if (ceil_div(axis.kernel, axis.stride) > kMostRowsPerLine) return Fusing::None;
-    if (d < geometry.rank - 1) loads *= taps;
-  }
-  const int64_t lanes = plan.kernels->lanes, inner = geometry.product(&Axis::size, last + 1);
-  const Axis& axis = geometry.axes[last];
-  // At stride 1 the pixels of a line join up, so even narrow ones fill the lanes.
-  const bool joins = axis.stride == 1 && axis.size >= kJoinedPerBorder * axis.span();
-  if (inner > 1) {
-    const bool fills_lanes = inner >= lanes && (!joins || 4 * inner >= 3 * round_up(inner, lanes));
-    if (axis.stride == 1 && axis.dilation == 1 && (axis.kernel == 3 || axis.kernel == 5) &&
-        fills_lanes && inner <= kWidestPixel && loads <= kMostRowsPerLine * axis.kernel) {
-      return Fusing::Sweep;
-    }
-    const bool fits =
-        (inner >= lanes || joins) && inner <= kWidestPixel && loads <= kMostTapsPerPixel;
-    return fits ? Fusing::Pixels : Fusing::None;
-  }
-  if (plan.pass_count == 1 && joins && axis.size >= lanes * kJoinedPerBorder * axis.span())
-    return Fusing::Pixels;
-  const int64_t shifts = shifts_of(axis, plan.backward);
-  const bool fits = axis.stride <= FusedCall::kLongestStride &&
-                    shifts <= FusedCall::kMostShifts / axis.stride &&
-                    shifts < lanes / (plan.backward ? 1 : axis.stride) &&
-                    loads <= kMostRowsPerLine && shift_reach(axis) <= kMargin / 2;
-  if (!fits) return Fusing::None;
-  if (is_flat(plan)) return Fusing::Flat;
-  return keeps_size(axis) && axis.size <= 2 * lanes ? Fusing::None : Fusing::Lines;
-}
 
 void Fusion::set_up(const Job& job, const Plan& plan, Carver& scratch) {
   job_ = &job;
@@ -130,6 +54,7 @@ void Fusion::set_up(const Job& job, const Plan& plan, Carver& scratch) {
       fused.factors = list_factors(axis, memory);
     }
   }
+  choose_prefetch();
   if (plan.fusing == Fusing::Pixels) return;
   describe_shifts();
   const int64_t margin =
@@ -138,10 +63,22 @@ void Fusion::set_up(const Job& job, const Plan& plan, Carver& scratch) {
   if (plan.fusing == Fusing::Flat) set_up_flat(scratch);
 }
 
+// In whole pixels, so that a sweep fetches its own channels. Rows that lie far apart are streams of
+// their own, which share the distance; within one stream, reads want a longer one.
+void Fusion::choose_prefetch() {
+  const int64_t distance = kPrefetchDistance / bytes_of(job_->type);
+  int64_t reads = call_.inner > 1 ? distance : distance * 3 / 2;
+  for (int a = 0; a < kFusedAxes - 1; ++a) {
+    if (call_.axes[a].pitch > distance) reads /= lesser(call_.axes[a].fresh, 4);
+  }
+  call_.read_ahead = round_up(reads, call_.inner);
+  call_.write_ahead = round_up(distance, call_.inner);
+}
+
 void Fusion::set_up_flat(Carver& scratch) {
   const Geometry& geometry = plan_->geometry;
   const int unused = kFusedAxes - plan_->pass_count;
-  const int64_t margin = flat_reach(geometry, 1) + (kUnroll + 1) * plan_->kernels->lanes;
+  const int64_t margin = flat_reach(geometry) + (kUnroll + 1) * plan_->kernels->lanes;
   call_.safe = {margin, call_.readable - margin};
   for (const int side : {3, 5}) {
     const bool square = is_centred(geometry.axes[1], side) && is_centred(geometry.axes[2], side);
@@ -186,14 +123,18 @@ const float* Fusion::list_products(char* memory, int64_t margin) const {
   return slab;
 }
 
+// The destinations that no border affects.
+Range Fusion::alike_along(DirectedAxis axis) const {
+  const Range interior = axis.interior();
+  if (!plan_->backward || !call_.uneven) return interior;
+  const int64_t reach = axis.axis.span() - 1;  // a window that a border cuts has another divisor
+  return {reach, lesser(interior.end, axis.axis.size - reach)};
+}
+
 // A line's first pixel stays apart, because all of its taps are new.
 void Fusion::aim_at_pixels(Range dests) {
   const DirectedAxis axis = plan_->axis(plan_->pass_count);
-  Range interior = axis.interior();
-  if (plan_->backward && call_.uneven) {  // a window that a border cuts has another divisor
-    interior.begin = axis.axis.span() - 1;
-    interior.end = lesser(interior.end, axis.axis.size - interior.begin);
-  }
+  const Range interior = alike_along(axis);
   const int64_t begin = greater(interior.begin - dests.begin, 1);
   const int64_t end = lesser(interior.end, dests.end) - dests.begin;
   call_.last_axis = &axis.axis;
@@ -216,12 +157,13 @@ void Fusion::aim_at_flat(const Box& dest) {
 void Fusion::aim_at_squares(Range dests) {
   if (plan_->pass_count != 2) return;
   const Axis &rows = plan_->geometry.axes[1], &columns = plan_->geometry.axes[2];
-  if (call_.uneven || rows.stride != 2 || columns.stride != 2 || rows.kernel != columns.kernel ||
+  if (rows.stride != 2 || columns.stride != 2 || rows.kernel != columns.kernel ||
       columns.radix != columns.kernel)
     return;
   if (rows.dilation * columns.dilation != 1 || rows.kernel < 2 || rows.kernel > 3) return;
-  const Range interior = plan_->axis(1).interior();
-  int64_t begin = greater(interior.begin - (plan_->backward && rows.kernel == 2), dests.begin);
+  const Range interior = alike_along(plan_->axis(1));
+  const bool paired = plan_->backward && rows.kernel == 2 && !call_.uneven;
+  int64_t begin = greater(interior.begin - paired, dests.begin);
   if (plan_->backward) begin += (begin + rows.before) % 2;
   call_.square = rows.kernel;
   call_.square_rows = {begin - dests.begin, lesser(interior.end, dests.end) - dests.begin};

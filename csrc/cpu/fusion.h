@@ -7,9 +7,6 @@
 
 namespace torch_pool::cpu {
 
-// The fused kernel that takes these windows faster than separate passes would, if any.
-Fusing choose_fusing(const Plan& plan);
-
 class Fusion {
  public:
   void set_up(const Job& job, const Plan& plan, Carver& scratch);
@@ -18,9 +15,11 @@ class Fusion {
   bool run(const Box& dest);
 
  private:
+  void choose_prefetch();
   void describe_shifts();
   void set_up_flat(Carver& scratch);
   const float* list_products(char* memory, int64_t margin) const;
+  Range alike_along(DirectedAxis axis) const;
   void aim_at_pixels(Range dests);
   void aim_at_flat(const Box& dest);
   void aim_at_squares(Range rows);

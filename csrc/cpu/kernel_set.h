@@ -48,6 +48,8 @@ struct Prefetch {
   const char* end = nullptr;
 };
 
+constexpr int64_t kPrefetchDistance = 4096;  // bytes
+
 // What every kernel reads and writes.
 struct Buffers {
   const void* values;
@@ -55,8 +57,9 @@ struct Buffers {
   int64_t readable;  // a vector may reach this many elements past `values`
   void* out_values;
   void* out_labels;
-  int64_t writable;            // likewise; stores ascend, so what they overrun is overwritten
-  uint64_t flip_in, flip_out;  // bits that reverse the order of values, for minima
+  int64_t writable;                 // likewise; stores ascend, so what they overrun is overwritten
+  uint64_t flip_in, flip_out;       // bits that reverse the order of values, for minima
+  int64_t read_ahead, write_ahead;  // how many elements on a tensor is fetched
   double divisor;
   Prefetch* prefetch;  // for passes that write a tile
 };

@@ -1,6 +1,6 @@
 #include "cpu/plan.h"
 
-#include "cpu/fusion.h"
+#include "cpu/fusion_choice.h"
 
 namespace torch_pool::cpu {
 namespace {

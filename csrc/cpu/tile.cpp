@@ -1,12 +1,9 @@
-// Note [NaN]
-// The kernels take plain maxima, which are right for every window without a NaN, and report whether
-// they met one. Such a tile is pooled a second time, on markers that are zero for a number and rise
-// with the position for a NaN. A positive result means NaN, and its winner is the last of them.
 #include "cpu/tile.h"
 
 #include "cpu/box.h"
 #include "cpu/divisors.h"
 #include "cpu/fusion.h"
+#include "cpu/nan.h"
 #include "cpu/pass.h"
 
 namespace torch_pool::cpu {
@@ -166,6 +163,7 @@ class Worker {
     call.readable = readable;
     call.inner = call.pitch = source_.volume(dim + 1);
     call.slab = source_.ranges[dim].size() * call.inner;
+    call.read_ahead = kPrefetchDistance / lane_bytes_;
     call.prefetch = &prefetch_;
     return call;
   }
@@ -215,7 +213,8 @@ class Worker {
     dest_.for_each_run(part, [&](int64_t position, int64_t at, int64_t length) {
       const char* values = advance(result.values, at - part.begin, lane_bytes_);
       const char* labels = advance(result.labels, at - part.begin, lane_bytes_);
-      if (correcting_) return write_nans(values, labels, position, length);
+      if (correcting_)
+        return write_nans(job_, {position, position + length}, lane_bytes_, values, labels);
       if (!values_in_place) {
         const void* divisors = plan_.backward ? nullptr : advance(tile_divisors_, at, lane_bytes_);
         kernels_.write(job_.type,
@@ -228,53 +227,14 @@ class Worker {
     });
   }
 
-  template <class F>
-  void visit_floats(F f) const {
-    visit(job_.type, [&](auto element) {
-      if constexpr (kIsFloat<typename decltype(element)::type>) {
-        lane_bytes_ == 4 ? f(element, Tag<int32_t>{}) : f(element, Tag<int64_t>{});
-      }
-    });
-  }
-
-  // See Note [NaN]. Positive floats order as their bits do.
+  // See Note [NaN].
   void correct_nans() {
     if (!staged_.values && !markers_.data()) markers_ = Scratch(staged_.capacity * lane_bytes_);
     char* markers = staged_.values ? staged_.values : markers_.data();
-    visit_floats([&](auto element, auto lane) {
-      using Bits = typename decltype(lane)::type;
-      constexpr Bits kLeastNormal = Bits(1) << (sizeof(Bits) == 4 ? 23 : 52);
-      const auto* source = static_cast<const typename decltype(element)::type*>(job_.source);
-      source_.for_each_run({0, source_.volume()},
-                           [&](int64_t position, int64_t at, int64_t length) {
-                             for (int64_t i = 0; i < length; ++i) {
-                               const auto value = widen(source[position + i]);
-                               reinterpret_cast<Bits*>(markers)[at + i] =
-                                   value != value ? Bits(kLeastNormal + at + i) : 0;
-                             }
-                           });
-    });
+    mark_nans(job_, source_, lane_bytes_, markers);
     correcting_ = true;
     run_staged(markers);
     correcting_ = false;
-  }
-
-  void write_nans(const char* markers, const char* labels, int64_t position, int64_t length) const {
-    visit_floats([&](auto element, auto lane) {
-      using E = typename decltype(element)::type;
-      using Bits = typename decltype(lane)::type;
-      for (int64_t i = 0; i < length; ++i) {
-        if (reinterpret_cast<const Bits*>(markers)[i] <= 0) continue;
-        static_cast<E*>(job_.dest)[position + i] =
-            narrow<E>(std::numeric_limits<float>::quiet_NaN());
-        if (!labels) continue;
-        visit_width(offset_bytes_, [&](auto offset) {
-          using Offset = typename decltype(offset)::type;
-          static_cast<Offset*>(job_.offsets)[position + i] =
-              Offset(reinterpret_cast<const Bits*>(labels)[i]);
-        });
-      }
-    });
   }
 
   const Job& job_;

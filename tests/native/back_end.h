@@ -1,6 +1,7 @@
 // What check_kernels.cpp is linked with: cpu_back_end.cpp or cuda_back_end.cpp.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 #include <vector>
@@ -13,6 +14,8 @@ struct BackEnd {
   std::string name;
   // `variant` varies how the work is cut up. `threads` must not change a single bit.
   std::function<void(const Job&, uint64_t variant, int threads)> run;
+  // [outer, rows, columns] to [outer, columns, rows]; false if it leaves that to torch.
+  std::function<bool(const void*, void*, std::array<int64_t, 3>, int element_bytes)> transpose = {};
 };
 
 std::vector<BackEnd> back_ends();

@@ -39,6 +39,7 @@ class Case {
     }
     if (pooled_ == 1) check_positions();
     if (pooled_ == 1 && supports(Op::TiedSum, job_.type)) check_ties();
+    if (back_end.transpose && seed_ % 16 == 0) check_transpose();
   }
 
  private:
@@ -167,6 +168,21 @@ class Case {
     job.indices = static_cast<const int64_t*>(array.data());
     expect("take", job, Op::Take, &input_, taken);
     expect("put", job, Op::Put, &gradient_, placed);
+  }
+
+  void check_transpose() {
+    const int64_t outer = random_.size(3), rows = random_.size(300), columns = random_.size(300);
+    const Values values = random_values(random_, outer * rows * columns, job_.type);
+    const Array from(values, job_.type, random_), to(values.size(), job_.type, random_);
+    if (!back_end_->transpose(from.data(), to.data(), {outer, rows, columns}, bytes_of(job_.type)))
+      return;
+    const Values actual = to.values();
+    for (size_t i = 0; i < values.size(); ++i) {
+      const int64_t matrix = i / (rows * columns), row = i / columns % rows, column = i % columns;
+      const double moved = actual[(matrix * columns + column) * rows + row];
+      if (moved != values[i] && !(std::isnan(moved) && std::isnan(values[i])))
+        report("transpose", i, moved, values[i]);
+    }
   }
 
   [[noreturn]] void report(const char* what, size_t at, double actual, double expected) const {

@@ -1,5 +1,6 @@
 #include "back_end.h"
 #include "cpu/run.h"
+#include "cpu/transpose.h"
 
 namespace torch_pool::testing {
 namespace {
@@ -28,6 +29,11 @@ std::vector<BackEnd> back_ends() {
                      thread_count = threads;
                      cpu::run(job, {cpu::Isa(isa), {launch}, tuning});
                    }});
+    all.back().transpose = [isa](const void* from, void* to, std::array<int64_t, 3> shape,
+                                 int bytes) {
+      return cpu::transpose(from, to, {shape[0], shape[1], shape[2]}, bytes,
+                            {cpu::Isa(isa), {launch}});
+    };
   }
   return all;
 }

@@ -3,8 +3,6 @@
 
 namespace torch_pool::POOL_TARGET {
 
-constexpr int kPrefetchDistance = 2048;  // bytes
-
 template <int Bytes>
 POOL_INLINE void prefetch(const void* now, uint64_t distance) {
   each<(Bytes + 63) / 64>([&](int line) POOL_LAMBDA {
@@ -26,11 +24,11 @@ class Reader {
   using StoredLabel = std::conditional_t<kTensor, uint8_t, Index>;
 
  public:
-  POOL_INLINE explicit Reader(const Buffers& call, int64_t ahead = kPrefetchDistance)
+  POOL_INLINE explicit Reader(const Buffers& call)
       : values_(static_cast<const StoredValue*>(call.values)),
         labels_(static_cast<const StoredLabel*>(call.labels)),
         readable_(call.readable),
-        ahead_(ahead),
+        ahead_(call.read_ahead),
         flip_(splat(Index(call.flip_in))) {}
 
   // U vectors from `at` on. If Checked, they may lie partly outside the buffer.
@@ -72,8 +70,8 @@ class Reader {
   // Asks for the memory that the same taps will read a little later.
   template <int U>
   POOL_INLINE void fetch_ahead(int64_t at) const {
-    prefetch<U * kLanes<T> * sizeof(StoredValue)>(values_ + at, ahead_);
-    if constexpr (Fold::kReadsLabels) prefetch<1>(labels_ + at, ahead_);
+    prefetch<U * kLanes<T> * sizeof(StoredValue)>(values_ + at, ahead_ * sizeof(StoredValue));
+    if constexpr (Fold::kReadsLabels) prefetch<1>(labels_ + at, ahead_ * sizeof(StoredLabel));
   }
 
   POOL_INLINE bool saw_nan() const { return kWatchesNan && has_nan<T>(everything_); }
@@ -100,11 +98,11 @@ class Writer {
   static constexpr bool kScales = !Fold::kCompares && !Fold::kReadsLabels && kIsFloat<T>;
 
  public:
-  POOL_INLINE explicit Writer(const Buffers& call, int64_t ahead = kPrefetchDistance)
+  POOL_INLINE explicit Writer(const Buffers& call)
       : values_(static_cast<StoredValue*>(call.out_values)),
         labels_(static_cast<StoredLabel*>(call.out_labels)),
         writable_(call.writable),
-        ahead_(ahead),
+        ahead_(call.write_ahead * sizeof(StoredValue)),
         flip_(splat(Index(call.flip_out))),
         prefetch_(kTensor ? Prefetch{} : *call.prefetch),
         prefetch_home_(call.prefetch) {

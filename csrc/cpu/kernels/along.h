@@ -52,6 +52,7 @@ POOL_INLINE typename Fold::State fold_window(Fold fold, Source& reader, int64_t 
   }
   if (rest) {
     reader.template read<true>(tap, from + whole * kVector);
+    reader.template fetch_ahead<1>(from + whole * kVector);
     const State added =
         fold.merge(cell, fold.first(tap[0], splat(Index(code + whole * code_step))));
     cell = select(lanes < Index(rest), added, cell);

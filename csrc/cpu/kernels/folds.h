@@ -43,18 +43,18 @@ constexpr int64_t kTapsAhead = 16, kTapsPerBlock = 128;
 template <bool Checked, class Fold, class Source, int U>
 POOL_INLINE void fold_ascending(typename Fold::State (&cells)[U], Fold fold, Source& source,
                                 int64_t at, int64_t pitch, int64_t count, int64_t code,
-                                int64_t code_step) {
+                                int64_t code_step, int64_t taps_ahead = kTapsAhead) {
   using Index = typename Fold::Index;
   typename Fold::State taps[U];
   auto codes = splat(Index(code));
   source.template read<Checked>(taps, at);
   each<U>([&](int u) POOL_LAMBDA { cells[u] = fold.first(taps[u], codes); });
-  source.template fetch<U>(at + kTapsAhead * pitch);
+  source.template fetch<U>(at + taps_ahead * pitch);
   while (--count > 0) {
     at += pitch;
     codes += Index(code_step);
     source.template read<Checked>(taps, at);
-    source.template fetch<U>(at + kTapsAhead * pitch);
+    source.template fetch<U>(at + taps_ahead * pitch);
     each<U>([&](int u) POOL_LAMBDA { cells[u] = fold.append(cells[u], taps[u], codes); });
   }
 }
@@ -66,9 +66,11 @@ template <bool Checked, class Fold, class Source, int Most, int U>
 POOL_INLINE void fold_many_taps(typename Fold::State (&cells)[Most][U], int64_t last, Fold fold,
                                 Source& source, int64_t at, int64_t pitch, int64_t count,
                                 int64_t code, int64_t code_step) {
-  constexpr int64_t kWidth = U * kLanes<typename Fold::Scalar>, kBlocks = 512;
+  constexpr int64_t kWidth = U * kLanes<typename Fold::Scalar>, kBlocks = 512,
+                    kVectorsPerTurn = 256;
   const int64_t groups = Most == 1 ? 1 : ceil_div(last, kWidth) + 1;
-  const int64_t taps = groups > 1 ? kTapsAhead : kTapsPerBlock;
+  const int64_t taps =
+      groups > 1 ? clamp(kVectorsPerTurn / (groups * U), 4, kTapsAhead) : kTapsPerBlock;
   typename Fold::State block[U], blocks[Most][U];
   for (int64_t g = 0; g < groups; ++g) fill(cells[g], fold.identity());
   for (int64_t done = 0; done < count;) {
@@ -77,7 +79,7 @@ POOL_INLINE void fold_many_taps(typename Fold::State (&cells)[Most][U], int64_t 
       for (int64_t g = 0; g < groups; ++g) {
         fold_ascending<Checked>(block, fold, source, at + done * pitch + lesser(g * kWidth, last),
                                 pitch, lesser(count - done, taps), code + done * code_step,
-                                code_step);
+                                code_step, lesser(taps, kTapsAhead));
         merge_into(blocks[g], fold, block);
       }
     }

@@ -59,7 +59,7 @@ struct Lanes {
   using Value = Vec<T>;
   using Label = Vec<Index>;
   using Unsigned = Vec<std::make_unsigned_t<Index>>;
-  static constexpr bool kOrdersNan = false;  // see Note [NaN] in tile.cpp
+  static constexpr bool kOrdersNan = false;  // see Note [NaN] in cpu/nan.h
 
   static POOL_INLINE Value max(Value a, Value b) {
 #if POOL_X86 == 64

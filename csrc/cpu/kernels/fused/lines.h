@@ -90,6 +90,30 @@ class LineKernel {
     }
   };
 
+  // The last dimension's part in divisors that differ from window to window.
+  struct Factors {
+    const float* factors;
+    int64_t first_dest;
+
+    POOL_INLINE explicit Factors(const FusedCall& call)
+        : factors(call.axes[2].factors), first_dest(call.axes[2].first_dest) {}
+
+    template <int N>
+    POOL_INLINE void share(State (&columns)[N], int64_t start) const {
+      if (!F::kShares || !factors) return;
+      each<N>([&](int u) POOL_LAMBDA { columns[u].value *= at(start + u * kVector); });
+    }
+
+    template <int N>
+    POOL_INLINE void divide(State (&result)[N], int64_t done, T others) const {
+      if (!F::kDivides || !factors) return;
+      each<N>([&](int u)
+                  POOL_LAMBDA { result[u].value /= others * at(first_dest + done + u * kVector); });
+    }
+
+    POOL_INLINE Vec<T> at(int64_t window) const { return load_bytes<Vec<T>>(factors + window); }
+  };
+
   template <int N>
   static constexpr int kWide = (N + kIn - 1) / kIn;
 
@@ -138,25 +162,16 @@ class LineKernel {
                                    Dest& writer, int64_t to, int64_t done) {
     const Outer outer{{typename F::Index(call.axes[1].weight)}};
     const int64_t start = start_of(call, done);
-    const float* factors = call.axes[2].factors;
     State columns[N], result[kOut * kWide<N>];
     fill(columns, outer.identity());
     F::for_each_row(call, line, [&](int64_t row, int64_t code, T share, bool fresh) POOL_LAMBDA {
       F::template add_row<Checked>(columns, outer, reader, row + start, code, share, fresh);
     });
-    if constexpr (F::kShares) {
-      each<N>([&](int u) POOL_LAMBDA {
-        if (call.uneven) columns[u].value *= load<T>(factors + start + u * kVector);
-      });
-    }
+    const Factors factors(call);
+    factors.share(columns, start);
     Trim(call, start, N * kVector).apply(columns);
     across<0>(call, columns, result);
-    if constexpr (F::kDivides) {
-      each<kWide<N>>([&](int u) POOL_LAMBDA {
-        const int64_t window = call.axes[2].first_dest + done + u * kVector;
-        if (call.uneven) result[u].value /= line.divisor * load<T>(factors + window);
-      });
-    }
+    factors.divide(result, done, line.divisor);
     writer.template write<Checked>(result, to + done);
     return worth(N);
   }
@@ -197,7 +212,8 @@ class LineKernel {
     Dest writer(shared);
     const int64_t length = shared.axes[2].dests, pitch = shared.axes[1].pitch;
     const int64_t advance = worth(kMost) - call.shifts * kOut, last_start = start_of(call, whole);
-    const T share = T(shared.share);
+    const Factors factors(shared);
+    const T share = T(shared.uneven ? 1.0 / Square : shared.share);
     const Outer outer{{Square}};
     const auto square = [&](auto vectors, int phase, const Trim& trim, int64_t start,
                             int64_t at) POOL_LAMBDA {
@@ -222,8 +238,10 @@ class LineKernel {
         F::template add_row<false>(columns, outer, reader, from + start - (i + 1) * pitch,
                                    (first + (i + 1) * kStep) * Square, share, i + 1 < fresh);
       });
+      factors.share(columns, start);
       trim.apply(columns);
       across<Square>(call, columns, result);
+      factors.divide(result, at - to, Square);
       if (F::kBackward && kVectors == 1 &&
           length - whole <= kVector) {  // the second is all rubbish
         const State half[] = {result[0]};

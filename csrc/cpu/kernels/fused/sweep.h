@@ -19,16 +19,12 @@ class SweepKernel {
 
   struct Sweep {
     const Tap *rows, *rows_end;
-    int64_t to, ahead;
+    int64_t to;
     T divisor;
   };
 
  public:
   static bool run(const FusedCall& call) {
-    // Whole pixels, so that a sweep fetches its own channels.
-    const int64_t ahead =
-        round_up(call.inner * int64_t(sizeof(typename F::Element)), 64) *
-        ceil_div(kPrefetchDistance / int64_t(sizeof(typename F::Element)), call.inner);
     int64_t to = 0;
     bool nan = false;
     F::for_each_line(call, [&](const typename F::Line& line) POOL_LAMBDA {
@@ -36,7 +32,7 @@ class SweepKernel {
       F::for_each_row(call, line, [&](int64_t at, int64_t code, T share, bool fresh) POOL_LAMBDA {
         *end++ = {at, Index(code), share, fresh};
       });
-      const Sweep job = {rows, end, to, ahead, line.divisor};
+      const Sweep job = {rows, end, to, line.divisor};
       int64_t channel = 0;
       for (; call.inner - channel > (kMost - 1) * kVector && call.inner >= kMost * kVector;
            channel += kMost * kVector) {
@@ -71,8 +67,8 @@ class SweepKernel {
     const int64_t end = first_whole + call.axes[2].dests;
     const int64_t to_window = call.axes[2].first_dest - first_whole;
     const uint64_t sources = job.rows == job.rows_end ? 0 : call.sources;
-    typename F::Source reader(call, job.ahead);
-    typename F::Dest writer(call, job.ahead);
+    typename F::Source reader(call);
+    typename F::Dest writer(call);
     State unfinished[Width - 1][U];
     each<Width - 1>([&](int w) POOL_LAMBDA { fill(unfinished[w], Last{}.identity()); });
     int64_t from = call.lead * inner + channel, to = job.to + channel;
