@@ -150,17 +150,20 @@ struct Transposition {
   int64_t length, pitch;
 };
 
-// A winner lies sum(floor(offset * reciprocals[d]) * jumps[d]) from its window's origin, modulo
-// 2^32.
-struct Digits {
-  int bytes, count;  // of an offset: 1 or 2; of the digits, the last first
-  uint32_t taps, cells, step;
-  float reciprocals[kMaxPooled];
-  uint32_t jumps[kMaxPooled];
+// Numbers of 16 bits split into digits by multiplication: floor(number * reciprocal).
+struct Digit {
+  float reciprocal;
+  uint32_t jump;  // how far, modulo 2^32, each unit of that quotient moves a position
 };
 
-// The positions of the winners of `length` windows, `step` apart from `origin` on.
-using LocateKernel = void (*)(const Digits&, const void* offsets, int64_t length, uint32_t origin,
+struct Digits {
+  int bytes, count;  // of an offset: 1 or 2; of its digits
+  uint32_t taps, cells;
+  Digit of_offset[kMaxPooled], of_window[2];  // the last first
+};
+
+// The positions of the winners of `windows`, which count from the window at `origin`.
+using LocateKernel = void (*)(const Digits&, const void* offsets, Range windows, uint32_t origin,
                               int64_t* positions);
 
 struct KernelSet {

@@ -3,9 +3,21 @@
 
 namespace torch_pool::cpu {
 
+namespace {
+
+constexpr int64_t kMostJoined = 1 << 16;  // windows that Digit can tell apart
+
+int last_varying(const Geometry& geometry, int d) {
+  while (d > 0 && geometry.axes[d].count == 1) --d;
+  return d;
+}
+
+}  // namespace
+
 Locator::Locator(const Geometry& geometry, bool pooled_only, Isa isa)
-    : geometry_(geometry), taps_(geometry.taps()), last_(geometry.rank - 1) {
-  while (last_ > 0 && geometry.axes[last_].count == 1) --last_;
+    : geometry_(geometry),
+      taps_(geometry.taps()),
+      last_(last_varying(geometry, geometry.rank - 1)) {
   uint64_t unit = 1, lap = 0;  // of this digit in an offset; of the next one round its radix
   for (int d = geometry.rank - 1; d >= 0; --d) {
     const Axis& axis = geometry.axes[d];
@@ -14,17 +26,24 @@ Locator::Locator(const Geometry& geometry, bool pooled_only, Isa isa)
     cells_ *= counts ? axis.size : 1;
     if (!axis.pooled) continue;
     const uint64_t jump = axis.dilation * weights_[d];
-    digits_.reciprocals[digits_.count] = 1.0f / unit;
-    digits_.jumps[digits_.count++] = jump - std::exchange(lap, jump * axis.radix);
+    digits_.of_offset[digits_.count++] = {1.0f / unit,
+                                          uint32_t(jump - std::exchange(lap, jump * axis.radix))};
     unit *= axis.radix;
   }
   digits_.bytes = geometry.offset_bytes();
   digits_.taps = taps_;
   digits_.cells = cells_;
-  digits_.step = geometry.axes[last_].stride * weights_[last_];
-  if (digits_.bytes <= 2 && cells_ <= INT32_MAX && geometry.axes[last_].plain_digits()) {
-    kernel_ = kernel_set(isa, Lane::Float32).locate;
-  }
+  const Axis& last = geometry.axes[last_];
+  if (digits_.bytes > 2 || cells_ > INT32_MAX || !last.plain_digits()) return;
+  kernel_ = kernel_set(isa, Lane::Float32).locate;
+  const uint64_t step = last.stride * weights_[last_];
+  digits_.of_window[0] = {1, uint32_t(step)};
+  if (last_ == 0 || last.count > kMostJoined) return;
+  above_ = last_varying(geometry, last_ - 1);
+  if (!geometry.axes[above_].plain_digits()) return;
+  const uint64_t row_step = geometry.axes[above_].stride * weights_[above_];
+  digits_.of_window[1] = {1.0f / last.count, uint32_t(row_step - step * last.count)};
+  most_rows_ = kMostJoined / last.count;
 }
 
 void Locator::list(const void* offsets, int64_t first, int64_t count, int64_t* positions) const {
@@ -38,14 +57,16 @@ void Locator::list(const void* offsets, int64_t first, int64_t count, int64_t* p
   for (int d = 0; d < geometry_.rank; ++d) row += terms[d] = d == last_ ? 0 : term(d);
   for (int64_t done = 0;;) {
     const int64_t begin = coordinates[last_];
-    const int64_t length = lesser(count - done, axes[last_].count - begin);
+    const int64_t rows = lesser(most_rows_, axes[above_].count - coordinates[above_]);
+    const Range along = {begin, lesser(begin + count - done, rows * axes[last_].count)};
     const void* own = advance(offsets, first + done, digits_.bytes);
     if (kernel_) {
-      kernel_(digits_, own, length, row + term(last_), positions + done);
+      kernel_(digits_, own, along, row + axes[last_].origin(0) * weights_[last_], positions + done);
     } else {
-      list_slowly(own, {begin, begin + length}, row, positions + done);
+      list_slowly(own, along, row, positions + done);
     }
-    if ((done += length) == count) return;
+    if ((done += along.size()) == count) return;
+    coordinates[above_] += rows - 1;
     coordinates[last_] = 0;
     for (int d = last_ - 1; d >= 0; --d) {
       if (++coordinates[d] == axes[d].count) coordinates[d] = 0;

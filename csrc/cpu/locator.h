@@ -30,7 +30,9 @@ class Locator {
 
   const Geometry& geometry_;
   const uint64_t taps_;
-  int last_;  // rows run along the last dimension that has more than one window
+  int last_;       // rows run along the last dimension that has more than one window
+  int above_ = 0;  // the next such, along which the kernel joins rows
+  int64_t most_rows_ = 1;
   uint64_t weights_[kMaxRank], cells_ = 1;
   Digits digits_ = {};
   LocateKernel kernel_ = nullptr;  // if the numbers fit its lanes

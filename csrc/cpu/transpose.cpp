@@ -24,6 +24,11 @@ bool transpose(const void* source, void* dest, Matrices shape, int element_bytes
       const int64_t end = task % down == down - 1 ? shape.rows : begin + rows;
       for (int64_t next = begin; next < end; next += lanes) {
         const int64_t row = lesser(next, end - lanes);
+        // More rows are written at once than the hardware follows.
+        for (int64_t c = column; c < lesser(column + kColumns, shape.columns); ++c) {
+          const int64_t ahead = lesser(row + rows, shape.rows - 1);
+          __builtin_prefetch(advance(dest, matrix + c * shape.rows + ahead, element_bytes));
+        }
         kernels.to_columns({advance(const_cast<void*>(source),
                                     matrix + row * shape.columns + column, element_bytes),
                             starts,
