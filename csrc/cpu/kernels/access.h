@@ -128,12 +128,12 @@ class Writer {
   POOL_INLINE void write(const State (&cells)[U], int64_t at, int64_t end = INT64_MAX) {
     each<U>([&](int u) POOL_LAMBDA {
       const int64_t to = at + u * kLanes<T>;
-      const int64_t room = Checked ? lesser(writable_, end) - to : kLanes<T>;
-      store_within<T>(values_ + to, finish(cells[u].value), room);
+      const int64_t room = lesser(writable_, end) - to;
+      put<Checked, T>(values_ + to, finish(cells[u].value), room);
       if constexpr (Fold::kWritesLabels) {
         auto label = cells[u].label;
         if constexpr (kTensor) label = label < UINT8_MAX ? label : splat<Index>(UINT8_MAX);
-        store_within<Index>(labels_ + to, label, room);
+        put<Checked, Index>(labels_ + to, label, room);
       }
     });
     if constexpr (kTensor) {
@@ -150,6 +150,15 @@ class Writer {
   POOL_INLINE bool has_room(int64_t end) const { return end <= writable_; }
 
  private:
+  template <bool Checked, class Lane, class Stored>
+  static POOL_INLINE void put(Stored* to, Vec<Lane> vector, [[maybe_unused]] int64_t room) {
+    if constexpr (Checked) {
+      store_within<Lane>(to, vector, room);
+    } else {
+      store<Lane>(to, vector);
+    }
+  }
+
   template <int Lines>
   POOL_INLINE void fetch_ahead() {
     if (prefetch_.next >= prefetch_.end) return;

@@ -30,7 +30,7 @@ class Borders {
     both.doubtful_ = ~0u;
     each<U>([&](int u) POOL_LAMBDA {
       const Vec<Index> own = doubtful_ ? inside_[u] : splat<Index>(-1);
-      both.inside_[u] = (other.inside_[u] & Index(1u << j)) == 0 ? Vec<Index>{} : own;
+      both.inside_[u] = (other.inside_[u] & splat(Index(1u << j))) == 0 ? Vec<Index>{} : own;
     });
     return both;
   }

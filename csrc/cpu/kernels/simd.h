@@ -10,15 +10,11 @@ constexpr int kRegisters = kVectorBytes == 64 ? 32 : 16;
 template <int N>
 using Constant = std::integral_constant<int, N>;
 
-template <class F, int... I>
-POOL_INLINE void unrolled([[maybe_unused]] F f, std::integer_sequence<int, I...>) {
-  (f(Constant<I>{}), ...);
-}
-
 // Calls f(Constant<i>) for i from 0 to Count - 1.
 template <int Count, class F>
-POOL_INLINE void unrolled(F f) {
-  unrolled(f, std::make_integer_sequence<int, Count>{});
+POOL_INLINE void unrolled(const F& f) {
+  if constexpr (Count > 1) unrolled<Count - 1>(f);
+  if constexpr (Count > 0) f(Constant<Count - 1>{});
 }
 
 // The same for an f that takes an int. Unlike a pragma, it unrolls early enough for arrays of
@@ -26,14 +22,19 @@ POOL_INLINE void unrolled(F f) {
 #if defined(__SANITIZE_ADDRESS__)  // see POOL_INLINE
 #define POOL_LAMBDA
 template <int Count, class F>
-void each(F f) {
+void each(const F& f) {
   for (int i = 0; i < Count; ++i) f(i);
 }
 #else
 #define POOL_LAMBDA __attribute__((always_inline))
-template <int Count, class F>
-POOL_INLINE void each(F f) {
-  unrolled<Count>(f);
+// Four at a time, because each level of inlining costs compile time.
+template <int Count, int First = 0, class F>
+POOL_INLINE void each(const F& f) {
+  if constexpr (Count > First) f(First);
+  if constexpr (Count > First + 1) f(First + 1);
+  if constexpr (Count > First + 2) f(First + 2);
+  if constexpr (Count > First + 3) f(First + 3);
+  if constexpr (Count > First + 4) each<Count, First + 4>(f);
 }
 #endif
 
