@@ -131,6 +131,22 @@ def test_avg_pool(rank, thread_count, threads, instruction_set):
         check_average(rng, f"avg_pool{rank}d", input, **arguments)
 
 
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride"),
+    [
+        ((1, 3, 3, 50_000), (2, 1), 1),  # the most windows in one run of short rows
+        ((1, 2, 3, 65_538), (2, 2), 1),
+        ((1, 3, 260, 262), (255, 257), 2),  # the widest offsets of two bytes
+    ],
+)
+def test_indices_at_the_limits_of_sixteen_bits(shape, kernel, stride, instruction_set):
+    rng = random.Random(shape[-1])
+    rising = torch.arange(float(math.prod(shape)), device=support.DEVICE).view(shape)
+    for values in (rising, support.random_values(rng, shape, torch.float32, specials=False)):
+        for input in (values, support.channels_last(values)):
+            check_maximum(rng, "max_pool2d", input, kernel_size=kernel, stride=stride)
+
+
 @pytest.mark.parametrize("channels", [1023, 1024, 1030, 2100])
 def test_long_windows_over_many_channels(channels, instruction_set):
     rng = random.Random(channels)

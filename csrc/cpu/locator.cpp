@@ -2,7 +2,6 @@
 #include "cpu/locator.h"
 
 namespace torch_pool::cpu {
-
 namespace {
 
 constexpr int64_t kMostJoined = 1 << 16;  // windows that Digit can tell apart
@@ -18,7 +17,8 @@ Locator::Locator(const Geometry& geometry, bool pooled_only, Isa isa)
     : geometry_(geometry),
       taps_(geometry.taps()),
       last_(last_varying(geometry, geometry.rank - 1)) {
-  uint64_t unit = 1, lap = 0;  // of this digit in an offset; of the next one round its radix
+  // A quotient also counts the digits before its own, so its jump cancels a lap of the next digit.
+  uint64_t unit = 1, lap = 0;
   for (int d = geometry.rank - 1; d >= 0; --d) {
     const Axis& axis = geometry.axes[d];
     const bool counts = !pooled_only || axis.pooled;

@@ -92,8 +92,9 @@ class Call {
   // An input in another order is pooled as it lies if its result is the cheaper to copy.
   void choose_order(Op op, const Tensor& first, bool row_major) {
     const int64_t cells = layout_.volume(Side::Cells), windows = layout_.volume(Side::Windows);
-    const bool shrinks = (op == Op::Extreme || op == Op::Sum) && windows < cells + !row_major;
-    const bool follows = shrinks && has_source_ && !layout_.is_dense(first);
+    const bool cheaper = row_major ? windows < cells : windows <= cells;  // offsets are copied too
+    const bool pools = op == Op::Extreme || op == Op::Sum;
+    const bool follows = pools && cheaper && has_source_ && !layout_.is_dense(first);
     if (!follows && (!row_major || layout_.has_pooled_sorted())) return;
     asked_.emplace(layout_);
     if (follows) layout_.follow(first);
