@@ -56,9 +56,19 @@ def _is_unbatched_channels_last(shape: Sequence[int], strides: Sequence[int]) ->
     return not is_dense((0, 1, 2, 3)) and is_dense((1, 2, 3, 0))
 
 
-def _adaptive(shape: Sequence[int], strides: Sequence[int], rank: int, output_size: Any) -> Windows:
+def _sliding_avg(shape: Sequence[int], strides: Sequence[int], rank: int, *rest: Any) -> Windows:
+    """In 3-D torch's result is contiguous, here and for adaptive windows other than a mean."""
+    windows = _sliding(shape, strides, rank, *rest)
+    return windows.with_order(()) if rank == 3 else windows
+
+
+def _adaptive(
+    shape: Sequence[int], strides: Sequence[int], rank: int, output_size: Any, averages: bool
+) -> Windows:
     order = _order(shape, strides, rank)
-    return _windows.adaptive(shape, output_size, rank).with_order(order)
+    windows = _windows.adaptive(shape, output_size, rank)
+    is_mean = averages and all(surely(axis.length == 1) for axis in windows.axes)
+    return windows.with_order(order if rank < 3 or is_mean else ())
 
 
 def _unpooling(shape: Sequence[int], strides: Sequence[int], rank: int, *arguments: Any) -> Windows:
@@ -102,25 +112,23 @@ def avg_pool(
     padding_mode: str,
     mask: Tensor | None,
 ) -> Tensor:
-    windows = remembered(_sliding, input, (rank, *window))
+    windows = remembered(_sliding_avg, input, (rank, *window))
     if rank == 3:
-        input, windows = _autocast(input), windows.with_order(())  # as torch's result
+        input = _autocast(input)
     return _sums.pool(input, mask, windows, divisor, padding_mode)
 
 
 def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices: bool) -> Any:
-    windows = remembered(_adaptive, input, (rank, output_size))
+    windows = remembered(_adaptive, input, (rank, output_size, False))
     if rank == 3:
-        input, windows = _autocast(input), windows.with_order(())  # as torch's result
+        input = _autocast(input)
     return _extremes.pool(input, None, windows, False, return_indices=bool(return_indices))
 
 
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
-    windows = remembered(_adaptive, input, (rank, output_size))
+    windows = remembered(_adaptive, input, (rank, output_size, True))
     if rank == 3:
         input = _autocast(input)
-        if not all(surely(axis.length == 1) for axis in windows.axes):
-            windows = windows.with_order(())  # as torch's result
     return _sums.pool(input, None, windows, _sums.BY_ELEMENTS)
 
 
