@@ -23,5 +23,5 @@ def draw(gains: Gains, path: str) -> None:
         )
         panel.grid(axis="x", alpha=0.3)
     panels[0].invert_yaxis()
-    panels[0].legend(loc="upper right")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.savefig(path, dpi=100)
