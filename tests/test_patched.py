@@ -12,7 +12,7 @@ LEAF = torch.randn(1, 2, 6, 6, requires_grad=True)
 
 
 def runs_here():
-    return F.max_pool2d(LEAF, 2).grad_fn.name().startswith("Pool")
+    return type(F.max_pool2d(LEAF, 2).grad_fn).__name__.startswith("Pool")
 
 
 @pytest.mark.parametrize(

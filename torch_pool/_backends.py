@@ -3,9 +3,10 @@
 from types import ModuleType
 
 from torch import Tensor
-from torch.compiler import is_compiling, is_exporting
+from torch.compiler import is_compiling
 
 from torch_pool import _extension, _native, _ops, _portable
+from torch_pool._internals import is_exporting
 
 NATIVE_DEVICES = {device for device, failure in _extension.FAILURES.items() if not failure}
 if NATIVE_DEVICES:

@@ -114,7 +114,7 @@ def _route(
         if gradient is None:
             gradient = torch.ones_like(values, dtype=torch.float32)
         return backend.scatter(
-            widened(gradient) if where.pads else gradient, offsets, where.windows
+            widened(gradient) if where.pads() else gradient, offsets, where.windows
         )
     tied = _Ties(backend, cells, where, minimum)
     if gradient is None:

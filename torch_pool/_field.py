@@ -21,13 +21,12 @@ class Field(NamedTuple):
     mode: str
     valid: Tensor | None  # which cells are elements; whole in the pooled dimensions
 
-    @property
     def pads(self) -> bool:
         return self.mode != "ignore"
 
     def cells(self, input: Tensor, absent: float) -> Tensor:
         """The cells, with `absent` where there is no element."""
-        cells = _padding.pad(input, self.given, self.mode) if self.pads else input
+        cells = _padding.pad(input, self.given, self.mode) if self.pads() else input
         return self.masked(cells, absent)
 
     def masked(self, cells: Tensor, absent: float) -> Tensor:
@@ -38,12 +37,12 @@ class Field(NamedTuple):
     def gradient(self, of_cells: Tensor, dtype: torch.dtype) -> Tensor:
         """The transpose of `cells`."""
         gradient = self.masked(of_cells, 0)
-        if self.pads:
+        if self.pads():
             gradient = _padding.unpad(gradient, self.given, self.mode)
         return self.result(gradient, dtype)
 
     def indices(self, of_cells: Tensor) -> Tensor:
-        if self.pads:
+        if self.pads():
             of_cells = _padding.source_indices(of_cells, self.given, self.mode)
         return self.result(of_cells, torch.int64)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling, is_exporting
+from torch.compiler import is_compiling
 
 TRANSFORMS_KEY = "FuncTorchDynamicLayerFrontMode"
 
@@ -27,6 +27,16 @@ below_autograd: Callable[[], Any] = (
 )
 
 is_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing", torch.jit.is_tracing)
+
+
+def _export_flag() -> bool:
+    return torch.compiler._is_exporting_flag
+
+
+# In torch 2.10 the public function also says True under torch.compile.
+is_exporting: Callable[[], bool] = (
+    _export_flag if hasattr(torch.compiler, "_is_exporting_flag") else torch.compiler.is_exporting
+)
 
 
 def may_be_transformed() -> bool:

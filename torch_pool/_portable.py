@@ -21,11 +21,11 @@ from torch_pool._windows import CONSTANT, ELEMENTS, PADDED, Axis, Windows
 
 def _bounds(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor]:
     window = torch.arange(axis.length, device=device)
-    if axis.adaptive:
+    if axis.adaptive():
         length = torch.sym_max(axis.length, 1)
         return window * axis.size // length, ((window + 1) * axis.size + length - 1) // length
     start = window * axis.stride - axis.before
-    return start, start + axis.span
+    return start, start + axis.span()
 
 
 def _taps_within(lengths: Tensor, axis: Axis) -> Tensor:
@@ -164,7 +164,7 @@ def total(cells: Tensor, windows: Windows, counting: int, divisor: int) -> Tenso
     if average is not None:  # ONNX pools no sums
         values = average * divisors(windows, PADDED, values.device, values.dtype)
     for axis in windows.axes if average is None else ():
-        if axis.adaptive and surely(axis.length == 1):
+        if axis.adaptive() and surely(axis.length == 1):
             values = values.sum(axis.dim, keepdim=True)
         else:
             positions, exists = _taps(axis, cells.device)

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.compiler import is_exporting
 
 from torch_pool._elements import widened
+from torch_pool._internals import is_exporting
 from torch_pool._layout import in_order
 from torch_pool._symbolic import is_constant, surely
 from torch_pool._windows import Axis, Windows, count_windows
@@ -31,9 +31,9 @@ def _is_ordinary(cells: Tensor, windows: Windows) -> bool:
         return False
     for axis in windows.axes:
         fields = (axis.kernel, axis.stride, axis.dilation, axis.before, axis.after)
-        if not all(is_constant(field) for field in fields) or axis.adaptive:
+        if not all(is_constant(field) for field in fields) or axis.adaptive():
             return False
-        if max(axis.span, axis.stride) > _LONGEST or max(axis.before, axis.after) >= axis.kernel:
+        if max(axis.span(), axis.stride) > _LONGEST or max(axis.before, axis.after) >= axis.kernel:
             return False
         if axis.dilation > 1 and axis.before > 0 and axis.size < axis.dilation:
             return False
@@ -44,7 +44,7 @@ def _ceil_mode(axes: Sequence[Axis], first_choice: bool) -> bool | None:
     """The `ceil_mode` that gives these axes their lengths, if one does."""
     for ceil_mode in (first_choice, not first_choice):
         if all(surely(count_windows(axis, ceil_mode) == axis.length) for axis in axes):
-            too_short = (a.size + a.before + a.after + a.stride <= a.span for a in axes)
+            too_short = (a.size + a.before + a.after + a.stride <= a.span() for a in axes)
             return None if ceil_mode and any(too_short) else ceil_mode
     return None
 

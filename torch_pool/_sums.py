@@ -86,7 +86,7 @@ def gradient(
         return on_shards(gradient, [grad_output, mask], windows, divisor, padding_mode)
     backend = backend_for(grad_output)
     where = field(cell_shape(grad_output.shape, windows), windows, padding_mode, mask, grad_output)
-    values = widened(grad_output) if where.pads or mask is not None else grad_output
+    values = widened(grad_output) if where.pads() or mask is not None else grad_output
     if where.valid is not None and divisor.counting != CONSTANT:
         values, divisor = values / _elements(backend, where.valid, where, values.dtype), ONE
     return where.gradient(backend.spread(values, where.windows, *divisor), grad_output.dtype)

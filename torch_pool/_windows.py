@@ -30,11 +30,10 @@ class Axis(NamedTuple):
     before: int = 0
     after: int = 0
 
-    @property
+    # Methods, because torch.compile in torch 2.10 cannot trace the properties of a NamedTuple.
     def adaptive(self) -> bool:
         return surely(self.stride == 0)
 
-    @property
     def span(self) -> int:
         return self.dilation * (self.kernel - 1) + 1
 
@@ -73,12 +72,12 @@ def window_shape(shape: Sequence[int], windows: Windows) -> list[int]:
 
 
 def count_windows(axis: Axis, ceil_mode: bool) -> int:
-    room = axis.size + axis.before + axis.after - axis.span
+    room = axis.size + axis.before + axis.after - axis.span()
     whole = room // axis.stride + 1
     if not ceil_mode:
         return whole
     starts = ceil_div(axis.size + axis.before, axis.stride)
-    if not surely(axis.after < axis.span):
+    if not surely(axis.after < axis.span()):
         starts = torch.sym_max(starts, whole)
     return torch.sym_max(torch.sym_min(ceil_div(room, axis.stride) + 1, starts), 1)
 
@@ -114,9 +113,9 @@ def _size_to_pool(shape: Sequence[int], dim: int) -> int:
 
 def _pad_to_same(axis: Axis, odd_cell_before: bool) -> Axis:
     length = ceil_div(axis.size, axis.stride)
-    total = axis.span - 1 - (axis.size - 1) % axis.stride
+    total = axis.span() - 1 - (axis.size - 1) % axis.stride
     # A symbolic maximum becomes a guard when torch.compile loads the graph from its cache.
-    if not surely(axis.span >= axis.stride):
+    if not surely(axis.span() >= axis.stride):
         total = torch.sym_max(total, 0)
     less, more = total // 2, total - total // 2
     if surely(more > check.LARGEST):
@@ -130,10 +129,10 @@ def _pad_to_same(axis: Axis, odd_cell_before: bool) -> Axis:
 
 def _pad(axis: Axis, padding: tuple[int, int], ceil_mode: bool) -> Axis:
     rest = (axis.kernel, axis.stride, axis.dilation, *padding)
-    if not ceil_mode and exceeds(axis.span, axis.size + padding[0] + padding[1]):
+    if not ceil_mode and exceeds(axis.span(), axis.size + padding[0] + padding[1]):
         raise PoolError(
             f"the window is larger than the input in dimension {axis.dim}: kernel_size "
-            f"{axis.kernel} with dilation {axis.dilation} spans {axis.span}, and the input has "
+            f"{axis.kernel} with dilation {axis.dilation} spans {axis.span()}, and the input has "
             f"size {axis.size} with padding {padding}"
         )
     length = count_windows(Axis(axis.dim, axis.size, 0, *rest), ceil_mode)
