@@ -1,29 +1,46 @@
 """Prints Markdown tables. Results are checked before they are timed; run nothing else meanwhile."""
 
 import argparse
+import re
 import runpy
 
 import torch
 
-from benchmarks import against_peers, against_torch, chart, family, models, scaling
-from benchmarks.workloads import BY_NAME, NETWORKS, OTHERS
+from benchmarks import against_peers, against_torch, chart, family, models, peers, scaling
+from benchmarks.layers import BY_NAME, SETS
+from benchmarks.workloads import Workload
 
 SUITES = ["torch", "peers", "family", "options", "scaling", "overhead", "models"]
 
 
-def main() -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="suite", help=f"of {SUITES}; default: torch")
-    parser.add_argument("--workloads", nargs="+", choices=list(BY_NAME), metavar="NAME")
-    parser.add_argument("--others", action="store_true", help="shapes of no particular network")
-    parser.add_argument("--device", default="cpu", help="say cuda; the peers run on the CPU only")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--chart", metavar="PNG", help="where `peers` draws its chart")
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="suite", help=f"of {SUITES}; default: torch")
+    add("--set", choices=list(SETS), default="layers", help="for `torch` and `peers`")
+    add("--others", action="store_const", const="others", dest="set", help="--set others")
+    add("--workloads", nargs="+", metavar="NAME", help="of any set; whole names, or patterns")
+    add("--peers", nargs="+", choices=peers.installed(), default=peers.installed())
+    add("--device", default="cpu", help="say cuda; the peers run on the CPU only")
+    add("--threads", type=int, default=torch.get_num_threads())
+    add("--chart", metavar="PNG", help="where `peers` draws its chart")
+    return parser
+
+
+def _matching(pattern: str) -> list[Workload]:
+    if pattern in BY_NAME:
+        return [BY_NAME[pattern]]
+    return [workload for name, workload in BY_NAME.items() if re.search(pattern, name)]
+
+
+def main() -> None:
+    parser = _parser()
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suites {sorted(unknown)}; choose from {SUITES}")
-    workloads = [BY_NAME[name] for name in arguments.workloads or []]
-    workloads = workloads or (OTHERS if arguments.others else NETWORKS)
+    workloads = [] if arguments.workloads else SETS[arguments.set]
+    for pattern in arguments.workloads or []:
+        workloads += _matching(pattern) or parser.error(f"no workload matches {pattern!r}")
     torch.manual_seed(0)
     torch.set_num_threads(arguments.threads)
     runpy.run_module("torch_pool", run_name="__main__")
@@ -32,9 +49,9 @@ def main() -> None:
         if suite == "torch":
             against_torch.run(workloads, arguments.device)
         elif suite == "peers":
-            gains = against_peers.run(workloads)
+            results = against_peers.run(workloads, arguments.peers)
             if arguments.chart:
-                chart.draw(gains, arguments.chart)
+                chart.draw(results, arguments.chart)
         else:
             {
                 "family": family.run_family,

@@ -1,27 +1,27 @@
 """Draws the speed-ups over the best peer."""
 
-from benchmarks.against_peers import Gains
+from benchmarks.against_peers import PASSES, Figure
+from benchmarks.workloads import LAYOUTS
+
+_TICKS = [0.5, 0.7, 1, 1.5, 2, 3, 5, 10, 30, 100]
 
 
-def draw(gains: Gains, path: str) -> None:
-    from matplotlib.figure import Figure
+def draw(results: list[Figure], path: str) -> None:
+    """Each curve is one layout's workloads, sorted from the worst to the best."""
+    import matplotlib.figure
 
-    figure = Figure(figsize=(9, 5.2), layout="constrained")
-    panels = figure.subplots(1, 2, sharex=True, sharey=True)
-    for index, (panel, title) in enumerate(
-        zip(panels, ("forward", "forward + backward"), strict=True)
-    ):
-        for shift, (layout, by_workload) in zip((-0.2, 0.2), gains.items(), strict=True):
-            places = [place + shift for place in range(len(by_workload))]
-            lengths = [both[index] - 1 for both in by_workload.values()]
-            panel.barh(places, lengths, 0.4, left=1, label=f"from the {layout} layout")
-            panel.set_yticks(range(len(by_workload)), list(by_workload))
-        panel.axvline(1, color="black", linewidth=1)
-        panel.set(title=title, xscale="log", xlabel="speed-up over the best peer")
-        panel.set_xticks(
-            [0.5, 1, 2, 5, 10, 30, 100], ["0.5x", "1x", "2x", "5x", "10x", "30x", "100x"]
-        )
-        panel.grid(axis="x", alpha=0.3)
-    panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    figure.savefig(path, dpi=100)
+    chart = matplotlib.figure.Figure(figsize=(9, 3.8), layout="constrained")
+    panels = chart.subplots(1, len(PASSES), sharey=True)
+    for panel, passes in zip(panels, PASSES, strict=True):
+        panel.set(title=passes, yscale="log", xlabel="workloads, from the worst to the best")
+        panel.set_yticks(_TICKS, [f"{tick}x" for tick in _TICKS])
+        panel.minorticks_off()
+        for layout in LAYOUTS:
+            gains = sorted(f.gain for f in results if (f.layout, f.passes) == (layout, passes))
+            panel.plot(range(1, len(gains) + 1), gains, ".-", label=f"from the {layout} layout")
+        panel.axhline(1, color="black", linewidth=1)
+        panel.grid(axis="y", alpha=0.3)
+    every = [1.0, *[f.gain for f in results]]
+    panels[0].set(ylabel="speed-up over the best peer", ylim=(min(every) / 1.1, max(every) * 1.1))
+    panels[0].legend()
+    chart.savefig(path, dpi=100)

@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks.against_torch import copy_of
+from benchmarks.layers import BY_NAME
 from benchmarks.timing import Call, check, figures, heading, milliseconds, passes, row
-from benchmarks.workloads import BY_NAME, LAYOUTS
+from benchmarks.workloads import LAYOUTS
 from torch_pool import functional
 
 
