@@ -26,6 +26,7 @@ CXX_FLAGS = [
     "-O2",
     "-g0",
     "-fno-wrapv",
+    "-Werror=switch",  # a reduction or operator that some switch lacks
     "-fvisibility=hidden",
     STABLE_ABI,
     *WARNINGS,

@@ -86,8 +86,9 @@ auto visit(Type type, F&& f) {
     case Type::Int8: return f(Tag<int8_t>{});
     case Type::Int16: return f(Tag<int16_t>{});
     case Type::Int32: return f(Tag<int32_t>{});
-    default: return f(Tag<int64_t>{});
+    case Type::Int64: break;
   }
+  return f(Tag<int64_t>{});
 }
 
 // Calls f(Tag<U>) for the unsigned integer U of that many bytes.

@@ -1,10 +1,9 @@
 #include "cpu/run.h"
 
-#include "cpu/plan.h"
-#include "cpu/positions.h"
-#include "cpu/tied.h"
-#include "cpu/tile.h"
-#include "cpu/winners.h"
+#include "cpu/indexing/positions.h"
+#include "cpu/indexing/tied.h"
+#include "cpu/indexing/winners.h"
+#include "cpu/plan/tiles.h"
 
 namespace torch_pool::cpu {
 
@@ -12,10 +11,8 @@ void run(const Job& job, const Machine& machine) {
   switch (job.op) {
     case Op::Extreme:
     case Op::Sum:
-    case Op::Spread: return run_tiles(job, *plan_tiles(job, machine), machine);
-    case Op::Scatter:
-      if (const auto plan = plan_tiles(job, machine)) return run_tiles(job, *plan, machine);
-      return scatter(job, machine);
+    case Op::Spread:
+    case Op::Scatter: return run_tiles(job, machine);
     case Op::Gather: return gather(job, machine);
     case Op::Indices: return indices(job, machine);
     case Op::TiedSum:

@@ -4,78 +4,71 @@
 #include <cstdlib>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "core/base.h"
 
 namespace torch_pool::cpu {
 
-// A thread keeps its last block, if small, for the next call: fresh pages cost more than a kernel.
+// A buffer that grows on demand. A thread keeps its small ones for the next call, because fresh
+// pages cost more than a kernel.
 class Scratch {
  public:
   Scratch() = default;
+  Scratch(const Scratch&) = delete;
+  ~Scratch() { give_back(); }
 
-  explicit Scratch(int64_t bytes) {
-    if (spare().memory && spare().bytes >= bytes) {
-      block_ = std::move(spare());
-      return;
-    }
-    block_.bytes = round_up(greater(bytes, 1), kAlignment);
-    block_.memory.reset(static_cast<char*>(std::aligned_alloc(kAlignment, block_.bytes)));
-    if (!block_.memory) throw std::bad_alloc();
+  // Room for `count` elements; never null. What was there before is lost if it has to grow.
+  template <class T = char>
+  T* reserve(int64_t count) {
+    const int64_t bytes = greater<int64_t>(count * sizeof(T), 1);
+    if (bytes > block_.bytes) grow(bytes);
+    return static_cast<T*>(block_.memory.get());
   }
-
-  Scratch(Scratch&&) = default;
-  Scratch& operator=(Scratch&&) = default;
-
-  ~Scratch() {
-    if (!block_.memory || block_.bytes > kMostKept) return;
-    if (!spare().memory || spare().bytes < block_.bytes) spare() = std::move(block_);
-  }
-
-  char* data() const { return block_.memory.get(); }
-
-  static constexpr int64_t kAlignment = 64;
 
  private:
+  static constexpr std::align_val_t kAlignment{64};
+  static constexpr int kSpares = 12;
 #if defined(__SANITIZE_ADDRESS__)
   static constexpr int64_t kMostKept = 0;  // exact sizes, so that overruns show
 #else
-  static constexpr int64_t kMostKept = 4 << 20;
+  static constexpr int64_t kMostKept = 1 << 20;
 #endif
 
   struct Free {
-    void operator()(char* memory) const { std::free(memory); }
+    void operator()(void* memory) const { operator delete(memory, kAlignment); }
   };
 
   struct Block {
-    std::unique_ptr<char, Free> memory;
+    std::unique_ptr<void, Free> memory;
     int64_t bytes = 0;
   };
 
-  static Block& spare() {
-    static thread_local Block block;
-    return block;
+  static Block (&spares()) [kSpares] {
+    static thread_local Block blocks[kSpares];
+    return blocks;
+  }
+
+  // Takes the smallest spare that is large enough.
+  void grow(int64_t bytes) {
+    give_back();
+    Block* best = nullptr;
+    for (Block& spare : spares()) {
+      if (spare.bytes >= bytes && (!best || spare.bytes < best->bytes)) best = &spare;
+    }
+    block_ = best ? std::exchange(*best, {}) : Block{{operator new(bytes, kAlignment), {}}, bytes};
+  }
+
+  // Takes the place of the smallest spare, if that is smaller.
+  void give_back() {
+    if (block_.bytes == 0) return;
+    Block* least = spares();
+    for (Block& spare : spares()) least = spare.bytes < least->bytes ? &spare : least;
+    if (least->bytes < block_.bytes && block_.bytes <= kMostKept) std::swap(*least, block_);
+    block_ = {};
   }
 
   Block block_;
-};
-
-// Hands out aligned pieces of a block. Run it once without a block to learn the size.
-class Carver {
- public:
-  explicit Carver(char* block = nullptr) : block_(block) {}
-
-  char* take(int64_t bytes) {
-    char* piece = block_ ? block_ + used_ : nullptr;
-    used_ += round_up(bytes, Scratch::kAlignment);
-    return piece;
-  }
-
-  int64_t used() const { return used_; }
-
- private:
-  char* block_;
-  int64_t used_ = 0;
 };
 
 }  // namespace torch_pool::cpu

@@ -3,10 +3,8 @@
 // read neighbouring taps in either layout.
 #pragma once
 
-#define POOL_TARGET cuda
-#include "core/reductions.h"
-#undef POOL_TARGET
 #include "cuda/access.h"
+#include "cuda/reductions.h"
 
 namespace torch_pool::cuda {
 

@@ -3,8 +3,9 @@
 #include <sys/mman.h>
 #endif
 
+#include "cpu/plan/routes.h"
 #include "cpu/run.h"
-#include "cpu/transpose.h"
+#include "cpu/separable/layout_change.h"
 #include "ops/operators.h"
 
 namespace torch_pool {
@@ -18,8 +19,25 @@ int64_t limit_isa(int64_t most) {
   return int64_t(isa_in_use.load());
 }
 
+std::atomic<uint32_t> routes_off{0};
+
+// For measuring what a route is worth. Takes its row in the table, or -1 for none; returns how many
+// can be switched off.
+int64_t switch_off_route(int64_t row) {
+  routes_off = 0 <= row && row < cpu::kRouteCount ? 1 << row : 0;
+  return cpu::kRouteCount - 1;
+}
+
+bool is_verbose() {
+  static const char* const setting = std::getenv("TORCH_POOL_VERBOSE");
+  static const bool verbose = setting && *setting && std::strcmp(setting, "0") != 0;
+  return verbose;
+}
+
 struct CpuBackend : BasicBackend {
-  static void run(const Job& job, Device) { cpu::run(job, {isa_in_use, {launch}}); }
+  static void run(const Job& job, Device) {
+    cpu::run(job, {isa_in_use, {launch}, {}, {routes_off, 0}, is_verbose()});
+  }
 
   static bool transpose(const void* source, void* dest, std::array<int64_t, 3> shape,
                         int element_bytes) {
@@ -67,12 +85,14 @@ STABLE_TORCH_LIBRARY(torch_pool, library) {
   define("take", "Tensor input, Tensor indices");
   define("put", "Tensor input, Tensor indices");
   library.def("_limit_isa(int most) -> int");
+  library.def("_switch_off_route(int row) -> int");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(torch_pool, CPU, library) { Operators<CpuBackend>::implement(library); }
 
 STABLE_TORCH_LIBRARY_IMPL(torch_pool, CompositeExplicitAutograd, library) {
   library.impl("_limit_isa", boxed<limit_isa>);
+  library.impl("_switch_off_route", boxed<switch_off_route>);
 }
 
 }  // namespace torch_pool

@@ -4,22 +4,21 @@ SOURCE ?= csrc
 OUT ?= build/native
 CASES ?= 20000
 FIRST_SEED ?= 0
-# Seeds that once found a fault. They hold while cases.h stays as it is.
-FOUND := 730 58879 172966 502988 659439
+ROUTE ?=
 SELF := $(MAKE) --no-print-directory -f tests/native/Makefile
 
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
 	--param asan-instrumentation-with-call-threshold=0
 FLAGS_plain := -O2
 FLAGS_sanitized := $(SANITIZE)
-FLAGS_wide := $(SANITIZE) -DPOOL_BASELINE_BYTES=64 -Wno-psabi
+FLAGS_wide := $(SANITIZE) -DPOOL_VECTOR_BYTES=64 -Wno-psabi
 FLAGS_arm := -O2 -static
 FLAGS_cuda := $(SANITIZE) -fPIC
 FLAVOUR ?= plain
 DIR := $(OUT)/$(FLAVOUR)
 FLAGS := -std=c++17 -Wall -Wextra -Werror -I$(SOURCE) $(FLAGS_$(FLAVOUR))
 
-KERNELS := $(wildcard $(SOURCE)/cpu/kernels/*.cpp $(SOURCE)/cpu/*.cpp)
+KERNELS := $(wildcard $(SOURCE)/cpu/simd/*.cpp) $(filter-out $(SOURCE)/cpu/simd/%,$(wildcard $(SOURCE)/cpu/*/*.cpp $(SOURCE)/cpu/*.cpp))
 SOURCES := $(KERNELS) tests/native/cpu_back_end.cpp
 ifeq ($(FLAVOUR),cuda)
 SOURCES := tests/native/cuda_back_end.cpp
@@ -29,7 +28,7 @@ endif
 OBJECTS := $(SOURCES:%.cpp=$(DIR)/%.o) $(DIR)/tests/native/check_kernels.o
 ifeq ($(FLAVOUR),wide)  # only the baseline differs from the sanitized build
 OBJECTS := $(patsubst $(DIR)/%,$(OUT)/sanitized/%,$(filter-out %/baseline.o,$(OBJECTS)))
-OBJECTS += $(DIR)/$(SOURCE)/cpu/kernels/baseline.o
+OBJECTS += $(DIR)/$(SOURCE)/cpu/simd/baseline.o
 endif
 
 $(DIR)/check_kernels: $(OBJECTS)
@@ -45,14 +44,13 @@ $(DIR)/%.o: %.cpp
 
 sanitized:
 	+$(SELF) FLAVOUR=sanitized
-	for seed in $(FOUND); do $(OUT)/sanitized/check_kernels $$seed 1 || exit; done
-	$(OUT)/sanitized/check_kernels $(FIRST_SEED) $(CASES)
+	$(OUT)/sanitized/check_kernels $(FIRST_SEED) $(CASES) $(ROUTE)
 
 # AVX-512's lane counts on any CPU.
 wide:
 	+$(SELF) FLAVOUR=sanitized
 	+$(SELF) FLAVOUR=wide
-	$(OUT)/wide/check_kernels $(FIRST_SEED) $(CASES)
+	$(OUT)/wide/check_kernels $(FIRST_SEED) $(CASES) $(ROUTE)
 
 emulated:
 	+$(SELF) FLAVOUR=arm

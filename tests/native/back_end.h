@@ -16,8 +16,11 @@ struct BackEnd {
   std::function<void(const Job&, uint64_t variant, int threads)> run;
   // [outer, rows, columns] to [outer, columns, rows]; false if it leaves that to torch.
   std::function<bool(const void*, void*, std::array<int64_t, 3>, int element_bytes)> transpose = {};
+  // The names of the routes that it has not yet chosen by itself.
+  std::function<std::string()> unreached = [] { return ""; };
 };
 
-std::vector<BackEnd> back_ends();
+// With a route's name, they take that route wherever it applies. Throws if there is no such route.
+std::vector<BackEnd> back_ends(const std::string& route);
 
 }  // namespace torch_pool::testing

@@ -68,13 +68,14 @@ inline Dimension random_pooled(Random& random, int64_t most) {
 inline Dimension everyday_pooled(Random& random, int64_t most, Dimension like) {
   like.size = greater(random.size(most), like.kernel);
   const int64_t room = like.size + like.before + like.after - like.kernel;
-  like.count = (room + random.pick({0, 0, like.stride - 1})) / like.stride + 1;
+  like.count = (room + random.pick({0, 0, lesser(like.stride, like.kernel) - 1})) / like.stride + 1;
   return like;
 }
 
 inline std::vector<Dimension> random_dimensions(Random& random) {
   const bool everyday = random.one_in(3);
-  const int64_t kernel = random.pick({2, 2, 3, 3, 3, 5, 9}), stride = random.between(1, 2);
+  const int64_t kernel = random.pick({1, 2, 2, 3, 3, 3, 3, 4, 5, 5, 9});
+  const int64_t stride = kernel < 5 && random.one_in(3) ? kernel : random.between(1, 2);
   const int64_t before = random.pick({0, kernel / 2, (kernel - 1) / 2});
   const int64_t after = stride == 1 && !random.one_in(4) ? kernel - 1 - before : before;
   const Dimension like = {true, 0, 0, kernel, stride, 1, before, after};
@@ -86,9 +87,7 @@ inline std::vector<Dimension> random_dimensions(Random& random) {
                          : pooled == 3 ? 18
                                        : 3;
     std::vector<Dimension> dims;
-    const auto pass_through = [&](int64_t size) {
-      dims.push_back({false, size, size, 1, 1, 1, 0, 0});
-    };
+    const auto pass_through = [&](int64_t size) { dims.push_back(passive(size)); };
     pass_through(random.size(70));
     for (int64_t d = 0; d < pooled; ++d) {
       if (d > 0 && random.one_in(8)) pass_through(random.size(5));

@@ -1,11 +1,14 @@
 // Compares every operator of every back end with a naive loop.
 //
-//   check_kernels FIRST_SEED CASES
+//   check_kernels FIRST_SEED CASES [ROUTE]
+//
+// It checks the regressions, then that many random cases. ROUTE is forced wherever it applies.
 #include <cstdio>
 #include <cstdlib>
 
 #include "back_end.h"
 #include "cases.h"
+#include "regressions.h"
 
 namespace torch_pool::testing {
 namespace {
@@ -14,7 +17,9 @@ constexpr Type kIntegers[] = {Type::UInt8, Type::Int16, Type::Int32, Type::Int64
 
 class Case {
  public:
-  explicit Case(uint64_t seed) : seed_(seed), random_(seed), dims_(random_dimensions(random_)) {
+  // Without dimensions, the seed chooses those too.
+  explicit Case(uint64_t seed, const std::vector<Dimension>& dims = {})
+      : seed_(seed), random_(seed), dims_(dims.empty() ? random_dimensions(random_) : dims) {
     for (const Dimension& dim : dims_) {
       job_.geometry.append(dim.pooled ? pooled_axis(dim.size, dim.count, dim.kernel, dim.stride,
                                                     dim.dilation, dim.before, dim.after)
@@ -27,7 +32,7 @@ class Case {
     windows_ = list_windows(dims_);
     input_ = random_values(random_, cells_, job_.type);
     gradient_ = random_values(random_, windows_.size(), job_.type);
-    variant_ = random_.between(0, 1000);
+    variant_ = random_.between(0, 100000);
   }
 
   void check(const BackEnd& back_end) {
@@ -45,7 +50,7 @@ class Case {
  private:
   // Runs the job on one thread and on several, which must agree to the bit.
   void expect(const char* what, Job job, Op op, const Values* source, const Values& expected,
-              double tolerance = 0) {
+              const Values& tolerances = {}) {
     const Type type = op == Op::Indices ? Type::Int64 : job.type;
     const Array in(source ? *source : Values{}, job.type, random_);
     const Array dest(expected.size(), type, random_), alone(expected.size(), type, random_);
@@ -62,7 +67,7 @@ class Case {
     for (size_t i = 0; i < actual.size(); ++i) {
       const bool close = actual[i] == rounded[i] ||
                          (std::isnan(actual[i]) && std::isnan(rounded[i])) ||
-                         std::abs(actual[i] - rounded[i]) <= tolerance;
+                         (!tolerances.empty() && std::abs(actual[i] - rounded[i]) <= tolerances[i]);
       if (!close) report(what, i, actual[i], rounded[i]);
     }
     if (memcmp(dest.data(), alone.data(), dest.bytes())) report("thread counts differ", 0, 0, 0);
@@ -107,28 +112,29 @@ class Case {
       job.divisor = random_.pick({1, 1, 4, 3, -7});
     }
     Values sums, spread(cells_), magnitudes(cells_);
-    double largest_sum = 0, largest_spread = 0;
     for (size_t w = 0; w < windows_.size(); ++w) {
       const double divisor = divisor_of(windows_[w], job), share = gradient_[w] / divisor;
       double sum = 0;
       for (const int64_t cell : windows_[w].cells) {
         sum += input_[cell];
         spread[cell] += share;
-        if (std::isfinite(share))
-          largest_spread = greater(largest_spread, magnitudes[cell] += std::abs(share));
+        magnitudes[cell] += std::abs(share);
       }
       sums.push_back(sum / divisor);
-      if (std::isfinite(sum)) largest_sum = greater(largest_sum, std::abs(sums.back()));
     }
     // Sums of whole numbers are exact; only dividing rounds.
     const double epsilons[] = {0x1p-50, 0x1p-21, 0x1p-10, 0x1p-7};
     const bool exact = job.counting == Counting::Constant && job.divisor == 1;
     const double epsilon = exact ? 0 : epsilons[int(job.type)];
     const double least = exact ? 0 : job.type == Type::Float16 ? 0x1p-24 : 0x1p-100;
-    expect("sum", job, Op::Sum, &input_, sums, epsilon * largest_sum + least);
-    const double growth = bytes_of(job.type) > 2 ? 16 : 1;
+    const auto tolerances = [&](Values sizes, double growth) {
+      for (double& size : sizes)
+        size = std::isfinite(size) ? growth * epsilon * std::abs(size) + least : 0;
+      return sizes;
+    };
+    expect("sum", job, Op::Sum, &input_, sums, tolerances(sums, 1));
     expect("spread", job, Op::Spread, &gradient_, spread,
-           growth * epsilon * largest_spread + least);
+           tolerances(magnitudes, bytes_of(job.type) > 2 ? 16 : 1));
   }
 
   void check_ties() {
@@ -217,13 +223,24 @@ class Case {
 
 int main(int argc, char** argv) {
   using namespace torch_pool::testing;
-  if (argc != 3) return std::puts("usage: check_kernels FIRST_SEED CASES"), 2;
+  constexpr uint64_t kSeedsPerRegression = 40, kEnoughForAllRoutes = 1000;
+  if (argc != 3 && argc != 4) return std::puts("usage: check_kernels FIRST_SEED CASES [ROUTE]"), 2;
   const uint64_t first = std::strtoull(argv[1], nullptr, 10),
                  cases = std::strtoull(argv[2], nullptr, 10);
-  const std::vector<BackEnd> all = back_ends();
-  for (uint64_t seed = first; seed < first + cases; ++seed) {
-    Case one(seed);
+  const std::vector<BackEnd> all = back_ends(argc == 4 ? argv[3] : "");
+  const auto check = [&](Case one) {
     for (const BackEnd& back_end : all) one.check(back_end);
+  };
+  for (const auto& dims : regressions()) {
+    for (uint64_t seed = 0; seed < kSeedsPerRegression; ++seed) check(Case(seed, dims));
+  }
+  for (uint64_t seed = first; seed < first + cases; ++seed) check(Case(seed));
+  for (const BackEnd& back_end : all) {
+    const std::string unreached = back_end.unreached();
+    if (unreached.empty() || cases < kEnoughForAllRoutes || argc == 4) continue;
+    return std::printf("%s never chose these routes:%s\n", back_end.name.c_str(),
+                       unreached.c_str()),
+           1;
   }
   std::printf("%llu cases agree on", (unsigned long long)cases);
   for (const BackEnd& back_end : all) std::printf(" %s", back_end.name.c_str());

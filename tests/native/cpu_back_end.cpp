@@ -1,6 +1,7 @@
 #include "back_end.h"
+#include "cpu/plan/routes.h"
 #include "cpu/run.h"
-#include "cpu/transpose.h"
+#include "cpu/separable/layout_change.h"
 
 namespace torch_pool::testing {
 namespace {
@@ -15,25 +16,61 @@ void launch(int64_t count, int64_t, cpu::Threads::Task task, void* context) {
   }
 }
 
+cpu::Machine machine_for(cpu::Isa isa, uint64_t variant) {
+  const auto take = [&](uint64_t choices) {
+    return std::exchange(variant, variant / choices) % choices;
+  };
+  cpu::Machine machine = {isa, {launch}};
+  cpu::Tuning& tuning = machine.tuning;
+  tuning.per_thread = 1;
+  if (take(3)) tuning.tile = tuning.buffer = 16 << take(9);
+  if (take(2)) tuning.largest = 2 * tuning.buffer;
+  if (take(2)) tuning.block = 16 << take(7);
+  if (take(2)) machine.routes.forced = 1 << take(cpu::kRouteCount);
+  return machine;
+}
+
+uint32_t routes_of(const cpu::Plan& plan) {
+  uint32_t routes = 0;
+  for (const cpu::Step& step : plan.steps) {
+    if (step.route) routes |= 1 << (step.route - cpu::kRoutes);
+    if (step.nested) routes |= routes_of(*step.nested);
+  }
+  return routes;
+}
+
+BackEnd back_end(cpu::Isa isa, uint32_t forced) {
+  const auto reached = std::make_shared<uint32_t>();
+  BackEnd result = {cpu::name_of(isa), {}};
+  result.run = [=](const Job& job, uint64_t variant, int threads) {
+    cpu::Machine machine = machine_for(isa, variant);
+    if (forced) machine.routes.forced = forced;
+    const bool plans =
+        job.op == Op::Extreme || job.op == Op::Sum || job.op == Op::Spread || job.op == Op::Scatter;
+    if (plans && !machine.routes.forced) *reached |= routes_of(cpu::make_plan(job, machine));
+    machine.verbose = std::getenv("TORCH_POOL_VERBOSE");
+    thread_count = threads;
+    cpu::run(job, machine);
+  };
+  result.transpose = [=](const void* from, void* to, std::array<int64_t, 3> shape, int bytes) {
+    return cpu::transpose(from, to, {shape[0], shape[1], shape[2]}, bytes, {isa, {launch}});
+  };
+  result.unreached = [=] {
+    std::string names;
+    for (int i = 0; i < cpu::kRouteCount; ++i) {
+      if (!(*reached >> i & 1)) names += std::string(" ") + cpu::kRoutes[i].name;
+    }
+    return names;
+  };
+  return result;
+}
+
 }  // namespace
 
-std::vector<BackEnd> back_ends() {
-  const char* names[] = {"baseline", "avx2", "avx512"};
+std::vector<BackEnd> back_ends(const std::string& route) {
   std::vector<BackEnd> all;
   for (int isa = 0; isa <= int(cpu::best_isa()); ++isa) {
-    all.push_back({names[isa], [isa](const Job& job, uint64_t variant, int threads) {
-                     cpu::Tuning tuning;
-                     tuning.per_thread = 1;
-                     if (variant % 3) tuning.share = tuning.strip = 16 << variant / 3 % 9;
-                     if (variant % 3 == 2) tuning.largest = 2 * tuning.strip;
-                     thread_count = threads;
-                     cpu::run(job, {cpu::Isa(isa), {launch}, tuning});
-                   }});
-    all.back().transpose = [isa](const void* from, void* to, std::array<int64_t, 3> shape,
-                                 int bytes) {
-      return cpu::transpose(from, to, {shape[0], shape[1], shape[2]}, bytes,
-                            {cpu::Isa(isa), {launch}});
-    };
+    all.push_back(back_end(cpu::Isa(isa), route.empty() ? 0 : cpu::route_bit(route)));
   }
   return all;
 }

@@ -3,7 +3,8 @@
 
 namespace torch_pool::testing {
 
-std::vector<BackEnd> back_ends() {
+std::vector<BackEnd> back_ends(const std::string& route) {
+  require(route.empty(), "the CUDA kernels have no routes, got ", route);
   const auto emulation = [](bool always_64_bits) {
     return [=](const Job& job, uint64_t, int threads) {
       EmulatedGpu gpu(threads == 1 ? cuda::kMostBlocks : threads);

@@ -14,6 +14,8 @@ struct Dimension {
   int64_t size, count, kernel, stride, dilation, before, after;
 };
 
+inline Dimension passive(int64_t size) { return {false, size, size, 1, 1, 1, 0, 0}; }
+
 struct Window {
   std::vector<int64_t> cells;    // flat positions, in row-major order
   std::vector<int64_t> indices;  // the same, among the pooled dimensions

@@ -1,0 +1,110 @@
+#include "cpu/direct/stages.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+// The taps of one dimension, listed again only when a tile has other destinations.
+class RunList {
+ public:
+  RunList(const Problem& problem, int dim)
+      : axis_(problem.axis(dim)), dim_(dim), weight_(problem.weight_of(dim)) {}
+
+  TapRuns of(const View& source, const View& dest) {
+    if (!(dest.ranges[dim_] == listed_)) list(dest.ranges[dim_], source.ranges[dim_].begin);
+    return {runs_.data(),
+            runs_.data() + runs_.size(),
+            source.pitches[dim_],
+            dest.pitches[dim_],
+            axis_.step(),
+            axis_.digit_step(),
+            weight_};
+  }
+
+ private:
+  void list(Range dests, int64_t first_source) {
+    const Axis& axis = axis_.axis;
+    const Range interior = axis.plain_digits() ? clipped(axis_.interior(), dests) : Range{0, 0};
+    const auto add = [&](int64_t dest, int64_t count, int64_t source_step, int64_t dest_step,
+                         int64_t digit_step) {
+      const Taps taps = axis_.taps(dest);
+      runs_.push_back({count, taps.count, taps.first - first_source, dest - dests.begin, taps.digit,
+                       source_step, dest_step, digit_step});
+    };
+    // Backward, the interior repeats itself with the stride.
+    const int64_t period = axis_.backward ? axis.stride : 1;
+    runs_.clear();
+    listed_ = dests;
+    for (int64_t i = dests.begin; i < dests.end;) {
+      if (i == interior.begin && interior.size() >= greater(period * period, 1)) {
+        for (int64_t phase = 0; phase < period; ++phase) {
+          add(i + phase, ceil_div(interior.size() - phase, period),
+              axis_.backward ? 1 : axis.stride, period, 0);
+        }
+        i = interior.end;
+      } else {
+        const int64_t end =
+            clamp(end_of_same_windows(i), i + 1, i < interior.begin ? interior.begin : dests.end);
+        add(i, end - i, 0, 1, 1);
+        i = end;
+      }
+    }
+  }
+
+  // Backward, inputs lie under the same windows until one of those ends or another starts.
+  int64_t end_of_same_windows(int64_t input) const {
+    const Axis& axis = axis_.axis;
+    if (!axis_.backward || axis.dilation > 1) return input + 1;
+    const Range windows = axis.windows_near({input, input + 1});
+    const int64_t next_start = windows.end < axis.count ? axis.start(windows.end) : axis.size;
+    return windows.size() > 0 ? lesser(next_start, axis.stop(windows.begin)) : next_start;
+  }
+
+  const DirectedAxis axis_;
+  const int dim_;
+  const int64_t weight_;
+  Range listed_ = {0, 0};
+  std::vector<TapRun> runs_;
+};
+
+class General : public Stage {
+ public:
+  General(const Problem& problem, const Step& step)
+      : Stage(problem, step),
+        kernel_(problem.kernels->general(problem.reduction, step.chained)),
+        rows_(problem, step.first),
+        columns_(problem, step.last) {}
+
+  void run(const View& source, const View& dest) override {
+    const TapRuns columns = columns_.of(source, dest);
+    for_each_slabs(
+        source, dest, step_.first, step_.last, [&](const Slabs& slabs, int64_t channels) {
+          const auto run_slab = [&](int64_t slab, const TapRuns& rows) {
+            kernel_({source.source(), dest.dest(), slabs.source_at + slab * slabs.source_pitch,
+                     slabs.dest_at + slab * slabs.dest_pitch, rows, columns, channels, scale()});
+          };
+          if (step_.first == step_.last) {  // the slabs serve as rows of one tap
+            const TapRun all = {slabs.count, 1, 0, 0, 0, 1, 1, 0};
+            return run_slab(0, {&all, &all + 1, slabs.source_pitch, slabs.dest_pitch, 0, 0, 0});
+          }
+          for (int64_t slab = 0; slab < slabs.count; ++slab) run_slab(slab, rows_.of(source, dest));
+        });
+  }
+
+ private:
+  const GeneralKernel kernel_;
+  RunList rows_, columns_;
+};
+
+}  // namespace
+
+bool general_applies(const Problem& problem, const Step& step) {
+  return problem.geometry.axes[step.last - 1].pooled;
+}
+
+void set_up_general(const Problem&, Step& step, Cut*) { --step.first; }
+
+std::unique_ptr<Stage> make_general(const Problem& problem, const Step& step) {
+  return std::make_unique<General>(problem, step);
+}
+
+}  // namespace torch_pool::cpu

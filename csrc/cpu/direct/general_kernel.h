@@ -1,0 +1,129 @@
+// Any windows over one or two dimensions, with the channels in the lanes. Each dimension lists runs
+// of destinations whose taps are alike, and the kernel folds those taps a few vectors at a time.
+//
+// Three taps at stride 2 with padding 1, over eight inputs, make two runs:
+//
+//   output 0         2 taps from input 0
+//   outputs 1 to 3   3 taps from input 1, then from 2 further each time
+#pragma once
+
+#include "cpu/simd/access.h"
+
+namespace torch_pool::POOL_TARGET {
+
+// Where a pixel's taps start, where it goes, and its first tap's offset; or a step between two
+// such.
+struct Place {
+  int64_t from, to, offset;
+
+  POOL_INLINE void operator+=(Place step) {
+    from += step.from, to += step.to, offset += step.offset;
+  }
+};
+
+// A run of rows by a run of columns: pixels that all have the same grid of taps.
+struct PixelGrid {
+  Place first, row_step, column_step;
+  int64_t rows, columns, channels;
+  int64_t row_taps, column_taps;
+};
+
+template <class R, class G>
+__attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid& shared) {
+  using T = typename R::Lane;
+  using A = Accumulator<T>;
+  constexpr int kCount = G::kCount;
+  const PixelGrid grid = shared;  // stores cannot alias a copy
+  const Source source = p.source;
+  const Writer<R> writer(p.dest, p.scale);
+  const int64_t row_jump = p.rows.step * p.rows.source_pitch;
+  const int64_t jump = p.columns.step * p.columns.source_pitch,
+                row_length = grid.column_taps * jump;
+  const Int<T> weight = p.columns.weight;
+  const auto row_step = splat(Int<T>(p.rows.digit_step * p.rows.weight));
+  const auto step = splat(Int<T>(p.columns.digit_step * p.columns.weight));
+
+  const auto fold = [&](A(&results)[kCount], int64_t at, IntVec<T> offset) POOL_LAMBDA {
+    const auto read_taps = [&](A(&taps)[kCount]) POOL_LAMBDA {
+      read<R, G::kPartial>(taps, source, at);
+      each<kCount>([&](int u) POOL_LAMBDA { taps[u] = R::tap(taps[u], offset, weight); });
+      at += jump;
+      offset += step;
+    };
+    IntVec<T> row_offset = offset;
+    int64_t row_end = at + row_length;
+    read_taps(results);
+    for (int64_t rows = grid.row_taps;;) {
+      A taps[2][kCount];
+      if constexpr (!R::kReadsOffsets && !R::kWritesOffsets && !G::kPartial) {  // cheaper in pairs
+        while (at + jump < row_end) {
+          each<2>([&](int i) POOL_LAMBDA { read_taps(taps[i]); });
+          each<kCount>(
+              [&](int u) POOL_LAMBDA { results[u] = join<R>(results[u], taps[0][u], taps[1][u]); });
+        }
+      }
+      while (at != row_end) {
+        read_taps(taps[0]);
+        each<kCount>([&](int u) POOL_LAMBDA { results[u] = R::join(results[u], taps[0][u]); });
+      }
+      if (--rows == 0) return;
+      row_end += row_jump;
+      at = row_end - row_length;
+      offset = row_offset += row_step;
+    }
+  };
+
+  const bool empty = grid.row_taps == 0 || grid.column_taps == 0;
+  Place row = grid.first;
+  for (int64_t rows = grid.rows; rows > 0; --rows, row += grid.row_step) {
+    Place pixel = row;
+    for (int64_t columns = grid.columns; columns > 0; --columns, pixel += grid.column_step) {
+      for_each_group<T, G>(grid.channels, [&](int64_t channel, int64_t room) POOL_LAMBDA {
+        A results[kCount];
+        if (POOL_LIKELY(!empty)) {
+          fold(results, pixel.from + channel, splat(Int<T>(pixel.offset)));
+        } else {
+          each<kCount>([&](int u) POOL_LAMBDA { results[u] = R::identity(); });
+        }
+        writer.write(results, pixel.to + channel, room);
+        if constexpr (kCount == 4) writer.template prefetch_ahead<kCount>(pixel.to + channel);
+      });
+    }
+  }
+}
+
+template <class R>
+void general(const GeneralParams& p) {
+  const auto place = [](const TapRuns& axis, int64_t source, int64_t dest, int64_t digit) {
+    return Place{source * axis.source_pitch, dest * axis.dest_pitch, digit * axis.weight};
+  };
+  for (const TapRun* row = p.rows.begin; row != p.rows.end; ++row) {
+    for (const TapRun* column = p.columns.begin; column != p.columns.end; ++column) {
+      PixelGrid grid = {
+          {p.source_at, p.dest_at, 0},
+          place(p.rows, row->source_step, row->dest_step, row->digit_step),
+          place(p.columns, column->source_step, column->dest_step, column->digit_step),
+          row->dests,
+          column->dests,
+          p.channels,
+          row->taps,
+          column->taps};
+      grid.first += place(p.rows, row->source, row->dest, row->digit);
+      grid.first += place(p.columns, column->source, column->dest, column->digit);
+      const Place step = grid.column_step;
+      if (step.from == p.channels && step.to == p.channels && step.offset == 0) {
+        grid.channels *= std::exchange(grid.columns, 1);  // at stride 1 the pixels join up
+      }
+      visit_group<typename R::Lane>(grid.channels,
+                                    [&](auto group) { fold_grid<R, decltype(group)>(p, grid); });
+    }
+  }
+}
+
+template <class T>
+GeneralKernel find_general(Reduction reduction, bool chained) {
+  return visit_reduction<GeneralKernel, T>(
+      reduction, chained, [](auto r) { return general<typename decltype(r)::type>; });
+}
+
+}  // namespace torch_pool::POOL_TARGET

@@ -1,0 +1,93 @@
+// The parameters of the direct kernels, which take one or two dimensions in a single pass.
+#pragma once
+
+#include "cpu/simd/buffers.h"
+
+namespace torch_pool::cpu {
+
+// A window that has kernels of its own: `kernel` and `stride` along the width and, if `square`,
+// along the height too.
+struct CommonWindow {
+  int kernel, stride;
+  bool square;
+};
+
+// Rows of planes, from the element that a kernel starts at.
+struct Planes {
+  void* values;
+  uint8_t* offsets;
+  int64_t row_pitch, plane_pitch;
+};
+
+// The windows along one dimension.
+struct PlanarAxis {
+  int64_t inputs, outputs;
+  int64_t lead;  // how far the first input lies after tap 0 of the first window
+  bool first_is_short, last_is_short;  // whether that window's divisor counts one tap less
+};
+
+// `strips` strips side by side, from destination column `column` on. The kernel reads up to
+// kPlanarMargin elements beyond each end of a source row, and writes whole strips.
+struct PlanarParams {
+  Planes source, dest;
+  int64_t planes;
+  PlanarAxis height, width;
+  int64_t column, strips;
+  // A sum's divisor is the product of these, each less by one for a short window.
+  float whole_height, whole_width;
+  // What is prefetched first, and how many bytes that moves on with each row of windows.
+  uintptr_t ahead;
+  int64_t advance;
+};
+
+constexpr int64_t kPlanarMargin = 2 * 64 + 4;
+
+// A channels-last kernel computes a block of pixels, of this many windows one above the other.
+constexpr int block_windows(int stride) { return stride == 1 ? 2 : 1; }
+
+constexpr int kMostBlockRows = 4, kMostBlockColumns = 3;
+
+template <class E>
+using Pixels = E* [kMostBlockRows][kMostBlockColumns];
+
+// Blocks side by side. Pixels in the padding point to a row of identities, and results that are not
+// wanted to a row that nobody reads.
+struct ChannelsLastParams {
+  int64_t blocks, channels;
+  int64_t source_step, dest_step;  // from one block to the next
+  Pixels<void> sources, dests;
+  Pixels<uint8_t> source_offsets, dest_offsets;
+  // A window's divisor is the product of its row's and its column's.
+  float row_divisors[kMostBlockRows], column_divisors[kMostBlockColumns];
+  uintptr_t ahead;  // prefetching starts here, and keeps pace with the input that the kernel meets
+  int32_t first_offsets[2];  // of each window's first tap inside the input
+};
+
+// Destinations along one dimension that have alike taps. All is relative to the views.
+struct TapRun {
+  int64_t dests, taps;
+  int64_t source, dest, digit;                 // of the first destination, and its first tap
+  int64_t source_step, dest_step, digit_step;  // from one destination to the next
+};
+
+struct TapRuns {
+  const TapRun *begin, *end;
+  int64_t source_pitch, dest_pitch;
+  int64_t step, digit_step;  // from one tap to the next
+  int64_t weight;            // of a digit
+};
+
+struct GeneralParams {
+  Source source;
+  Dest dest;
+  int64_t source_at, dest_at;
+  TapRuns rows, columns;
+  int64_t channels;
+  Scale scale;
+};
+
+using PlanarKernel = void (*)(const PlanarParams&);
+using ChannelsLastKernel = void (*)(const ChannelsLastParams&);
+using GeneralKernel = void (*)(const GeneralParams&);
+
+}  // namespace torch_pool::cpu

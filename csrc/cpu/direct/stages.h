@@ -1,0 +1,34 @@
+// The routes that pool one or two dimensions in a single pass. Each kernel's header explains it.
+#pragma once
+
+#include "cpu/plan/stage.h"
+
+namespace torch_pool::cpu {
+
+Condition planar_applies, channels_last_applies, general_applies;
+SetUp set_up_planar, set_up_channels_last, set_up_general;
+MakeStage make_planar, make_channels_last, make_general;
+
+// The window along `dim`, and whether the dimension before has the same. Its kernel is 0 if it can
+// have no kernel of its own.
+inline CommonWindow window_at(const Geometry& geometry, int dim) {
+  const Axis &height = geometry.axes[dim - 1], &width = geometry.axes[dim];
+  if (width.dilation > 1 || width.kernel > 5 || width.stride > 4 || width.radix != width.kernel)
+    return {0, 0, false};
+  return {int(width.kernel), int(width.stride),
+          height.pooled && height.dilation == 1 && height.kernel == width.kernel &&
+              height.stride == width.stride};
+}
+
+// Common windows have kernels on some tensors' own elements, for when they are the only step.
+// has_kernel(Type) says on which.
+template <class HasKernel>
+void ask_for_direct_formats(const Problem& problem, Step& step, const HasKernel& has_kernel) {
+  const Type own = problem.source.type;
+  const Type type = step.first == 1 && has_kernel(own) ? own : problem.lane;
+  step.reads = {type, step.reads.offset_bytes ? 1 : 0};
+  step.writes = {type, step.writes.offset_bytes ? 1 : 0};
+  step.takes_any_divisor = problem.geometry.axes[step.last].kernel <= 3;
+}
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,95 @@
+// The arithmetic of the common windows, which both layouts share.
+#pragma once
+
+#include "cpu/simd/memory.h"
+#include "cpu/simd/reductions.h"
+
+namespace torch_pool::POOL_TARGET {
+
+template <int Kernel, int Stride, bool Square>
+struct Window {
+  static constexpr int kWidth = Kernel, kStrideW = Stride;
+  static constexpr int kHeight = Square ? Kernel : 1, kStrideH = Square ? Stride : 1;
+  // How many windows hold one input.
+  static constexpr int kCoverH = (kHeight - 1) / kStrideH + 1, kCoverW = (Kernel - 1) / Stride + 1;
+};
+
+template <class R>
+constexpr Fit kFitOf = R::kAdds ? Fit::Sum : Fit::Exact;
+
+// Count accumulators in a row as one. Each one's offset grows by `weight` over the one before.
+template <class R, int Count, class A>
+POOL_INLINE A fold(const A* parts, int weight) {
+  A placed[Count];
+  each<Count>([&](int i) POOL_LAMBDA {
+    placed[i] = {parts[i].value, parts[i].offset + Int<typename R::Lane>(i * weight)};
+  });
+  A result = placed[0];
+  each<(Count - 1) / 2>(
+      [&](int i) POOL_LAMBDA { result = join<R>(result, placed[2 * i + 1], placed[2 * i + 2]); });
+  return Count % 2 ? result : R::join(result, placed[Count - 1]);
+}
+
+// Backward: what one row of windows gives to the inputs under its tap row i, in the column that is
+// tap `column` of windows[0]. windows[d] lies d windows further left.
+template <class R, class W, class A>
+POOL_INLINE Vec<float> gradient_of(const A* windows, int i, int column) {
+  const auto from = [&](int d) POOL_LAMBDA {
+    return R::tap(windows[d], splat<int32_t>(i * W::kWidth + column + d * W::kStrideW), 1).value;
+  };
+  Vec<float> total = from(0);
+  each<W::kCoverW, 1>([&](int d) POOL_LAMBDA {
+    if (column + d * W::kStrideW < W::kWidth) total += from(d);
+  });
+  return total;
+}
+
+// Kernels<R, E, W>::find(arguments), for the R, E and W that are asked for, if they have kernels.
+// Only the types of training and of masks are worth their compile time; others are converted first.
+template <template <class, class, class> class Kernels, class Kernel, class... Arguments>
+class FindCommon {
+ public:
+  static Kernel find(CommonWindow window, Reduction reduction, Type type, Arguments... arguments) {
+    if (type == Type::Float32) return of_element<float>(window, reduction, arguments...);
+    if (type == Type::UInt8) return of_element<uint8_t>(window, reduction, arguments...);
+#if POOL_X86  // elsewhere, converting halves is not vectorised
+    if (type == Type::Float16) return of_element<Half>(window, reduction, arguments...);
+    if (type == Type::BFloat16) return of_element<BFloat16>(window, reduction, arguments...);
+#endif
+    return nullptr;
+  }
+
+ private:
+  template <class E>
+  static Kernel of_element(CommonWindow window, Reduction reduction, Arguments... arguments) {
+    return visit_reduction<Kernel, Wide<E>>(reduction, false, [&](auto tag) {
+      using R = typename decltype(tag)::type;
+      return (window.square ? of_size<R, E, true> : of_size<R, E, false>)(window, arguments...);
+    });
+  }
+
+  template <class R, class E, bool Square>
+  static Kernel of_size([[maybe_unused]] CommonWindow window,
+                        [[maybe_unused]] Arguments... arguments) {
+    constexpr bool kMinimum = R::kReduction == Reduction::Min || R::kReduction == Reduction::ArgMin;
+    if constexpr (!kChained<R> && !(kIsHalf<E> && (kMinimum || !Square))) {
+      const auto is = [&](int k, int s) { return window.kernel == k && window.stride == s; };
+      if (is(2, 2)) return Kernels<R, E, Window<2, 2, Square>>::find(arguments...);
+      if (is(3, 2)) return Kernels<R, E, Window<3, 2, Square>>::find(arguments...);
+      if (is(3, 1)) return Kernels<R, E, Window<3, 1, Square>>::find(arguments...);
+      if constexpr (!kIsHalf<E>) {
+        if (is(5, 1)) return Kernels<R, E, Window<5, 1, Square>>::find(arguments...);
+      }
+      if constexpr (std::is_same_v<E, float> && !kMinimum) {
+        if (is(3, 3)) return Kernels<R, E, Window<3, 3, Square>>::find(arguments...);
+        if (is(4, 4)) return Kernels<R, E, Window<4, 4, Square>>::find(arguments...);
+        if constexpr (Square) {
+          if (is(1, 2)) return Kernels<R, E, Window<1, 2, Square>>::find(arguments...);
+        }
+      }
+    }
+    return nullptr;
+  }
+};
+
+}  // namespace torch_pool::POOL_TARGET

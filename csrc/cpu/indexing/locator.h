@@ -1,0 +1,41 @@
+// Turns offsets into positions: the sum over the dimensions of coordinate times weight.
+#pragma once
+
+#include "cpu/machine.h"
+
+namespace torch_pool::cpu {
+
+class Locator {
+ public:
+  // Positions count the tensor's elements or, if `pooled_only`, its pooled dimensions' elements.
+  Locator(const Geometry& geometry, bool pooled_only, Isa isa);
+
+  // The positions of `count` windows from `first` on; -1 where there is no winner.
+  void list(const void* offsets, int64_t first, int64_t count, int64_t* positions) const;
+
+  // Calls use(first window, positions, count) on batches.
+  template <class Use>
+  void for_each_batch(const void* offsets, Range windows, Use use) const {
+    constexpr int64_t kBatch = 512;
+    int64_t positions[kBatch];
+    for (int64_t first = windows.begin; first < windows.end; first += kBatch) {
+      const int64_t count = lesser(kBatch, windows.end - first);
+      list(offsets, first, count, positions);
+      use(first, positions, count);
+    }
+  }
+
+ private:
+  void list_slowly(const void* offsets, Range along, uint64_t row, int64_t* positions) const;
+
+  const Geometry& geometry_;
+  const uint64_t taps_;
+  int last_;       // rows run along the last dimension that has more than one window
+  int above_ = 0;  // the next such, along which the kernel joins rows
+  int64_t most_rows_ = 1;
+  uint64_t weights_[kMaxRank], inputs_ = 1;
+  Digits digits_ = {};
+  LocateKernel kernel_ = nullptr;  // if the numbers fit its lanes
+};
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,80 @@
+// A tile is a band of inputs. It visits every window that can reach it, and skips other winners.
+#include "cpu/indexing/scatter.h"
+
+#include <algorithm>
+
+#include "cpu/indexing/locator.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+template <class E>
+class Scatter : public Stage {
+  using T = Wide<E>;
+  // Neighbouring windows often share a winner, and each would wait for the other's store. So
+  // several distant parts of a batch take turns.
+  static constexpr int kParts = 8;
+
+ public:
+  Scatter(const Problem& problem, const Step& step)
+      : Stage(problem, step), locator_(problem.geometry, false, problem.isa) {}
+
+  void run(const View& source, const View& dest) override {
+    const Range inputs = run_of(dest, &Axis::size);
+    T* sums = static_cast<T*>(dest.values) + dest.at;
+    std::fill_n(sums, inputs.size(), 0);
+    locator_.for_each_batch(source.offsets, run_of(source, &Axis::count),
+                            [&](int64_t first, const int64_t* positions, int64_t count) {
+                              const E* gradients = static_cast<const E*>(source.values) + first;
+                              const auto add = [=](int64_t i) {
+                                const uint64_t at = positions[i] - inputs.begin;
+                                if (at < uint64_t(inputs.size())) sums[at] += widen(gradients[i]);
+                              };
+                              const int64_t length = count / kParts;
+                              for (int64_t i = 0; i < length; ++i) {
+                                POOL_UNROLL
+                                for (int part = 0; part < kParts; ++part) add(part * length + i);
+                              }
+                              for (int64_t i = kParts * length; i < count; ++i) add(i);
+                            });
+  }
+
+ private:
+  // The tensor's elements in a tile, which only dimensions 0 and 1 cut.
+  Range run_of(const View& view, int64_t Axis::* side) const {
+    const int64_t row = problem_.geometry.product(side, 2), rows = problem_.geometry.axes[1].*side;
+    return {(view.ranges[0].begin * rows + view.ranges[1].begin) * row,
+            ((view.ranges[0].end - 1) * rows + view.ranges[1].end) * row};
+  }
+
+  const Locator locator_;
+};
+
+}  // namespace
+
+bool offsets_can_be_compared(const Problem& problem) {
+  const Geometry& geometry = problem.geometry;
+  return problem.source.offset_bytes == 1 &&
+         std::all_of(geometry.axes, geometry.axes + geometry.rank,
+                     [](const Axis& axis) { return axis.plain_digits(); });
+}
+
+bool scatter_applies(const Problem& problem, const Step& step) {
+  return problem.reduction == Reduction::MaxBackward && !step.chained && !problem.nested;
+}
+
+void set_up_scatter(const Problem& problem, Step& step, Cut* cuts) {
+  step.first = 1;
+  step.reads = problem.source;
+  for (int d = 2; d < problem.geometry.rank; ++d) cuts[d].least = Cut::kNever;
+}
+
+std::unique_ptr<Stage> make_scatter(const Problem& problem, const Step& step) {
+  return visit(problem.source.type, [&](auto tag) -> std::unique_ptr<Stage> {
+    using E = typename decltype(tag)::type;
+    if constexpr (kIsFloat<E>) return std::make_unique<Scatter<E>>(problem, step);
+    return nullptr;
+  });
+}
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,37 @@
+#include "cpu/indexing/winners.h"
+
+#include "cpu/indexing/locator.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+template <class Work>
+void share_windows(const Job& job, const Machine& machine, Work work) {
+  machine.threads.run(job.geometry.product(&Axis::count), machine.tuning.per_thread / 8, work);
+}
+
+}  // namespace
+
+void gather(const Job& job, const Machine& machine) {
+  const Locator locator(job.geometry, false, machine.isa);
+  visit_width(bytes_of(job.type), [&](auto tag) {
+    using Bits = typename decltype(tag)::type;
+    const auto fetch = [&](int64_t first, int64_t* positions, int64_t count) {
+      const Bits* source = static_cast<const Bits*>(job.source);
+      Bits* dest = static_cast<Bits*>(job.dest) + first;
+      for (int64_t i = 0; i < count; ++i) dest[i] = positions[i] < 0 ? 0 : source[positions[i]];
+    };
+    share_windows(job, machine,
+                  [&](Range windows) { locator.for_each_batch(job.offsets, windows, fetch); });
+  });
+}
+
+void indices(const Job& job, const Machine& machine) {
+  const Locator locator(job.geometry, true, machine.isa);
+  share_windows(job, machine, [&](Range windows) {
+    locator.list(job.offsets, windows.begin, windows.size(),
+                 static_cast<int64_t*>(job.dest) + windows.begin);
+  });
+}
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,158 @@
+#include "cpu/plan/tiles.h"
+
+#include <cstdio>
+
+#include "cpu/plan/pipeline.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+constexpr int64_t kEnoughTiles = 8;   // to keep many threads evenly busy
+constexpr int64_t kShortestRun = 16;  // Tuning::tile over this is read at full speed
+
+class Tiling {
+ public:
+  explicit Tiling(const Plan& plan)
+      : plan_(plan), problem_(plan.problem), rank_(problem_.geometry.rank) {
+    const Geometry& geometry = problem_.geometry;
+    bytes_ = double(greater(geometry.product(&Axis::size), geometry.product(&Axis::count))) *
+             bytes_of(problem_.source.type);
+    for (int d = 0; d < rank_; ++d) extents_[d] = problem_.axis(d).dests(), counts_[d] = 1;
+    cut_to_fit();
+  }
+
+  int64_t tiles() const { return tiles_; }
+  double tile_bytes() const { return bytes_ / tiles_; }
+  int64_t extent(int d) const { return extents_[d]; }
+
+  // Moves two views of the whole tensors to a tile.
+  void place(int64_t tile, View& source, View& dest) const {
+    source.at = dest.at = 0;
+    for (int d = rank_ - 1; d >= 0; --d) {
+      const DirectedAxis axis = problem_.axis(d);
+      if (counts_[d] == 1) continue;
+      const int64_t index = tile % counts_[d], begin = index * extents_[d] - plan_.cuts[d].shift;
+      tile /= counts_[d];
+      dest.ranges[d] = {greater(begin, 0),
+                        index == counts_[d] - 1 ? axis.dests() : begin + extents_[d]};
+      source.ranges[d] = axis.reach(dest.ranges[d]);
+      source.at += source.ranges[d].begin * source.pitches[d];
+      dest.at += dest.ranges[d].begin * dest.pitches[d];
+    }
+  }
+
+ private:
+  // The largest buffer between two steps.
+  double buffer_bytes() const {
+    bool pooled[kMaxRank] = {};
+    double most = 0;
+    for (size_t i = 0; i + 1 < plan_.steps.size(); ++i) {
+      const Step& step = plan_.steps[i];
+      double bytes = bytes_of(step.writes.type) + step.writes.offset_bytes;
+      for (int d = 0; d < rank_; ++d) {
+        pooled[d] |= step.first <= d && d <= step.last;
+        bytes *= pooled[d] ? extents_[d] : problem_.axis(d).longest_reach(extents_[d]);
+      }
+      most = greater(most, bytes);
+    }
+    return most;
+  }
+
+  // Cuts dimensions, the outermost first, until the buffers fit and there is work for all threads.
+  void cut_to_fit() {
+    const Tuning& tuning = problem_.machine->tuning;
+    const double share = clamp(bytes_ / kEnoughTiles, tuning.tile / 4, tuning.tile);
+    bool one_run = true;  // whether a cut would leave the tile one run of the destination
+    for (int d = 0; d < rank_; one_run &= extents_[d++] == 1) {
+      const double for_buffers =
+          (one_run ? tuning.buffer : tuning.largest) / greater(buffer_bytes(), 1);
+      const double for_threads =
+          (d < 2 || tiles_ < kEnoughTiles ? share : 16 * share) / tile_bytes();
+      if (lesser(for_buffers, for_threads) >= 1) return;
+      Cut cut = plan_.cuts[d];
+      if (d == rank_ - 1) {
+        cut.multiple = std::lcm(cut.multiple, 2 * problem_.kernels->lanes);
+        const int64_t run = tuning.tile / kShortestRun / bytes_of(problem_.source.type);
+        if (for_buffers >= 1)
+          cut.least = greater(cut.least, tiles_ > 1 ? run : lesser(run, extents_[d] / 2));
+      }
+      shrink(d, lesser(for_buffers, for_threads), cut);
+    }
+  }
+
+  // Into equal pieces, none below the least.
+  void shrink(int d, double factor, Cut cut) {
+    const int64_t whole = extents_[d];
+    if (cut.least >= whole) return;
+    const int64_t wanted = greater(int64_t(whole * factor) / cut.multiple, 1) * cut.multiple;
+    const int64_t pieces = lesser(ceil_div(whole, wanted), whole / cut.least);
+    extents_[d] = lesser(round_up(ceil_div(whole, pieces), cut.multiple), whole);
+    counts_[d] = ceil_div(whole, extents_[d]);
+    tiles_ *= counts_[d];
+  }
+
+  const Plan& plan_;
+  const Problem& problem_;
+  const int rank_;
+  double bytes_;
+  int64_t extents_[kMaxRank], counts_[kMaxRank], tiles_ = 1;
+};
+
+// The whole of the job's source or destination.
+View whole(const Job& job, const Problem& problem, bool is_source) {
+  View view;
+  view.format = is_source ? problem.source : problem.dest;
+  view.values = is_source ? const_cast<void*>(job.source) : job.dest;
+  view.offsets = view.format.offset_bytes ? job.offsets : nullptr;
+  view.rank = problem.geometry.rank;
+  for (int d = 0; d < view.rank; ++d) {
+    view.ranges[d] = {0, is_source ? problem.axis(d).sources() : problem.axis(d).dests()};
+  }
+  view.make_dense();
+  return view;
+}
+
+const char* task_of(const Problem& problem) {
+  switch (problem.reduction) {
+    case Reduction::Sum: return problem.backward ? "sum backward" : "sum";
+    case Reduction::Max: return "max";
+    case Reduction::Min: return "min";
+    case Reduction::ArgMax: return "max with offsets";
+    case Reduction::ArgMin: return "min with offsets";
+    case Reduction::MaxBackward: break;
+  }
+  return "max backward";
+}
+
+void print(const Plan& plan, const Tiling& tiling) {
+  const Problem& problem = plan.problem;
+  std::string inputs, outputs, tile;
+  for (int d = 0; d < problem.geometry.rank; ++d) {
+    const char* times = d ? "x" : "";
+    inputs += times + std::to_string(problem.geometry.axes[d].size);
+    outputs += times + std::to_string(problem.geometry.axes[d].count);
+    tile += times + std::to_string(tiling.extent(d));
+  }
+  std::fprintf(stderr, "torch_pool: %s, %s to %s, %s: %s; tiles of %s\n", task_of(problem),
+               inputs.c_str(), outputs.c_str(), name_of(problem.isa), describe(plan).c_str(),
+               tile.c_str());
+}
+
+}  // namespace
+
+void run_tiles(const Job& job, const Machine& machine) {
+  const Plan plan = make_plan(job, machine);
+  const Tiling tiling(plan);
+  if (machine.verbose) print(plan, tiling);
+  const int64_t grain = machine.tuning.per_thread / greater(tiling.tile_bytes(), 1);
+  machine.threads.run(tiling.tiles(), grain, [&](Range tiles) {
+    View source = whole(job, plan.problem, true), dest = whole(job, plan.problem, false);
+    Pipeline pipeline(plan);
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+      tiling.place(tile, source, dest);
+      pipeline.run(source, dest);
+    }
+  });
+}
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,82 @@
+// A box of a tensor, or a buffer that stands for one.
+#pragma once
+
+#include "core/geometry.h"
+#include "cpu/simd/buffers.h"
+
+namespace torch_pool::cpu {
+
+struct Format {
+  // For a stage that takes offsets as bytes or as lanes, whichever suits its neighbour.
+  static constexpr int kEither = -1;
+
+  Type type;
+  int offset_bytes;  // 0 without offsets
+
+  bool operator!=(const Format& other) const {
+    return type != other.type || offset_bytes != other.offset_bytes;
+  }
+};
+
+struct View {
+  void *values, *offsets;
+  Format format;
+  int64_t size;  // of the memory, in elements
+  int64_t at;    // where the box starts in it
+  int rank;
+  Range ranges[kMaxRank];  // the box's coordinates in the tensor
+  int64_t pitches[kMaxRank];
+
+  Source source() const { return {values, offsets, format.offset_bytes, size}; }
+  Dest dest() const { return {values, offsets, format.offset_bytes}; }
+
+  // For a buffer that holds just the box.
+  void make_dense() {
+    at = 0;
+    size = 1;
+    for (int d = rank - 1; d >= 0; size *= ranges[d--].size()) pitches[d] = size;
+  }
+};
+
+// Walks two views that differ only in the dimensions from `first` to `last`, which are left to the
+// caller. Calls f(slabs, channels), where `channels` elements after those dimensions are adjacent.
+template <class F>
+void for_each_slabs(const View& source, const View& dest, int first, int last, const F& f) {
+  const auto continues = [&](int d, int64_t source_pitch, int64_t dest_pitch) {
+    return dest.ranges[d].size() == 1 ||
+           (source.pitches[d] == source_pitch && dest.pitches[d] == dest_pitch);
+  };
+  int d = dest.rank - 1;
+  int64_t channels = 1;
+  while (d > last && continues(d, channels, channels)) channels *= dest.ranges[d--].size();
+
+  // The other dimensions as nested loops, the innermost first; neighbours in memory merge.
+  Slabs loops[kMaxRank];
+  int count = 0;
+  int64_t turns = channels > 0;
+  for (; d >= 0; --d) {
+    const int64_t size = dest.ranges[d].size();
+    if (first <= d && d <= last) {
+      turns *= size > 0;
+    } else if (count && continues(d, loops[count - 1].count * loops[count - 1].source_pitch,
+                                  loops[count - 1].count * loops[count - 1].dest_pitch)) {
+      loops[count - 1].count *= size;
+    } else if (size != 1) {
+      loops[count++] = {size, 0, 0, source.pitches[d], dest.pitches[d]};
+    }
+  }
+  Slabs slabs = count ? loops[0] : Slabs{1, 0, 0, 0, 0};
+  turns *= slabs.count > 0;
+  for (int i = 1; i < count; ++i) turns *= loops[i].count;
+  for (int64_t turn = 0; turn < turns; ++turn) {
+    slabs.source_at = source.at;
+    slabs.dest_at = dest.at;
+    for (int64_t i = 1, rest = turn; i < count; rest /= loops[i++].count) {
+      slabs.source_at += rest % loops[i].count * loops[i].source_pitch;
+      slabs.dest_at += rest % loops[i].count * loops[i].dest_pitch;
+    }
+    f(slabs, channels);
+  }
+}
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,100 @@
+#include "cpu/separable/stages.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+class Along : public Stage {
+ public:
+  Along(const Problem& problem, const Step& step)
+      : Stage(problem, step), kernel_(problem.kernels->along(problem.reduction)) {}
+
+  // A call of the kernel takes windows of one length at even distances.
+  void run(const View& source, const View& dest) override {
+    const int dim = step_.last;
+    const Axis& axis = problem_.geometry.axes[dim];
+    const Range dests = dest.ranges[dim], interior = clipped(problem_.axis(dim).interior(), dests);
+    for_each_slabs(source, dest, dim, dim, [&](const Slabs& rows, int64_t) {
+      const auto from = [&](int64_t row, int64_t i, int64_t count, int64_t source_pitch,
+                            int64_t dest_pitch) {
+        const Taps taps = axis.window(i);
+        const Slabs windows = {
+            count, rows.source_at + row * rows.source_pitch + taps.first - source.ranges[dim].begin,
+            rows.dest_at + row * rows.dest_pitch + i - dests.begin, source_pitch, dest_pitch};
+        kernel_({source.source(), dest.dest(), windows, taps.count, taps.digit, 0, scale(),
+                 prefetch_distance(source_pitch * bytes_of(problem_.lane))});
+      };
+      if (interior == dests && rows.source_pitch == dests.size() * axis.stride &&
+          rows.dest_pitch == dests.size()) {
+        return from(0, dests.begin, rows.count * dests.size(), axis.stride, 1);  // the rows join up
+      }
+      for (int64_t i = dests.begin; i < dests.end; ++i) {
+        if (i == interior.begin && interior.size() > lesser(rows.count, 3)) {
+          for (int64_t row = 0; row < rows.count; ++row)
+            from(row, i, interior.size(), axis.stride, 1);
+          i = interior.end - 1;
+        } else {
+          from(0, i, rows.count, rows.source_pitch, rows.dest_pitch);
+        }
+      }
+    });
+  }
+
+ private:
+  const AlongKernel kernel_;
+};
+
+class Repeat : public Stage {
+ public:
+  using Stage::Stage;
+
+  void run(const View& source, const View& dest) override {
+    const int dim = step_.last;
+    const Axis& axis = problem_.geometry.axes[dim];
+    const Range windows = source.ranges[dim], inputs = dest.ranges[dim];
+    const int bytes = bytes_of(problem_.lane);
+    // A tile may hold only a part of its first and its last window, and inputs after the last.
+    const int64_t begin = inputs.begin - axis.start(windows.begin), end = begin + inputs.size();
+    const int64_t covered = clamp(windows.size() * axis.kernel, begin, end);
+    for_each_slabs(source, dest, dim, dim, [&](const Slabs& rows, int64_t) {
+      const auto fill = [&](int64_t row, int64_t at, int64_t count, int64_t length) {
+        problem_.kernels->repeat(
+            {source.values,
+             dest.values,
+             {count, rows.source_at + row * rows.source_pitch + at / axis.kernel,
+              rows.dest_at + row * rows.dest_pitch + at - begin, 0, 0},
+             length,
+             scale().value});
+      };
+      if (begin == 0 && end == windows.size() * axis.kernel &&
+          rows.source_pitch == windows.size() && rows.dest_pitch == end) {
+        return fill(0, 0, rows.count * windows.size(), axis.kernel);  // the rows join up
+      }
+      for (int64_t row = 0; row < rows.count; ++row) {
+        for (int64_t at = begin; at < covered;) {
+          const int64_t length = lesser(axis.kernel - at % axis.kernel, covered - at);
+          const int64_t count = length == axis.kernel ? (covered - at) / length : 1;
+          fill(row, at, count, length);
+          at += count * length;
+        }
+        memset(advance(dest.values, rows.dest_at + row * rows.dest_pitch + covered - begin, bytes),
+               0, (end - covered) * bytes);
+      }
+    });
+  }
+};
+
+}  // namespace
+
+bool along_applies(const Problem& problem, const Step& step) {
+  const Axis& axis = problem.geometry.axes[step.last];
+  if (!taps_are_adjacent(problem, step)) return false;
+  if (problem.backward) return problem.reduction == Reduction::Sum && axis.kernel == axis.stride;
+  return !has_empty_windows(axis);
+}
+
+std::unique_ptr<Stage> make_along(const Problem& problem, const Step& step) {
+  if (problem.backward) return std::make_unique<Repeat>(problem, step);
+  return std::make_unique<Along>(problem, step);
+}
+
+}  // namespace torch_pool::cpu

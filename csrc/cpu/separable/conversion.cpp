@@ -1,0 +1,89 @@
+// Copies a tile into another format. It also divides, where windows have different divisors.
+#include <algorithm>
+
+#include "cpu/scratch.h"
+#include "cpu/separable/stages.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+// One lane for each window of a box. Tiles that are alike share the work.
+class Divisors {
+ public:
+  const void* of(const View& windows, const Problem& problem, Counting counting) {
+    bool same = divisors_;
+    for (int d = 0; d < windows.rank; ++d) {
+      const Range range = windows.ranges[d];
+      const Range key = even_part(problem, d, range) == range ? Range{-range.size(), 0} : range;
+      same = same && key == keys_[d];
+      keys_[d] = key;
+    }
+    if (same) return divisors_;
+    return divisors_ = problem.lane == Type::Float32 ? build<float>(windows, problem, counting)
+                                                     : build<double>(windows, problem, counting);
+  }
+
+ private:
+  static Range even_part(const Problem& problem, int dim, Range range) {
+    return clipped(DirectedAxis{problem.geometry.axes[dim], false}.interior(), range);
+  }
+
+  // The outer product of each dimension's factors, grown in place from the innermost.
+  template <class T>
+  const void* build(const View& windows, const Problem& problem, Counting counting) {
+    int64_t size = 1;
+    for (int d = 0; d < windows.rank; ++d) size *= windows.ranges[d].size();
+    if (size == 0) return nullptr;
+    T* divisors = memory_.reserve<T>(size);
+    divisors[0] = 1;
+    for (int64_t d = windows.rank - 1, length = 1; d >= 0; length *= windows.ranges[d--].size()) {
+      const Axis& axis = problem.geometry.axes[d];
+      const Range range = windows.ranges[d], even = even_part(problem, d, range);
+      for (int64_t i = range.end - 1; i >= range.begin; --i) {
+        const T factor = even.begin <= i && i < even.end ? axis.kernel : axis.divisor(i, counting);
+        T* row = divisors + (i - range.begin) * length;
+        for (int64_t c = 0; c < length; ++c) row[c] = divisors[c] * factor;
+      }
+    }
+    return divisors;
+  }
+
+  Scratch memory_;
+  const void* divisors_ = nullptr;
+  Range keys_[kMaxRank];
+};
+
+class Conversion : public Stage {
+ public:
+  Conversion(const Problem& problem, const Step& step)
+      : Stage(problem, step),
+        values_(step.writes.type == problem.lane
+                    ? problem.kernels->convert(step.reads.type, true)
+                    : problem.kernels->convert(step.writes.type, false)),
+        offsets_(step.reads.offset_bytes ? problem.kernels->convert_offsets(
+                                               step.reads.offset_bytes, step.writes.offset_bytes)
+                                         : nullptr) {}
+
+  void run(const View& source, const View& dest) override {
+    const Divisor& divisor = step_.divisor;
+    const void* divisors =
+        divisor.uneven() ? divisors_.of(dest, problem_, divisor.counting) : nullptr;
+    for_each_slabs(source, dest, 0, -1, [&](const Slabs& slabs, int64_t length) {
+      values_({source.values, dest.values, slabs, length, divisors});
+      if (offsets_) offsets_({source.offsets, dest.offsets, slabs, length, nullptr});
+      divisors = advance(divisors, slabs.count * length, bytes_of(problem_.lane));
+    });
+  }
+
+ private:
+  const ConvertKernel values_, offsets_;
+  Divisors divisors_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_conversion(const Problem& problem, const Step& step) {
+  return std::make_unique<Conversion>(problem, step);
+}
+
+}  // namespace torch_pool::cpu

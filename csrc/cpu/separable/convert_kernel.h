@@ -1,0 +1,78 @@
+// Copies between a tensor's elements and lanes, dividing on the way if asked.
+#pragma once
+
+#include "cpu/simd/access.h"
+
+namespace torch_pool::POOL_TARGET {
+
+// Whether tensors of E are ever computed in lanes of T.
+template <class T, class E>
+constexpr bool kHolds =
+    std::is_same_v<T, float> ? kIsFloat<E> ? sizeof(E) <= 4 : sizeof(E) <= 2
+                             : kIsFloat<T> == kIsFloat<E> && sizeof(E) <= sizeof(T);
+
+// to[i] = change(from[i], the number of elements before), a vector of T at a time.
+template <class T, class From, class To, class Change>
+POOL_INLINE void for_each_element(const ConvertParams& shared, const Change& change) {
+  const ConvertParams p = shared;  // stores cannot alias a copy
+  for (int64_t slab = 0; slab < p.slabs.count; ++slab) {
+    const From* from =
+        static_cast<const From*>(p.source) + p.slabs.source_at + slab * p.slabs.source_pitch;
+    To* to = static_cast<To*>(p.dest) + p.slabs.dest_at + slab * p.slabs.dest_pitch;
+    if (p.length < kLanes<T>) {
+      store_within<T>(to, change(load_inside<T>(from, 0, p.length), slab * p.length), p.length);
+      continue;
+    }
+    for (int64_t next = 0; next < p.length; next += kLanes<T>) {
+      const int64_t i = lesser(next, p.length - kLanes<T>);
+      store<T>(to + i, change(load<T>(from + i), slab * p.length + i));
+    }
+  }
+}
+
+template <class T, class From, class To>
+void convert(const ConvertParams& p) {
+  const T* divisors = static_cast<const T*>(p.divisors);
+  for_each_element<T, From, To>(p, [=](Vec<T> value, [[maybe_unused]] int64_t at) POOL_LAMBDA {
+    if constexpr (kIsFloat<From> && kIsFloat<To>) {
+      return divisors ? value / load<T>(divisors + at) : value;
+    } else if constexpr (sizeof(T) == 1 &&
+                         (std::is_same_v<From, int8_t> || std::is_same_v<To, int8_t>)) {
+      return value ^ 0x80;                          // unsigned lanes, in the same order
+    } else if constexpr (!std::is_same_v<To, T>) {  // the extreme of an empty window saturates
+      return extreme_of<T, true>(extreme_of<T, false>(value, splat(T(kLowest<To>))),
+                                 splat(T(kHighest<To>)));
+    } else {
+      return value;
+    }
+  });
+}
+
+template <class T>
+ConvertKernel find_convert(Type type, bool to_lanes) {
+  return visit(type, [=](auto tag) -> ConvertKernel {
+    using E = typename decltype(tag)::type;
+    if constexpr (kHolds<T, E>) return to_lanes ? convert<T, E, T> : convert<T, T, E>;
+    return nullptr;
+  });
+}
+
+template <class T, class From, class To>
+void convert_offsets(const ConvertParams& p) {
+  for_each_element<Int<T>, From, To>(
+      p, [=](IntVec<T> offsets, int64_t) POOL_LAMBDA { return saturated<T, To>(offsets); });
+}
+
+// From bytes or lanes, to any width up to that of a lane.
+template <class T>
+ConvertKernel find_convert_offsets(int from_bytes, int to_bytes) {
+  return visit_width(to_bytes, [=](auto tag) -> ConvertKernel {
+    using To = typename decltype(tag)::type;
+    if constexpr (sizeof(T) > 1 && sizeof(To) <= sizeof(T)) {
+      return from_bytes == 1 ? convert_offsets<T, uint8_t, To> : convert_offsets<T, Int<T>, To>;
+    }
+    return nullptr;
+  });
+}
+
+}  // namespace torch_pool::POOL_TARGET

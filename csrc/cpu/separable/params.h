@@ -1,0 +1,72 @@
+// The parameters of the kernels that take one dimension, or only move elements.
+#pragma once
+
+#include "cpu/simd/buffers.h"
+
+namespace torch_pool::cpu {
+
+struct SlidingParams {
+  Source source;
+  Dest dest;
+  Slabs slabs;
+  const Taps* taps;  // for each destination
+  int64_t dests;
+  int64_t first_source;  // what `taps` calls the source's first row
+  int64_t source_pitch, dest_pitch;
+  int64_t step, weight;  // of a tap; of a digit
+  int64_t period;        // destinations this far apart share sources
+  int64_t channels;
+  Scale scale;
+  void* suffixes;  // scratch: for each destination that shares a source, two vectors for each
+                   // vector of channels up to four, and one more
+};
+
+// Each slab is one window: `length` adjacent sources, and one destination.
+struct AlongParams {
+  Source source;
+  Dest dest;
+  Slabs windows;
+  int64_t length;
+  int64_t first_offset, offset_step;  // of the first window's first tap; to the next window's
+  Scale scale;
+  int64_t ahead;  // in bytes: how far on to prefetch
+};
+
+// Adjacent windows of `length` adjacent inputs each. The pitches of `windows` are not used.
+struct RepeatParams {
+  const void* source;
+  void* dest;
+  Slabs windows;
+  int64_t length;
+  double share;
+};
+
+// Each slab is `length` adjacent elements, between a tensor's type and that of the lanes.
+struct ConvertParams {
+  const void* source;
+  void* dest;
+  Slabs slabs;
+  int64_t length;
+  const void* divisors;  // null, or lanes: `length` for each slab
+};
+
+// How many rows are transposed together. Two vectors hide the latency of a running result.
+constexpr int transposed_group(int lanes) { return lanes <= 16 ? 2 * lanes : lanes; }
+
+// Rows that start at `starts`, and their transpose [length, pitch]. Into lanes, a call takes one
+// vector's worth of rows. Back, it takes a group, and that is the pitch.
+struct TransposeParams {
+  void* rows;
+  const int64_t* starts;
+  void* columns;
+  int64_t length, pitch;
+  uintptr_t ahead;  // as much is prefetched from here as the rows hold
+};
+
+using SlidingKernel = void (*)(const SlidingParams&);
+using AlongKernel = void (*)(const AlongParams&);
+using RepeatKernel = void (*)(const RepeatParams&);
+using ConvertKernel = void (*)(const ConvertParams&);
+using TransposeKernel = void (*)(const TransposeParams&);
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,47 @@
+#include "cpu/plan/tap_table.h"
+#include "cpu/separable/stages.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+class Sliding : public Stage {
+ public:
+  Sliding(const Problem& problem, const Step& step)
+      : Stage(problem, step),
+        kernel_(problem.kernels->sliding(problem.reduction, step.chained)),
+        table_(problem.axis(step.last)) {}
+
+  void run(const View& source, const View& dest) override {
+    const int dim = step_.last;
+    const DirectedAxis axis = problem_.axis(dim);
+    const Range dests = dest.ranges[dim];
+    const Taps* taps = table_.of(dests);
+    const int64_t lanes = problem_.kernels->lanes;
+    const int64_t sharing =
+        axis.axis.adaptive() ? dests.size() : lesser(axis.axis.span(), dests.size());
+    for_each_slabs(source, dest, dim, dim, [&](const Slabs& slabs, int64_t channels) {
+      const int64_t vectors = 2 * clamp(channels / lanes, 1, 4) + 1;
+      void* suffixes = suffixes_.reserve(sharing * vectors * lanes * bytes_of(problem_.lane));
+      kernel_({source.source(), dest.dest(), slabs, taps, dests.size(), source.ranges[dim].begin,
+               source.pitches[dim], dest.pitches[dim], axis.step(), problem_.weight_of(dim),
+               axis.period(), channels, scale(), suffixes});
+    });
+  }
+
+ private:
+  const SlidingKernel kernel_;
+  TapTable table_;
+  Scratch suffixes_;
+};
+
+}  // namespace
+
+bool sliding_applies(const Problem& problem, const Step& step) {
+  return problem.kernels->sliding(problem.reduction, step.chained);
+}
+
+std::unique_ptr<Stage> make_sliding(const Problem& problem, const Step& step) {
+  return std::make_unique<Sliding>(problem, step);
+}
+
+}  // namespace torch_pool::cpu

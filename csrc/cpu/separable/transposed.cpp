@@ -1,0 +1,180 @@
+// Fills the lanes where there are too few channels: transposes a group of rows, or of whole small
+// planes, so that they become channels; pools them by a nested plan; and transposes back.
+//
+//   a0 a1 a2 a3       a0 b0
+//   b0 b1 b2 b3  ->   a1 b1  ->  a01 b01  ->  a01 a23
+//                     a2 b2      a23 b23      b01 b23
+//                     a3 b3
+#include "cpu/plan/pipeline.h"
+#include "cpu/separable/stages.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+constexpr int kMostRows = 64;
+constexpr int64_t kLargestPlane = 1024;  // elements; larger ones have rows that fill the lanes
+constexpr int64_t kHalosPerBlock = 8;
+
+int64_t group_of(const Problem& problem) { return transposed_group(problem.kernels->lanes); }
+
+class Transposed : public Stage {
+ public:
+  Transposed(const Problem& problem, const Step& step)
+      : Stage(problem, step),
+        axis_(problem.axis(step.first)),
+        group_(group_of(problem)),
+        lane_bytes_(bytes_of(problem.lane)),
+        pipeline_(*step.nested) {
+    const Problem& nested = step.nested->problem;
+    columns_in_.format = nested.source;
+    columns_out_.format = nested.dest;
+    columns_in_.rank = columns_out_.rank = nested.geometry.rank;
+    for (int d = 0; d < nested.geometry.rank; ++d) {
+      columns_in_.ranges[d] = {0, nested.axis(d).sources()};
+      columns_out_.ranges[d] = {0, nested.axis(d).dests()};
+    }
+    const Geometry& geometry = nested.geometry;
+    const int64_t elements = greater(geometry.product(&Axis::size), geometry.product(&Axis::count));
+    const double share = double(problem.machine->tuning.buffer) / lane_bytes_ / elements;
+    block_ = greater(int64_t(share * axis_.dests()), greater(kHalosPerBlock * axis_.overlap(), 1));
+    rows_per_lane_ = greater(int64_t(share / 2), 1);
+  }
+
+  void run(const View& source, const View& dest) override {
+    const Range dests = dest.ranges[step_.first];
+    for_each_slabs(source, dest, step_.first, dest.rank - 1, [&](const Slabs& rows, int64_t) {
+      // Short rows that lie end to end go several to a lane.
+      const bool adjacent = dests.size() == axis_.dests() &&
+                            rows.dest_pitch == dests.size() * dest.pitches[step_.first] &&
+                            rows.source_pitch == axis_.sources() * source.pitches[step_.first];
+      for (int64_t row = 0, each; row < rows.count; row += each * group_) {
+        each = adjacent ? clamp((rows.count - row) / group_, 1, rows_per_lane_) : 1;
+        columns_in_.ranges[0] = columns_out_.ranges[0] = {0, each};
+        const Slabs group = {
+            lesser(group_, rows.count - row), rows.source_at + row * rows.source_pitch,
+            rows.dest_at + row * rows.dest_pitch, each * rows.source_pitch, each * rows.dest_pitch};
+        const Range pieces = 2 * group.count <= group_ ? run_in_pieces(source, dest, group)
+                                                       : Range{dests.end, dests.end};
+        run_group(source, dest, group, {dests.begin, pieces.begin});
+        run_group(source, dest, group, {pieces.end, dests.end});
+      }
+    });
+  }
+
+ private:
+  // With few rows, each lane takes a piece of one row's interior instead. Returns what was done.
+  Range run_in_pieces(const View& source, const View& dest, const Slabs& rows) {
+    const int dim = step_.first;
+    const Range interior = clipped(axis_.interior(), dest.ranges[dim]);
+    if (interior.size() == 0) return {dest.ranges[dim].end, dest.ranges[dim].end};
+    const int64_t stride = axis_.axis.stride, unit = problem_.backward ? stride : 1;
+    const int64_t piece = interior.size() / group_ / unit * unit;
+    if (piece < greater(axis_.overlap(), 1)) return {dest.ranges[dim].end, dest.ranges[dim].end};
+    const int64_t source_piece = problem_.backward ? piece / stride : piece * stride;
+    for (int64_t row = 0; row < rows.count; ++row) {
+      run_group(
+          source, dest,
+          {group_, rows.source_at + row * rows.source_pitch, rows.dest_at + row * rows.dest_pitch,
+           source_piece * source.pitches[dim], piece * dest.pitches[dim]},
+          {interior.begin, interior.begin + piece});
+    }
+    return {interior.begin, interior.begin + group_ * piece};
+  }
+
+  void run_group(const View& source, const View& dest, const Slabs& rows, Range dests) {
+    if (dests.size() == 0) return;
+    const int64_t block = ceil_div(dests.size(), greater(dests.size() / block_, 1));
+    for (int64_t begin = dests.begin; begin < dests.end; begin += block) {
+      columns_out_.ranges[1] = {begin, lesser(begin + block, dests.end)};
+      columns_in_.ranges[1] = axis_.reach(columns_out_.ranges[1]);
+      buffer_in_.hold(columns_in_);
+      buffer_out_.hold(columns_out_);
+      transpose(true, source, rows.source_at, rows.source_pitch, rows.count, columns_in_);
+      pipeline_.run(columns_in_, columns_out_);
+      transpose(false, dest, rows.dest_at, rows.dest_pitch, rows.count, columns_out_);
+    }
+  }
+
+  // Between `columns` and the same part of `count` rows, of which spare lanes repeat the last.
+  void transpose(bool into_lanes, const View& rows, int64_t at, int64_t pitch, int64_t count,
+                 const View& columns) const {
+    const int64_t length = columns.size / group_, lanes = problem_.kernels->lanes;
+    if (length == 0) return;
+    at += (columns.ranges[1].begin - rows.ranges[step_.first].begin) * rows.pitches[step_.first];
+    int64_t starts[kMostRows];
+    for (int64_t i = 0; i < group_; ++i) starts[i] = at + lesser(i, count - 1) * pitch;
+    const auto move = [&](void* in_rows, int row_bytes, void* in_columns) {
+      const TransposeKernel kernel = problem_.kernels->transpose(into_lanes, row_bytes);
+      for (int64_t lane = 0; lane < group_; lane += into_lanes ? lanes : group_) {
+        void* own_columns = advance(in_columns, lane, lane_bytes_);
+        // Whole rows are followed by the next group's. Parts of rows are left to the hardware.
+        const uintptr_t ahead =
+            length == pitch ? uintptr_t(in_rows) + (at + (group_ + lane) * pitch) * row_bytes
+                            : uintptr_t(own_columns);
+        kernel({in_rows, starts + lane, own_columns, length, group_, ahead});
+      }
+    };
+    move(rows.values, lane_bytes_, columns.values);
+    if (rows.format.offset_bytes) move(rows.offsets, rows.format.offset_bytes, columns.offsets);
+  }
+
+  const DirectedAxis axis_;  // the outermost of the step's
+  const int64_t group_;
+  const int lane_bytes_;
+  int64_t block_;  // destinations along that axis at a time
+  int64_t rows_per_lane_;
+  Pipeline pipeline_;
+  View columns_in_, columns_out_;
+  Buffer buffer_in_, buffer_out_;
+};
+
+// The elements before `dim` and from it on, on whichever side has fewer and more.
+std::pair<double, double> rows_and_length(const Geometry& geometry, int dim) {
+  double rows = 1, length = 1;
+  for (int d = 0; d < geometry.rank; ++d) {
+    const Axis& axis = geometry.axes[d];
+    d < dim ? rows *= lesser(axis.size, axis.count) : length *= greater(axis.size, axis.count);
+  }
+  return {rows, length};
+}
+
+}  // namespace
+
+bool transposed_applies(const Problem& problem, const Step&) { return !problem.nested; }
+
+void set_up_transposed(const Problem& problem, Step& step, Cut* cuts) {
+  const Geometry& geometry = problem.geometry;
+  const int64_t group = group_of(problem);
+  while (geometry.axes[step.first - 1].pooled) {
+    const auto [planes, length] = rows_and_length(geometry, step.first - 1);
+    if (length > kLargestPlane || 2 * planes < group) break;
+    // Rows that fill the lanes are better pooled first, if that leaves less to transpose.
+    const Axis &above = geometry.axes[step.first - 1], &own = geometry.axes[step.first];
+    if (!problem.has_offsets() && own.size >= group && above.size >= 2 * above.count) break;
+    --step.first;
+  }
+  for (int d = step.first + 1; d < geometry.rank; ++d) cuts[d].least = Cut::kNever;
+  for (int64_t d = step.first - 1, rows = group; d >= 0 && rows > 1; --d) {
+    cuts[d].multiple = rows;
+    rows = ceil_div(rows, problem.axis(d).dests());
+  }
+
+  const auto plan = std::make_shared<Plan>();
+  Problem& nested = plan->problem = problem;
+  nested.geometry = {};
+  for (int d = step.first; d <= step.last; ++d)
+    nested.geometry.axes[nested.geometry.rank++] = geometry.axes[d];
+  nested.geometry.axes[nested.geometry.rank++] = passive_axis(group * step.inner);
+  nested.source = {problem.lane, step.reads.offset_bytes ? bytes_of(problem.lane) : 0};
+  nested.dest = {problem.lane, step.writes.offset_bytes ? bytes_of(problem.lane) : 0};
+  nested.nested = true;
+  nested.chained = step.chained;
+  nested.weight = problem.weight_of(step.last);
+  step.nested = plan;
+}
+
+std::unique_ptr<Stage> make_transposed(const Problem& problem, const Step& step) {
+  return std::make_unique<Transposed>(problem, step);
+}
+
+}  // namespace torch_pool::cpu

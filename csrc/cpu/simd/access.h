@@ -1,0 +1,117 @@
+// Accumulators to and from buffers whose values already have the type of the lanes.
+#pragma once
+
+#include "cpu/simd/memory.h"
+#include "cpu/simd/reductions.h"
+
+namespace torch_pool::POOL_TARGET {
+
+// Count vectors side by side. If Partial, they may reach beyond the buffer.
+template <class R, bool Partial, class T, int Count>
+POOL_INLINE void read(Accumulator<T> (&vectors)[Count], const Source& source, int64_t at) {
+  const auto get = [&](auto lane, const auto* buffer, int u) POOL_LAMBDA {
+    if constexpr (Partial)
+      return load_inside<decltype(lane)>(buffer, at + u * kLanes<T>, source.size);
+    return load<decltype(lane)>(buffer + at + u * kLanes<T>);
+  };
+  const auto get_offsets = [&](const auto* offsets) POOL_LAMBDA {
+    each<Count>([&](int u) POOL_LAMBDA { vectors[u].offset = get(Int<T>{}, offsets, u); });
+  };
+  each<Count>([&](int u) POOL_LAMBDA {
+    vectors[u] = {get(T{}, static_cast<const T*>(source.values), u), IntVec<T>{}};
+  });
+  if constexpr (R::kReadsOffsets) {
+    source.offset_bytes == 1 ? get_offsets(static_cast<const uint8_t*>(source.offsets))
+                             : get_offsets(static_cast<const Int<T>*>(source.offsets));
+  }
+}
+
+// Offsets as elements E, in which all ones marks a window with no element.
+template <class T, class E>
+POOL_INLINE IntVec<T> saturated(IntVec<T> offsets) {
+  using Unsigned = std::make_unsigned_t<Int<T>>;
+  if constexpr (sizeof(E) < sizeof(T)) {
+    const auto most = splat(Unsigned(std::make_unsigned_t<E>(-1)));
+    return IntVec<T>(extreme_of<Unsigned, true>(UnsignedVec<T>(offsets), most));
+  } else {
+    return offsets | (UnsignedVec<T>(offsets) >= Unsigned(kNoOffset<T>));
+  }
+}
+
+// Divides sums by a constant, and stores them.
+template <class R>
+class Writer {
+  using T = typename R::Lane;
+
+ public:
+  POOL_INLINE Writer(const Dest& dest, Scale scale)
+      : dest_(dest), scale_(splat(T(scale.value))), divides_(scale.divides) {}
+
+  // Count vectors side by side, of each no more than `room` lanes.
+  template <int Count>
+  POOL_INLINE void write(const Accumulator<T> (&results)[Count], int64_t at, int64_t room) const {
+    const auto put = [&](auto lane, auto* to, const auto& vector) POOL_LAMBDA {
+      each<Count>([&](int u) POOL_LAMBDA {
+        store_within<decltype(lane)>(to + at + u * kLanes<T>, vector(results[u]), room);
+      });
+    };
+    T* values = static_cast<T*>(dest_.values);
+    if (R::kDivides && divides_) {
+      put(T{}, values, [&](Accumulator<T> a) POOL_LAMBDA { return a.value / scale_; });
+    } else {
+      put(T{}, values,
+          [&](Accumulator<T> a) POOL_LAMBDA { return R::kDivides ? a.value * scale_ : a.value; });
+    }
+    if constexpr (R::kWritesOffsets) {
+      if (dest_.offset_bytes == 1) {
+        put(Int<T>{}, static_cast<uint8_t*>(dest_.offsets),
+            [&](Accumulator<T> a) POOL_LAMBDA { return saturated<T, uint8_t>(a.offset); });
+      } else {
+        put(Int<T>{}, static_cast<Int<T>*>(dest_.offsets),
+            [&](Accumulator<T> a) POOL_LAMBDA { return a.offset; });
+      }
+    }
+  }
+
+  template <int Count>
+  POOL_INLINE void prefetch_ahead(int64_t at) const {
+    prefetch<Count * kVectorBytes>(static_cast<T*>(dest_.values) + at, kPrefetchBytes / 4);
+  }
+
+ private:
+  const Dest dest_;
+  const Vec<T> scale_;
+  const bool divides_;
+};
+
+// How many vectors a kernel has in hand, and whether they may be cut short.
+template <int Count, bool Partial>
+struct Group {
+  static constexpr int kCount = Count;
+  static constexpr bool kPartial = Partial;
+};
+
+// Calls f(Group) for the one that covers a run of `length` elements with the least work.
+template <class T, class F>
+POOL_INLINE void visit_group(int64_t length, const F& f) {
+  const uint64_t pairs = ceil_div<uint64_t>(length, 2 * kLanes<T>);
+  if (length < 2 * kLanes<T>) return f(Group<1, true>{});
+  length < 4 * kLanes<T> || pairs == 3 ? f(Group<2, false>{}) : f(Group<4, false>{});
+}
+
+// Calls f(first element, lanes to store) for each group of a run. The last steps back to end with
+// it.
+template <class T, class G, class F>
+POOL_INLINE void for_each_group(int64_t length, const F& f) {
+  constexpr int kWidth = G::kCount * kLanes<T>;
+  if constexpr (G::kPartial) {
+    for (int64_t at = 0; at < length; at += kWidth) f(at, length - at);
+  } else {
+    for (int64_t at = 0, last = length - kWidth;; at = lesser(at + kWidth, last)) {
+      f(at, kLanes<T>);
+      if (at == last) return;
+    }
+  }
+}
+
+}  // namespace torch_pool::POOL_TARGET

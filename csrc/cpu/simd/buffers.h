@@ -1,0 +1,43 @@
+// What kernels are told about their memory. Positions and pitches count elements.
+#pragma once
+
+#include "core/axis.h"
+#include "core/elements.h"
+
+namespace torch_pool::cpu {
+
+// Sum serves its own backward too, over the windows that hold each input.
+enum class Reduction { Sum, Max, Min, ArgMax, ArgMin, MaxBackward };
+
+// Forward, the source is the input and the destination the output; backward, the reverse.
+// Offsets are bytes, or as wide as a lane.
+struct Source {
+  const void* values;
+  const void* offsets;
+  int offset_bytes;
+  int64_t size;  // any of these elements may be read
+};
+
+struct Dest {
+  void* values;
+  void* offsets;
+  int offset_bytes;
+};
+
+// What a sum is multiplied by, or if `divides` divided by.
+struct Scale {
+  double value = 1;
+  bool divides = false;
+};
+
+// How many bytes ahead of a stream of loads or stores to prefetch; measured on Zen 3.
+constexpr int64_t kPrefetchBytes = 4096;
+
+// Evenly spaced copies of one problem, such as planes or images.
+struct Slabs {
+  int64_t count;
+  int64_t source_at, dest_at;  // of the first
+  int64_t source_pitch, dest_pitch;
+};
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,38 @@
+// The boundary between the code that plans, compiled once, and the kernels, compiled once for each
+// instruction set.
+#pragma once
+
+#include "cpu/direct/params.h"
+#include "cpu/indexing/params.h"
+#include "cpu/separable/params.h"
+
+namespace torch_pool::cpu {
+
+// The kernels that compute in one type of lane. The functions return null where there is none.
+// See ArgExtreme and MaxBackward in reductions.h for `chained`.
+struct Kernels {
+  int lanes;
+  PlanarKernel (*planar)(CommonWindow, Reduction, Type, bool backward, bool odd_phase);
+  ChannelsLastKernel (*channels_last)(CommonWindow, Reduction, Type, bool backward);
+  GeneralKernel (*general)(Reduction, bool chained);
+  SlidingKernel (*sliding)(Reduction, bool chained);
+  AlongKernel (*along)(Reduction);
+  RepeatKernel repeat;
+  ConvertKernel (*convert)(Type, bool to_lanes);
+  ConvertKernel (*convert_offsets)(int from_bytes, int to_bytes);
+  TransposeKernel (*transpose)(bool into_lanes, int row_bytes);
+  LocateKernel locate;
+};
+
+// `lane` is Float32, Float64, Int64 or UInt8.
+namespace baseline {
+const Kernels& kernels(Type lane);
+}
+namespace avx2 {
+const Kernels& kernels(Type lane);
+}
+namespace avx512 {
+const Kernels& kernels(Type lane);
+}
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,169 @@
+// The reductions on vectors. Each one has:
+//   identity()               the accumulator of a window with no element
+//   tap(source, offset, w)   the accumulator of one tap. `offset` is the tap's part of an offset,
+//                            and w the weight of its dimension; see Note [Offsets] in core/axis.h
+//   join(earlier, later)     two accumulators as one; see also `join` for three
+//
+// Note [Order]
+// Ties go to the first tap and NaNs to the last, so `join` needs its taps in row-major order. For
+// that reason offsets are found a dimension at a time from the innermost outwards. Max backward
+// takes the same way back.
+#pragma once
+
+#include "cpu/simd/vectors.h"
+
+namespace torch_pool::POOL_TARGET {
+
+template <class T>
+struct Accumulator {
+  Vec<T> value;
+  IntVec<T> offset;
+};
+
+// The offset of a window with no element: above all others, with room for more to be added.
+template <class T>
+constexpr Int<T> kNoOffset = Int<T>(1) << (8 * sizeof(T) - 2);
+
+template <class T, Reduction Which, bool ReadsOffsets, bool WritesOffsets>
+struct ReductionTraits {
+  using Lane = T;
+  static constexpr Reduction kReduction = Which;
+  static constexpr bool kReadsOffsets = ReadsOffsets, kWritesOffsets = WritesOffsets;
+  static constexpr bool kAdds = Which == Reduction::Sum || Which == Reduction::MaxBackward;
+  static constexpr bool kDivides = Which == Reduction::Sum && std::is_floating_point_v<T>;
+};
+
+template <class T>
+struct Sum : ReductionTraits<T, Reduction::Sum, false, false> {
+  using A = Accumulator<T>;
+
+  static POOL_INLINE A identity() { return {Vec<T>{}, IntVec<T>{}}; }
+  static POOL_INLINE A tap(A source, IntVec<T>, Int<T>) { return source; }
+  static POOL_INLINE A join(A a, A b) {
+    if constexpr (std::is_integral_v<T>) {  // wraps
+      return {Vec<T>(UnsignedVec<T>(a.value) + UnsignedVec<T>(b.value)), IntVec<T>{}};
+    } else {
+      return {a.value + b.value, IntVec<T>{}};
+    }
+  }
+};
+
+template <class T, bool Least>
+struct Extreme : ReductionTraits<T, Least ? Reduction::Min : Reduction::Max, false, false> {
+  using A = Accumulator<T>;
+
+  static POOL_INLINE A identity() { return {splat(Least ? kHighest<T> : kLowest<T>), IntVec<T>{}}; }
+  static POOL_INLINE A tap(A source, IntVec<T>, Int<T>) { return source; }
+  static POOL_INLINE A join(A a, A b) {
+#if POOL_NEON  // whose instructions pass NaNs on
+    if constexpr (std::is_same_v<T, float>)
+      return {Least ? vminq_f32(a.value, b.value) : vmaxq_f32(a.value, b.value), IntVec<T>{}};
+#endif
+    const Vec<T> value = extreme_of<T, Least>(a.value, b.value);
+    return {with_nans_of<T>(value, a.value, a.value), IntVec<T>{}};
+  }
+};
+
+// The extreme and its offset. Chained: the taps bring the offsets of inner dimensions.
+template <class T, bool Least, bool Chained>
+struct ArgExtreme
+    : ReductionTraits<T, Least ? Reduction::ArgMin : Reduction::ArgMax, Chained, true> {
+  using A = Accumulator<T>;
+
+  static POOL_INLINE A identity() {
+    return {Extreme<T, Least>::identity().value, splat(kNoOffset<T>)};
+  }
+  static POOL_INLINE A tap(A source, IntVec<T> offset, Int<T>) {
+    if constexpr (!Chained) return {source.value, offset};
+    // Unsigned, because unused lanes hold anything.
+    return {source.value, IntVec<T>(UnsignedVec<T>(source.offset) + UnsignedVec<T>(offset))};
+  }
+  // Needs 0 <= a.offset <= b.offset wherever b wins.
+  static POOL_INLINE A join(A a, A b) {
+    const auto wins = (Least ? b.value < a.value : b.value > a.value) | (b.value != b.value);
+    if constexpr (POOL_X86 == 32 && sizeof(T) == 4) {  // more ports run these two than one blend
+      return {select<T>(wins, b.value, a.value),
+              extreme_of<Int<T>, false>(b.offset & wins, a.offset)};
+    } else {
+      return {wins ? b.value : a.value, wins ? b.offset : a.offset};
+    }
+  }
+};
+
+// An input takes the gradient of each window whose offset names it.
+//
+// Chained: inner dimensions follow, so this one looks at its own digit and hands on the rest of the
+// offset. Windows that differ only here, and whose winners share this coordinate, have the same
+// winner; so one rest serves them all. It is the least, since any other is too large to name a tap.
+template <class T, bool Chained>
+struct MaxBackward : ReductionTraits<T, Reduction::MaxBackward, true, Chained> {
+  using A = Accumulator<T>;
+
+  static POOL_INLINE A identity() { return {Vec<T>{}, splat(kNoOffset<T>)}; }
+  static POOL_INLINE A tap(A source, IntVec<T> offset, Int<T> weight) {
+    if constexpr (!Chained) return {keep<T>(source.offset == offset, source.value), IntVec<T>{}};
+    using Unsigned = std::make_unsigned_t<Int<T>>;
+    const auto rest = UnsignedVec<T>(source.offset) - UnsignedVec<T>(offset);
+    const IntVec<T> named = rest <= splat(Unsigned(weight - 1));
+    return {keep<T>(named, source.value), IntVec<T>(rest)};
+  }
+  static POOL_INLINE A join(A a, A b) {
+    using Unsigned = std::make_unsigned_t<Int<T>>;
+    const auto rest =
+        extreme_of<Unsigned, true>(UnsignedVec<T>(a.offset), UnsignedVec<T>(b.offset));
+    return {a.value + b.value, IntVec<T>(rest)};
+  }
+};
+
+// Three accumulators as one, in their order.
+template <class R, class A>
+POOL_INLINE A join(A a, A b, A c) {
+  using T = typename R::Lane;
+  if constexpr (!R::kAdds && !R::kWritesOffsets && !POOL_NEON) {
+    // `extreme_of` keeps a NaN in its last argument, and one test finds those in the other two.
+    constexpr bool kLeast = R::kReduction == Reduction::Min;
+    const Vec<T> value = extreme_of<T, kLeast>(extreme_of<T, kLeast>(a.value, b.value), c.value);
+    return {with_nans_of<T>(value, a.value, b.value), IntVec<T>{}};
+  } else {
+    return R::join(R::join(a, b), c);
+  }
+}
+
+// The lanes outside the mask take no part.
+template <class R, class T = typename R::Lane>
+POOL_INLINE Vec<T> masked(IntVec<T> mask, Vec<T> values) {
+  return R::kAdds ? keep<T>(mask, values) : select<T>(mask, values, R::identity().value);
+}
+
+// Calls f(Tag<R>) for the reduction R on lanes of T. Returns null if there is none.
+template <class Kernel, class T, class F>
+Kernel visit_reduction(Reduction reduction, [[maybe_unused]] bool chained, F f) {
+  constexpr bool kWide = sizeof(T) > 1;  // a byte has room for neither a sum nor an offset
+  switch (reduction) {
+    case Reduction::Max: return f(Tag<Extreme<T, false>>{});
+    case Reduction::Min: return f(Tag<Extreme<T, true>>{});
+    case Reduction::Sum:
+      if constexpr (kWide) return f(Tag<Sum<T>>{});
+      break;
+    case Reduction::ArgMax:
+      if constexpr (kWide)
+        return chained ? f(Tag<ArgExtreme<T, false, true>>{})
+                       : f(Tag<ArgExtreme<T, false, false>>{});
+      break;
+    case Reduction::ArgMin:
+      if constexpr (kWide)
+        return chained ? f(Tag<ArgExtreme<T, true, true>>{}) : f(Tag<ArgExtreme<T, true, false>>{});
+      break;
+    case Reduction::MaxBackward:
+      if constexpr (kIsFloat<T>)
+        return chained ? f(Tag<MaxBackward<T, true>>{}) : f(Tag<MaxBackward<T, false>>{});
+      break;
+  }
+  return nullptr;
+}
+
+// Whether R exchanges offsets with a stage for inner dimensions.
+template <class R>
+constexpr bool kChained = R::kReadsOffsets && R::kWritesOffsets;
+
+}  // namespace torch_pool::POOL_TARGET
