@@ -4,7 +4,7 @@ import pytest
 import support
 import torch
 
-from torch_pool import _backends, _extension, _portable
+from torch_pool import _backends, _cache, _extension, _portable
 
 
 def pytest_addoption(parser):
@@ -44,6 +44,7 @@ def _portable_is_never_silent(request, monkeypatch):
 def backend(request, monkeypatch):
     if request.param == "portable":
         monkeypatch.setattr(_backends, "NATIVE_DEVICES", set())
+        _cache.entries.clear()  # shortcuts lead to the kernels
     return request.param
 
 

@@ -1,5 +1,6 @@
-"""Remembers parsed arguments: parsing takes several times as long as pooling a small tensor."""
+"""Remembers what calls came to: parsing takes several times as long as pooling a small tensor."""
 
+import marshal
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -8,40 +9,43 @@ from torch.compiler import is_compiling
 
 _Result = TypeVar("_Result")
 _MOST_ENTRIES = 1024
-_entries: dict[tuple[Any, ...], Any] = {}
+entries: dict[Any, Any] = {}
 
 
-def _frozen(value: Any) -> Any:
-    """A key that equals no other argument's, as True and 1.0 would 1's. Raises if there is none."""
-    kind = type(value)
-    if kind is int or kind is str or value is None:
-        return value
-    if kind is bool:
-        return _Truth if value else _Falsehood
+def key_of(owner: Any, input: Tensor, arguments: Any) -> Any:
+    """Unlike a tuple of the arguments, it tells 1 from True and 1.0. None if there can be none."""
+    try:
+        return owner, input.shape, input.stride(), marshal.dumps(arguments, 2)
+    except ValueError:  # an unusual argument
+        return None
+
+
+def _is_builtin(value: Any) -> bool:
+    """marshal takes NumPy's scalars for their bytes, whatever their type."""
+    if isinstance(value, dict):
+        value = list(value.values())
     if isinstance(value, (tuple, list)):
-        return tuple([entry if type(entry) is int else _frozen(entry) for entry in value])
-    raise TypeError
+        return all(map(_is_builtin, value))
+    return value is None or type(value) in (int, bool, str)
 
 
-_Truth, _Falsehood = object(), object()
+def store(key: Any, arguments: Any, value: Any) -> None:
+    if key is not None and _is_builtin(arguments):
+        if len(entries) >= _MOST_ENTRIES:
+            entries.clear()
+        entries[key] = value
 
 
 def remembered(parse: Callable[..., _Result], input: Tensor, arguments: Sequence[Any]) -> _Result:
     """`parse(input.shape, input.stride(), *arguments)`."""
-    shape, strides = input.shape, input.stride()
     if is_compiling():
-        return parse(shape, strides, *arguments)
-    key: tuple[Any, ...] | None
+        return parse(input.shape, input.stride(), *arguments)
+    key = key_of(parse, input, arguments)
     try:
-        plain = [a if type(a) is int or a is None else _frozen(a) for a in arguments]
-        key = (parse, shape, strides, *plain)
-        result = _entries.get(key)
-    except TypeError:  # an unusual argument, or a symbolic size
+        result = entries.get(key)
+    except TypeError:  # a symbolic size
         key = result = None
     if result is None:
-        result = parse(shape, strides, *arguments)
-        if key is not None:
-            if len(_entries) >= _MOST_ENTRIES:
-                _entries.clear()
-            _entries[key] = result
+        result = parse(input.shape, input.stride(), *arguments)
+        store(key, arguments, result)
     return result

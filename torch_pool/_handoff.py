@@ -16,8 +16,11 @@ from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from torch_pool import _arguments as check
+from torch_pool._cache import entries, key_of, store
+from torch_pool._elements import HALVES
 from torch_pool._errors import PoolError
-from torch_pool._internals import is_tracing, script_as
+from torch_pool._internals import is_plain, is_tracing, script_as
+from torch_pool._ops import shortcut_between
 from torch_pool._torchscript import refuse_torchscript, traced
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -96,12 +99,25 @@ def public(function: _Function) -> _Function:
             if has_torch_function_unary(input):
                 return handle_torch_function(checked, (input,), *args, **kwargs)
             check.tensor(first, input)
-        elif input.dtype not in _DTYPES or input.layout is not _STRIDED or input.is_nested:
+        elif (dtype := input.dtype) not in _DTYPES or input.layout is not _STRIDED or input.is_nested:
             if input.is_quantized or input.is_mkldnn or (takes_complex and input.is_complex()):
                 return _elsewhere(function, stock, args, kwargs)
             check.tensor(first, input)
         elif not is_dynamo_compiling() and is_tracing():
             return _elsewhere(function, stock, args, kwargs)
+        elif args and is_plain(input) and input.is_cpu:
+            # Most calls come to one operator on the input itself, and a repeated one goes straight
+            # there. So the key must hold all that a public function looks at.
+            tracked = input.requires_grad and torch.is_grad_enabled()
+            autocast = dtype in HALVES and torch.is_autocast_enabled("cpu")
+            arguments = (args[1:], kwargs)
+            key = key_of((function, dtype, tracked, autocast), input, arguments)
+            if shortcut := entries.get(key):
+                return shortcut(input)
+            result = function(*args, **kwargs)
+            if shortcut := shortcut_between(input, result):
+                store(key, arguments, shortcut)
+            return result
         return function(*args, **kwargs)
 
     def refuse() -> None:

@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
@@ -25,6 +26,9 @@ AVAILABLE = (
 below_autograd: Callable[[], Any] = (
     torch._C._AutoDispatchBelowAutograd if AVAILABLE else nullcontext
 )
+
+_transforms_active: Any = getattr(torch._C, "_are_functorch_transforms_active", None)
+_dispatch_modes: Any = getattr(torch._C, "_len_torch_dispatch_stack", None)
 
 is_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing", torch.jit.is_tracing)
 
@@ -48,13 +52,15 @@ def may_be_transformed() -> bool:
     )
 
 
-def is_plain(tensor: torch.Tensor) -> bool:
+def is_plain(tensor: Tensor) -> bool:
     """Whether an operator on this tensor just runs, with no tracer or transform watching."""
     return not (
         is_compiling()
-        or type(tensor) is not torch.Tensor
-        or may_be_transformed()
-        or torch._C._len_torch_dispatch_stack()
+        or type(tensor) is not Tensor
+        or not AVAILABLE
+        or _transforms_active()
+        or forward_ad._current_level >= 0
+        or _dispatch_modes()
     )
 
 
@@ -63,7 +69,16 @@ def bare(overload: Any) -> Callable[..., Any]:
     return getattr(overload, "_op", overload)
 
 
-def may_be_differentiated(input: torch.Tensor) -> bool:
+def bare_apply(function: Any) -> Callable[..., Any]:
+    """A Function's `apply` without its Python wrapper, for when no transform is active."""
+    unwrap = getattr(getattr(torch._C, "_functorch", None), "unwrap_if_dead", None)
+    apply = getattr(super(torch.autograd.Function, function), "apply", None)
+    if unwrap is None or apply is None:
+        return function.apply
+    return lambda input, rest: apply(unwrap(input), rest)
+
+
+def may_be_differentiated(input: Tensor) -> bool:
     tracked = input.requires_grad and torch.is_grad_enabled()
     return input.is_floating_point() and (tracked or is_exporting() or may_be_transformed())
 

@@ -3,12 +3,12 @@
 from torch import Tensor
 
 from torch_pool._errors import PoolError
-from torch_pool._ops import call
+from torch_pool._ops import call, call_alone
 from torch_pool._windows import Windows
 
 
 def extreme(cells: Tensor, windows: Windows, minimum: bool) -> Tensor:
-    return call("extreme", cells, windows.flat, windows.order, minimum)
+    return call_alone("extreme", cells, windows.flat, windows.order, minimum)
 
 
 def extreme_offsets(cells: Tensor, windows: Windows, minimum: bool) -> tuple[Tensor, Tensor]:
@@ -28,7 +28,7 @@ def scatter(values: Tensor, offsets: Tensor, windows: Windows) -> Tensor:
 
 
 def total(cells: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
-    return call("sum", cells, windows.flat, windows.order, counting, divisor)
+    return call_alone("sum", cells, windows.flat, windows.order, counting, divisor)
 
 
 def spread(values: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:

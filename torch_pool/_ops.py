@@ -11,6 +11,7 @@ with nothing to differentiate, to the packed overload.
 """
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -19,8 +20,8 @@ from torch import Tensor
 from torch.autograd import Function, forward_ad
 
 from torch_pool import _portable
-from torch_pool._internals import AVAILABLE, TRANSFORMS_KEY, below_autograd, is_plain
-from torch_pool._packed import packed_operator, unpack
+from torch_pool._internals import AVAILABLE, TRANSFORMS_KEY, bare, bare_apply, below_autograd, is_plain
+from torch_pool._packed import pack, packed_operator, unpack
 from torch_pool._windows import Axis, Windows, cell_shape, of_axes, window_shape
 
 _PLAIN_RADIX = 16  # see Note [Offsets] in csrc/core/axis.h
@@ -174,19 +175,50 @@ class PoolExtreme(_Linear):
         return values, torch.empty_like(values, dtype=_offset_dtype(_windows_of(*arguments[1:3])))
 
 
-def _twin(function: type[_Linear], operator: Callable[..., Any]) -> Callable[..., Any]:
+def _function_of(name: str, **methods: Callable[..., Any]) -> Any:
+    return type(name, (Function,), {key: staticmethod(f) for key, f in methods.items()})
+
+
+def _twin(function: type[_Linear]) -> Callable[..., Any]:
     """The same Function with `ctx` in `forward`: torch applies that kind 30 us faster."""
 
     def forward(ctx: Any, *arguments: Any) -> Any:
-        output = operator(*arguments)
+        output = function.forward(*arguments)
         function.setup_context(ctx, arguments, output)
         return output
 
-    methods = {"forward": forward, "backward": function.backward, "jvp": function.jvp}
-    twin: Any = type(
-        function.__name__, (Function,), {k: staticmethod(f) for k, f in methods.items()}
+    twin = _function_of(
+        function.__name__, forward=forward, backward=function.backward, jvp=function.jvp
     )
     return twin.apply
+
+
+def _packed_twin(
+    function: type[_Linear], operator: Callable[..., Any], values_only: bool = False
+) -> Callable[..., Any]:
+    """The twin for plain tensors, which need no forward mode. Its arguments after the first come
+    as one tuple, since torch inspects each. With `values_only`, offsets are kept but not returned.
+    """
+    further = function.tensors - 1
+    finds_offsets = function is PoolExtreme
+
+    def forward(ctx: Any, input: Tensor, rest: tuple[Any, ...]) -> Any:
+        output = operator(input, *rest)
+        ctx.set_materialize_grads(False)
+        if not finds_offsets:
+            ctx.save_for_backward(*rest[:further])
+            ctx.options = rest[further:]
+            return output
+        ctx.save_for_backward(output[1])
+        ctx.options = rest[:2]
+        return output[0] if values_only else output
+
+    def backward(ctx: Any, gradient: Tensor | None, *_: Any) -> Any:
+        if gradient is None:
+            return None, None
+        return function.transposed(gradient, *ctx.saved_tensors, *ctx.options), None
+
+    return bare_apply(_function_of(function.__name__, forward=forward, backward=backward))
 
 
 def _values_of(apply: Callable[..., Any]) -> Callable[..., Tensor]:
@@ -204,6 +236,7 @@ class _Ways(NamedTuple):
 
 _OPERATORS: dict[str, Any] = {}
 _WAYS: dict[str, _Ways] = {}
+_latest: list[tuple[Any, ...]] = [(None,) * 4]  # see `call_alone`
 
 
 def _register(name: str, ways: _Ways, fake: Callable[..., Any]) -> None:
@@ -235,13 +268,17 @@ def _has_tangent(tensor: Tensor) -> bool:
 def register_all() -> None:
     for function in _Linear.__subclasses__():
         packed = packed_operator(function.operator, function.tensors)
-        twins = [_twin(function, operator) for operator in (function.forward, packed)]
-        _register(
-            function.operator, _Ways(function.apply, twins[0], twins[1], packed), function.fake
-        )
+        ways = _Ways(function.apply, _twin(function), _packed_twin(function, packed), packed)
+        _register(function.operator, ways, function.fake)
     # `extreme` skips the offsets unless a derivative needs them.
-    tracked = [_values_of(way) for way in _WAYS["extreme_offsets"][:3]]
-    _register("extreme", _Ways._make([*tracked, packed_operator("extreme", 1)]), PoolSum.fake)
+    both = _WAYS["extreme_offsets"]
+    ways = _Ways(
+        _values_of(both.function),
+        _values_of(both.twin),
+        _packed_twin(PoolExtreme, both.packed, values_only=True),
+        packed_operator("extreme", 1),
+    )
+    _register("extreme", ways, PoolSum.fake)
 
 
 def call(name: str, input: Tensor, *rest: Any) -> Any:
@@ -249,5 +286,25 @@ def call(name: str, input: Tensor, *rest: Any) -> Any:
     if not is_plain(input):
         return (_OPERATORS[name] if AVAILABLE else _WAYS[name].function)(input, *rest)
     if input.requires_grad and torch.is_grad_enabled():
-        return _WAYS[name].packed_twin(input, *rest)
+        return _WAYS[name].packed_twin(input, rest)
     return _WAYS[name].packed(input, *rest)
+
+
+def call_alone(name: str, input: Tensor, *rest: Any) -> Tensor:
+    """`call`, for an operator on one tensor that may be all there is to a public function."""
+    result = call(name, input, *rest)
+    if is_plain(input):
+        _latest[0] = (weakref.ref(input), weakref.ref(result), name, rest)
+    return result
+
+
+def shortcut_between(input: Tensor, result: Any) -> Callable[[Tensor], Tensor] | None:
+    """If `call_alone` has just made `result` of `input`, what does the same for a like tensor."""
+    latest_input, latest_result, name, rest = _latest[0]
+    if name is None or latest_input() is not input or latest_result() is not result:
+        return None
+    if result.requires_grad:
+        twin = _WAYS[name].packed_twin
+        return lambda input: twin(input, rest)
+    operator, packed = bare(getattr(torch.ops.torch_pool, name).packed), pack(*rest)
+    return lambda input: operator(input, packed)

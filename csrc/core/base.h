@@ -3,8 +3,9 @@
 
 #include <cstdint>
 #include <cstring>
-#include <sstream>
 #include <stdexcept>
+#include <string>
+#include <type_traits>
 
 #if defined(__CUDACC__)
 #define POOL_INLINE __host__ __device__ __forceinline__
@@ -61,9 +62,14 @@ POOL_INLINE To bit_cast(From from) {
 
 template <class... Parts>
 [[noreturn]] __attribute__((noinline, cold)) void fail(Parts... parts) {
-  std::ostringstream message;
-  (message << ... << parts);
-  throw std::runtime_error(message.str());
+  const auto text = [](auto part) -> std::string {
+    if constexpr (std::is_arithmetic_v<decltype(part)>) {
+      return std::to_string(part);
+    } else {
+      return part;
+    }
+  };
+  throw std::runtime_error((text(parts) + ...));
 }
 
 template <class... Parts>

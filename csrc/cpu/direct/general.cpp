@@ -70,7 +70,7 @@ class General : public Stage {
  public:
   General(const Problem& problem, const Step& step)
       : Stage(problem, step),
-        kernel_(problem.kernels->general(problem.reduction, step.chained)),
+        kernel_(problem.kernels->general(problem.reduction, step.chained, step.reads.type)),
         rows_(problem, step.first),
         columns_(problem, step.last) {}
 
@@ -101,7 +101,14 @@ bool general_applies(const Problem& problem, const Step& step) {
   return problem.geometry.axes[step.last - 1].pooled;
 }
 
-void set_up_general(const Problem&, Step& step, Cut*) { --step.first; }
+void set_up_separable(const Problem& problem, Step& step, Cut*) {
+  step.takes_any_type = problem.kernels->general(problem.reduction, step.chained, problem.source.type);
+}
+
+void set_up_general(const Problem& problem, Step& step, Cut* cuts) {
+  --step.first;
+  set_up_separable(problem, step, cuts);
+}
 
 std::unique_ptr<Stage> make_general(const Problem& problem, const Step& step) {
   return std::make_unique<General>(problem, step);

@@ -28,13 +28,14 @@ struct PixelGrid {
   int64_t row_taps, column_taps;
 };
 
-template <class R, class G>
+template <class R, class E, class G>
 __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid& shared) {
   using T = typename R::Lane;
   using A = Accumulator<T>;
   constexpr int kCount = G::kCount;
   const PixelGrid grid = shared;  // stores cannot alias a copy
   const Source source = p.source;
+  const int64_t ahead = p.ahead;
   const Writer<R> writer(p.dest, p.scale);
   const int64_t row_jump = p.rows.step * p.rows.source_pitch;
   const int64_t jump = p.columns.step * p.columns.source_pitch,
@@ -45,7 +46,8 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
 
   const auto fold = [&](A(&results)[kCount], int64_t at, IntVec<T> offset) POOL_LAMBDA {
     const auto read_taps = [&](A(&taps)[kCount]) POOL_LAMBDA {
-      read<R, G::kPartial>(taps, source, at);
+      read<R, E, G::kPartial>(taps, source, at);
+      if (kCount == 4 && ahead) prefetch<kCount * kLanes<T> * sizeof(E)>(static_cast<const E*>(source.values) + at, ahead);
       each<kCount>([&](int u) POOL_LAMBDA { taps[u] = R::tap(taps[u], offset, weight); });
       at += jump;
       offset += step;
@@ -92,7 +94,7 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
   }
 }
 
-template <class R>
+template <class R, class E>
 void general(const GeneralParams& p) {
   const auto place = [](const TapRuns& axis, int64_t source, int64_t dest, int64_t digit) {
     return Place{source * axis.source_pitch, dest * axis.dest_pitch, digit * axis.weight};
@@ -114,16 +116,15 @@ void general(const GeneralParams& p) {
       if (step.from == p.channels && step.to == p.channels && step.offset == 0) {
         grid.channels *= std::exchange(grid.columns, 1);  // at stride 1 the pixels join up
       }
-      visit_group<typename R::Lane>(grid.channels,
-                                    [&](auto group) { fold_grid<R, decltype(group)>(p, grid); });
+      visit_group<R>(grid.channels,
+                                    [&](auto group) { fold_grid<R, E, decltype(group)>(p, grid); });
     }
   }
 }
 
-template <class T>
-GeneralKernel find_general(Reduction reduction, bool chained) {
-  return visit_reduction<GeneralKernel, T>(
-      reduction, chained, [](auto r) { return general<typename decltype(r)::type>; });
-}
+template <class R, class E>
+struct General {
+  static constexpr GeneralKernel run = general<R, E>;
+};
 
 }  // namespace torch_pool::POOL_TARGET

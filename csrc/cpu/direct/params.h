@@ -84,6 +84,7 @@ struct GeneralParams {
   TapRuns rows, columns;
   int64_t channels;
   Scale scale;
+  int64_t ahead = 0;  // in bytes: how far on each tap is prefetched, if at all
 };
 
 using PlanarKernel = void (*)(const PlanarParams&);

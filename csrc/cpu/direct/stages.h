@@ -6,7 +6,7 @@
 namespace torch_pool::cpu {
 
 Condition planar_applies, channels_last_applies, general_applies;
-SetUp set_up_planar, set_up_channels_last, set_up_general;
+SetUp set_up_planar, set_up_channels_last, set_up_general, set_up_separable;
 MakeStage make_planar, make_channels_last, make_general;
 
 // The window along `dim`, and whether the dimension before has the same. Its kernel is 0 if it can

@@ -85,12 +85,12 @@ const Route kRoutes[] = {
   {"scatter",       scatter_applies,       scatter_pays,    set_up_scatter,       make_scatter},
   {"planar",        planar_applies,        always,          set_up_planar,        make_planar},
   {"channels-last", channels_last_applies, always,          set_up_channels_last, make_channels_last},
-  {"along",         along_applies,         along_pays,      one_dimension,        make_along},
+  {"along",         along_applies,         along_pays,      set_up_along,         make_along},
   {"transposed",    transposed_applies,    transposed_pays, set_up_transposed,    make_transposed},
   {"sliding",       sliding_applies,       sliding_pays,    one_dimension,        make_sliding},
   {"long",          long_applies,          long_pays,       set_up_long,          make_long},
   {"general",       general_applies,       general_pays,    set_up_general,       make_general},
-  {"separable",     always,                always,          one_dimension,        make_general},
+  {"separable",     always,                always,          set_up_separable,     make_general},
 };
 // clang-format on
 

@@ -6,7 +6,7 @@ namespace {
 class Along : public Stage {
  public:
   Along(const Problem& problem, const Step& step)
-      : Stage(problem, step), kernel_(problem.kernels->along(problem.reduction)) {}
+      : Stage(problem, step), kernel_(problem.kernels->along(problem.reduction, false, step.reads.type)) {}
 
   // A call of the kernel takes windows of one length at even distances.
   void run(const View& source, const View& dest) override {
@@ -21,7 +21,7 @@ class Along : public Stage {
             count, rows.source_at + row * rows.source_pitch + taps.first - source.ranges[dim].begin,
             rows.dest_at + row * rows.dest_pitch + i - dests.begin, source_pitch, dest_pitch};
         kernel_({source.source(), dest.dest(), windows, taps.count, taps.digit, 0, scale(),
-                 prefetch_distance(source_pitch * bytes_of(problem_.lane))});
+                 prefetch_distance(source_pitch * bytes_of(step_.reads.type))});
       };
       if (interior == dests && rows.source_pitch == dests.size() * axis.stride &&
           rows.dest_pitch == dests.size()) {
@@ -90,6 +90,12 @@ bool along_applies(const Problem& problem, const Step& step) {
   if (!taps_are_adjacent(problem, step)) return false;
   if (problem.backward) return problem.reduction == Reduction::Sum && axis.kernel == axis.stride;
   return !has_empty_windows(axis);
+}
+
+void set_up_along(const Problem& problem, Step& step, Cut* cuts) {
+  if (problem.backward) return;
+  step.takes_any_type = problem.kernels->along(problem.reduction, false, problem.source.type);
+  if (problem.axis(step.last).dests() < 4) cuts[step.last - 1].multiple = 4;  // windows at a time
 }
 
 std::unique_ptr<Stage> make_along(const Problem& problem, const Step& step) {

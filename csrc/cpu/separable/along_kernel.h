@@ -57,8 +57,8 @@ POOL_INLINE A join_pieces(A a) {
   }
 }
 
-template <class R>
-class Along {
+template <class R, class E>
+class AlongWindows {
   using T = typename R::Lane;
   using A = Accumulator<T>;
   static constexpr int kVector = kLanes<T>;
@@ -98,7 +98,7 @@ class Along {
  private:
   // Leaves each window's result in the lane of its number.
   static POOL_INLINE A fold_windows(const AlongParams& p, const int64_t (&starts)[kTogether]) {
-    const T* input = static_cast<const T*>(p.source.values);
+    const E* input = static_cast<const E*>(p.source.values);
     const A empty = {R::identity().value, IntVec<T>{}};
     const int64_t whole = p.length / kVector * kVector;
     A totals[kTogether];
@@ -107,7 +107,7 @@ class Along {
         return A{load<T>(input + starts[w] + at), splat(Int<T>(at))};
       };
       const auto fetch = [&]() POOL_LAMBDA {
-        prefetch<kTogether * kVectorBytes>(input + starts[0] + kTogether * at, p.ahead);
+        prefetch<kTogether * kVector * sizeof(E)>(input + starts[0] + kTogether * at, p.ahead);
       };
       each<kTogether>([&](int w) POOL_LAMBDA { block[w] = tap(w); });
       fetch();
@@ -130,7 +130,7 @@ class Along {
     if (whole < p.length) {
       const IntVec<T> mask = lane_numbers<Int<T>>() < Int<T>(p.length - whole);
       const bool safe = starts[kTogether - 1] + whole + kVector <= p.source.size;
-      prefetch<kTogether * kVectorBytes>(input + starts[0] + kTogether * whole, p.ahead);
+      prefetch<kTogether * kVector * sizeof(E)>(input + starts[0] + kTogether * whole, p.ahead);
       each<kTogether>([&](int w) POOL_LAMBDA {
         const int64_t at = starts[w] + whole;
         const Vec<T> rest =
@@ -148,14 +148,13 @@ class Along {
   }
 };
 
-template <class T>
-AlongKernel find_along(Reduction reduction) {
-  return visit_reduction<AlongKernel, T>(reduction, false, [](auto r) -> AlongKernel {
-    using R = typename decltype(r)::type;
-    if constexpr (!R::kReadsOffsets) return Along<R>::run;
+template <class R, class E>
+struct Along {
+  static constexpr AlongKernel run = []() -> AlongKernel {
+    if constexpr (!R::kReadsOffsets) return AlongWindows<R, E>::run;
     return nullptr;
-  });
-}
+  }();
+};
 
 // The backward of sums over windows laid end to end: each input takes its window's gradient.
 // Stores ascend, so they may run over into what comes later.

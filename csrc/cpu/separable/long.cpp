@@ -6,6 +6,7 @@
 #include "cpu/scratch.h"
 #include "cpu/separable/stages.h"
 
+extern long K[16];
 namespace torch_pool::cpu {
 namespace {
 
@@ -25,10 +26,12 @@ class Long : public Stage {
         axis_(problem.axis(step.last)),
         lane_bytes_(bytes_of(problem.lane)),
         adjacent_(!problem.backward && taps_are_adjacent(problem, step)),
-        piece_(adjacent_ ? lesser(kAdjacentPiece, problem.machine->tuning.block) : kPiece),
+        piece_(adjacent_ ? lesser(kAdjacentPiece, problem.machine->tuning.block) : clamp(K[0] / step.inner, K[1], 32)),
         weight_(problem.weight_of(step.last)),
-        fold_(problem.kernels->general(problem.reduction, step.chained)),
-        fold_results_(problem.kernels->general(problem.reduction, true)) {}
+        converts_(!problem.kernels->general(problem.reduction, step.chained, step.reads.type)),
+        type_(converts_ ? problem.lane : step.reads.type),
+        fold_(problem.kernels->general(problem.reduction, step.chained, type_)),
+        fold_results_(problem.kernels->general(problem.reduction, true, problem.lane)) {}
 
   void run(const View& source, const View& dest) override {
     const int dim = step_.last;
@@ -81,14 +84,14 @@ class Long : public Stage {
   }
 
   int64_t pieces_together() const {
-    if (step_.reads.type == problem_.lane) return kBranches;
+    if (!converts_) return kBranches;
     return greater(2 * problem_.machine->tuning.buffer / (piece_ * channels_ * lane_bytes_), 1);
   }
 
   void fold_pieces(Taps taps, const Dest& results, int64_t to) {
     Source source = source_;
     int64_t jump = jump_;
-    if (step_.reads.type != problem_.lane) {
+    if (converts_) {
       const int64_t size = taps.count * channels_;
       void* lanes = converted_.reserve(size * lane_bytes_);
       const bool one_run = jump == channels_;
@@ -104,7 +107,7 @@ class Long : public Stage {
     }
     if (adjacent_) {
       const auto along = [&](int64_t first, int64_t pieces, int64_t length) {
-        problem_.kernels->along(problem_.reduction)(
+        problem_.kernels->along(problem_.reduction, false, type_)(
             {source,
              results,
              {pieces, taps.first + first * piece_, to + first, piece_, 1},
@@ -112,7 +115,7 @@ class Long : public Stage {
              taps.digit + first * piece_,
              piece_,
              {},
-             prefetch_distance(piece_ * lane_bytes_)});
+             prefetch_distance(piece_ * bytes_of(type_))});
       };
       along(0, taps.count / piece_, piece_);
       if (taps.count % piece_) along(taps.count / piece_, 1, taps.count % piece_);
@@ -127,15 +130,15 @@ class Long : public Stage {
            taps.first,
            to,
            kOneRow,
-           {pieces, pieces + 1 + (rest > 0), jump, channels_, 1, 1, weight_},
-           channels_,
-           {}});
+           {pieces, pieces + 1 + (rest > 0), jump, channels_, 1, 1, weight_}, channels_, {}, converts_ ? 0 : K[2] * round_up(kPrefetchBytes, piece_ * jump * bytes_of(type_))});
   }
 
   const DirectedAxis axis_;
   const int lane_bytes_;
   const bool adjacent_;
   const int64_t piece_, weight_;
+  const bool converts_;
+  const Type type_;  // that the kernels read
   const GeneralKernel fold_, fold_results_;
   Scratch results_[kMostLevels], converted_;
   // Of the window at hand:

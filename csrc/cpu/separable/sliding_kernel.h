@@ -31,7 +31,7 @@ POOL_INLINE void slide(const SlidingParams& p, const Writer<R>& writer, Range de
   IntVec<T> offset = at_pivot;
   Accumulator<T> taps[G::kCount];
   const auto read_taps = [&]() POOL_LAMBDA {
-    read<R, G::kPartial>(taps, p.source, from + source * p.source_pitch);
+    read<R, T, G::kPartial>(taps, p.source, from + source * p.source_pitch);
     each<G::kCount>([&](int u) POOL_LAMBDA { taps[u] = R::tap(taps[u], offset, weight); });
   };
 
@@ -104,7 +104,7 @@ void slide_all(const SlidingParams& shared) {
 
 template <class R>
 void sliding(const SlidingParams& p) {
-  visit_group<typename R::Lane>(p.channels, [&](auto group) { slide_all<R, decltype(group)>(p); });
+  visit_group<R>(p.channels, [&](auto group) { slide_all<R, decltype(group)>(p); });
 }
 
 template <class T>

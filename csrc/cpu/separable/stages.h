@@ -6,7 +6,7 @@
 namespace torch_pool::cpu {
 
 Condition along_applies, transposed_applies, sliding_applies, long_applies;
-SetUp set_up_transposed, set_up_long;
+SetUp set_up_along, set_up_transposed, set_up_long;
 MakeStage make_along, make_transposed, make_sliding, make_long, make_conversion;
 
 // For the along kernel, which reads up to four windows at once, this many bytes apart.

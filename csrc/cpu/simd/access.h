@@ -1,4 +1,4 @@
-// Accumulators to and from buffers whose values already have the type of the lanes.
+// Accumulators to and from buffers.
 #pragma once
 
 #include "cpu/simd/memory.h"
@@ -7,7 +7,7 @@
 namespace torch_pool::POOL_TARGET {
 
 // Count vectors side by side. If Partial, they may reach beyond the buffer.
-template <class R, bool Partial, class T, int Count>
+template <class R, class E, bool Partial, class T, int Count>
 POOL_INLINE void read(Accumulator<T> (&vectors)[Count], const Source& source, int64_t at) {
   const auto get = [&](auto lane, const auto* buffer, int u) POOL_LAMBDA {
     if constexpr (Partial)
@@ -18,7 +18,7 @@ POOL_INLINE void read(Accumulator<T> (&vectors)[Count], const Source& source, in
     each<Count>([&](int u) POOL_LAMBDA { vectors[u].offset = get(Int<T>{}, offsets, u); });
   };
   each<Count>([&](int u) POOL_LAMBDA {
-    vectors[u] = {get(T{}, static_cast<const T*>(source.values), u), IntVec<T>{}};
+    vectors[u] = {get(T{}, static_cast<const E*>(source.values), u), IntVec<T>{}};
   });
   if constexpr (R::kReadsOffsets) {
     source.offset_bytes == 1 ? get_offsets(static_cast<const uint8_t*>(source.offsets))
@@ -84,6 +84,18 @@ class Writer {
   const bool divides_;
 };
 
+// Kernel<R, E>::run for the reduction and the source's elements, or null. Elements have the type of
+// the lanes; but sums also read halves, since global averages of those are common.
+template <class Result, template <class, class> class Kernel, class T>
+Result find_reader(Reduction reduction, bool chained, Type type) {
+  if constexpr (std::is_same_v<T, float> && POOL_X86) {
+    if (reduction == Reduction::Sum && type == Type::Float16) return Kernel<Sum<T>, Half>::run;
+    if (reduction == Reduction::Sum && type == Type::BFloat16) return Kernel<Sum<T>, BFloat16>::run;
+  }
+  if (!visit(type, [](auto tag) { return std::is_same_v<typename decltype(tag)::type, T>; })) return nullptr;
+  return visit_reduction<Result, T>(reduction, chained, [](auto tag) { return Kernel<typename decltype(tag)::type, T>::run; });
+}
+
 // How many vectors a kernel has in hand, and whether they may be cut short.
 template <int Count, bool Partial>
 struct Group {
@@ -92,11 +104,13 @@ struct Group {
 };
 
 // Calls f(Group) for the one that covers a run of `length` elements with the least work.
-template <class T, class F>
+template <class R, class F, class T = typename R::Lane>
 POOL_INLINE void visit_group(int64_t length, const F& f) {
+  // Four with their offsets would not fit the registers, and rare types are not worth compiling.
+  constexpr int kMost = R::kWritesOffsets || sizeof(T) == 8 ? 2 : 4;
   const uint64_t pairs = ceil_div<uint64_t>(length, 2 * kLanes<T>);
   if (length < 2 * kLanes<T>) return f(Group<1, true>{});
-  length < 4 * kLanes<T> || pairs == 3 ? f(Group<2, false>{}) : f(Group<4, false>{});
+  length < 4 * kLanes<T> || pairs == 3 ? f(Group<2, false>{}) : f(Group<kMost, false>{});
 }
 
 // Calls f(first element, lanes to store) for each group of a run. The last steps back to end with

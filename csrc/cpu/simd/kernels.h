@@ -14,9 +14,9 @@ struct Kernels {
   int lanes;
   PlanarKernel (*planar)(CommonWindow, Reduction, Type, bool backward, bool odd_phase);
   ChannelsLastKernel (*channels_last)(CommonWindow, Reduction, Type, bool backward);
-  GeneralKernel (*general)(Reduction, bool chained);
+  GeneralKernel (*general)(Reduction, bool chained, Type);
   SlidingKernel (*sliding)(Reduction, bool chained);
-  AlongKernel (*along)(Reduction);
+  AlongKernel (*along)(Reduction, bool chained, Type);
   RepeatKernel repeat;
   ConvertKernel (*convert)(Type, bool to_lanes);
   ConvertKernel (*convert_offsets)(int from_bytes, int to_bytes);
