@@ -41,8 +41,10 @@ uint32_t routes_of(const cpu::Plan& plan) {
 
 BackEnd back_end(cpu::Isa isa, uint32_t forced) {
   const auto reached = std::make_shared<uint32_t>();
-  if (!cpu::kernels(isa, Type::Float32).planar({2, 2, true}, cpu::Reduction::Max, Type::Float32, false, false)) {
-    *reached = cpu::route_bit("planar") | cpu::route_bit("channels-last");  // it has no such kernels
+  if (!cpu::kernels(isa, Type::Float32)
+           .planar({2, 2, true}, cpu::Reduction::Max, Type::Float32, false, false)) {
+    *reached =
+        cpu::route_bit("planar") | cpu::route_bit("channels-last");  // it has no such kernels
   }
   BackEnd result = {cpu::name_of(isa), {}};
   result.run = [=](const Job& job, uint64_t variant, int threads) {

@@ -102,7 +102,8 @@ bool general_applies(const Problem& problem, const Step& step) {
 }
 
 void set_up_separable(const Problem& problem, Step& step, Cut*) {
-  step.takes_any_type = problem.kernels->general(problem.reduction, step.chained, problem.source.type);
+  step.takes_any_type =
+      problem.kernels->general(problem.reduction, step.chained, problem.source.type);
 }
 
 void set_up_general(const Problem& problem, Step& step, Cut* cuts) {

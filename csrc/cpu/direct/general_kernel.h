@@ -47,7 +47,8 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
   const auto fold = [&](A(&results)[kCount], int64_t at, IntVec<T> offset) POOL_LAMBDA {
     const auto read_taps = [&](A(&taps)[kCount]) POOL_LAMBDA {
       read<R, E, G::kPartial>(taps, source, at);
-      if (kCount == 4 && ahead) prefetch<kCount * kLanes<T> * sizeof(E)>(static_cast<const E*>(source.values) + at, ahead);
+      if (kCount == 4 && ahead)
+        prefetch<kCount * kLanes<T> * sizeof(E)>(static_cast<const E*>(source.values) + at, ahead);
       each<kCount>([&](int u) POOL_LAMBDA { taps[u] = R::tap(taps[u], offset, weight); });
       at += jump;
       offset += step;
@@ -116,8 +117,7 @@ void general(const GeneralParams& p) {
       if (step.from == p.channels && step.to == p.channels && step.offset == 0) {
         grid.channels *= std::exchange(grid.columns, 1);  // at stride 1 the pixels join up
       }
-      visit_group<R>(grid.channels,
-                                    [&](auto group) { fold_grid<R, E, decltype(group)>(p, grid); });
+      visit_group<R>(grid.channels, [&](auto group) { fold_grid<R, E, decltype(group)>(p, grid); });
     }
   }
 }

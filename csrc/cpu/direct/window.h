@@ -49,7 +49,8 @@ POOL_INLINE Vec<float> gradient_of(const A* windows, int i, int column) {
 template <template <class, class, class> class Kernels, class Kernel, class... Arguments>
 class FindCommon {
  public:
-  static Kernel find([[maybe_unused]] CommonWindow window, [[maybe_unused]] Reduction reduction, [[maybe_unused]] Type type, [[maybe_unused]] Arguments... arguments) {
+  static Kernel find([[maybe_unused]] CommonWindow window, [[maybe_unused]] Reduction reduction,
+                     [[maybe_unused]] Type type, [[maybe_unused]] Arguments... arguments) {
 #if POOL_X86 || !defined(__x86_64__) || POOL_VECTOR_BYTES > 16  // x86 without AVX2 is too rare
     if (type == Type::Float32) return of_element<float>(window, reduction, arguments...);
     if (type == Type::UInt8) return of_element<uint8_t>(window, reduction, arguments...);

@@ -6,7 +6,8 @@ namespace {
 class Along : public Stage {
  public:
   Along(const Problem& problem, const Step& step)
-      : Stage(problem, step), kernel_(problem.kernels->along(problem.reduction, false, step.reads.type)) {}
+      : Stage(problem, step),
+        kernel_(problem.kernels->along(problem.reduction, false, step.reads.type)) {}
 
   // A call of the kernel takes windows of one length at even distances.
   void run(const View& source, const View& dest) override {

@@ -23,7 +23,9 @@ POOL_INLINE void for_each_element(const ConvertParams& shared, const Change& cha
       store_within<T>(to, change(load_inside<T>(from, 0, p.length), slab * p.length), p.length);
       continue;
     }
-    const auto move = [&](int64_t i) POOL_LAMBDA { store<T>(to + i, change(load<T>(from + i), slab * p.length + i)); };
+    const auto move = [&](int64_t i) POOL_LAMBDA {
+      store<T>(to + i, change(load<T>(from + i), slab * p.length + i));
+    };
     int64_t i = 0;
     for (; i + 4 * kLanes<T> <= p.length; i += 4 * kLanes<T>) {
       each<4>([&](int u) POOL_LAMBDA { move(i + u * kLanes<T>); });
@@ -37,14 +39,16 @@ template <class T, class From, class To>
 void convert(const ConvertParams& p) {
   if constexpr (kIsFloat<From> && kIsFloat<To>) {
     if (const T* divisors = static_cast<const T*>(p.divisors)) {
-      return for_each_element<T, From, To>(p, [=](Vec<T> value, int64_t at) POOL_LAMBDA { return value / load<T>(divisors + at); });
+      return for_each_element<T, From, To>(
+          p, [=](Vec<T> value, int64_t at) POOL_LAMBDA { return value / load<T>(divisors + at); });
     }
   }
   for_each_element<T, From, To>(p, [=](Vec<T> value, int64_t) POOL_LAMBDA {
     if constexpr (sizeof(T) == 1 && (std::is_same_v<From, int8_t> || std::is_same_v<To, int8_t>)) {
       return value ^ 0x80;  // unsigned lanes, in the same order
     } else if constexpr (!kIsFloat<To> && !std::is_same_v<To, T>) {  // an empty window saturates
-      return extreme_of<T, true>(extreme_of<T, false>(value, splat(T(kLowest<To>))), splat(T(kHighest<To>)));
+      return extreme_of<T, true>(extreme_of<T, false>(value, splat(T(kLowest<To>))),
+                                 splat(T(kHighest<To>)));
     } else {
       return value;
     }

@@ -6,14 +6,12 @@
 #include "cpu/scratch.h"
 #include "cpu/separable/stages.h"
 
-extern long K[16];
 namespace torch_pool::cpu {
 namespace {
 
 constexpr int64_t kBranches = 16;
 constexpr int kMostLevels = 16;  // of a window of 2^60 taps
-// The taps in a piece. Each is a stream for the hardware to follow, unless they are adjacent.
-constexpr int64_t kPiece = 8, kAdjacentPiece = 2048;
+constexpr int64_t kPieceElements = 4096;
 constexpr int64_t kMostChannels = 2048;  // at a time
 
 constexpr TapRun kOneTap = {1, 1, 0, 0, 0, 0, 0, 0};
@@ -26,7 +24,8 @@ class Long : public Stage {
         axis_(problem.axis(step.last)),
         lane_bytes_(bytes_of(problem.lane)),
         adjacent_(!problem.backward && taps_are_adjacent(problem, step)),
-        piece_(adjacent_ ? lesser(kAdjacentPiece, problem.machine->tuning.block) : clamp(K[0] / step.inner, K[1], 32)),
+        piece_(adjacent_ ? lesser(kPieceElements, problem.machine->tuning.block)
+                         : clamp(kPieceElements / step.inner, 8, 32)),
         weight_(problem.weight_of(step.last)),
         converts_(!problem.kernels->general(problem.reduction, step.chained, step.reads.type)),
         type_(converts_ ? problem.lane : step.reads.type),
@@ -121,6 +120,8 @@ class Long : public Stage {
       if (taps.count % piece_) along(taps.count / piece_, 1, taps.count % piece_);
       return;
     }
+    // The next piece is prefetched, unless its taps are long enough to be streams of their own.
+    const int64_t bytes = piece_ * jump * bytes_of(type_);
     const int64_t whole = taps.count / piece_, rest = taps.count % piece_;
     const TapRun pieces[] = {
         {whole, piece_, 0, 0, taps.digit, piece_, 1, piece_},
@@ -130,7 +131,10 @@ class Long : public Stage {
            taps.first,
            to,
            kOneRow,
-           {pieces, pieces + 1 + (rest > 0), jump, channels_, 1, 1, weight_}, channels_, {}, converts_ ? 0 : K[2] * round_up(kPrefetchBytes, piece_ * jump * bytes_of(type_))});
+           {pieces, pieces + 1 + (rest > 0), jump, channels_, 1, 1, weight_},
+           channels_,
+           {},
+           bytes < 8 * kPrefetchBytes ? bytes : 0});
   }
 
   const DirectedAxis axis_;

@@ -92,8 +92,10 @@ Result find_reader(Reduction reduction, bool chained, Type type) {
     if (reduction == Reduction::Sum && type == Type::Float16) return Kernel<Sum<T>, Half>::run;
     if (reduction == Reduction::Sum && type == Type::BFloat16) return Kernel<Sum<T>, BFloat16>::run;
   }
-  if (!visit(type, [](auto tag) { return std::is_same_v<typename decltype(tag)::type, T>; })) return nullptr;
-  return visit_reduction<Result, T>(reduction, chained, [](auto tag) { return Kernel<typename decltype(tag)::type, T>::run; });
+  if (!visit(type, [](auto tag) { return std::is_same_v<typename decltype(tag)::type, T>; }))
+    return nullptr;
+  return visit_reduction<Result, T>(
+      reduction, chained, [](auto tag) { return Kernel<typename decltype(tag)::type, T>::run; });
 }
 
 // How many vectors a kernel has in hand, and whether they may be cut short.
