@@ -6,18 +6,18 @@ import runpy
 
 import torch
 
-from benchmarks import against_peers, against_torch, chart, family, models, peers, scaling
+from benchmarks import against_peers, against_torch, chart, family, models, peers, routes, scaling
 from benchmarks.layers import BY_NAME, SETS
 from benchmarks.workloads import Workload
 
-SUITES = ["torch", "peers", "family", "options", "scaling", "overhead", "models"]
+SUITES = ["torch", "peers", "routes", "family", "options", "scaling", "overhead", "models"]
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("suites", nargs="*", metavar="suite", help=f"of {SUITES}; default: torch")
-    add("--set", choices=list(SETS), default="layers", help="for `torch` and `peers`")
+    add("--set", choices=list(SETS), default="layers", help="for `torch`, `peers` and `routes`")
     add("--others", action="store_const", const="others", dest="set", help="--set others")
     add("--workloads", nargs="+", metavar="NAME", help="of any set; whole names, or patterns")
     add("--peers", nargs="+", choices=peers.installed(), default=peers.installed())
@@ -48,6 +48,8 @@ def main() -> None:
     for suite in arguments.suites or ["torch"]:
         if suite == "torch":
             against_torch.run(workloads, arguments.device)
+        elif suite == "routes":
+            routes.run(workloads)
         elif suite == "peers":
             results = against_peers.run(workloads, arguments.peers)
             if arguments.chart:

@@ -35,10 +35,10 @@ def _round(call: Call) -> float:
     return statistics.median(times)
 
 
-def milliseconds(calls: Mapping[Key, Call]) -> dict[Key, float]:
+def milliseconds(calls: Mapping[Key, Call], rounds: int = ROUNDS) -> dict[Key, float]:
     """The best of each call's medians. They take turns, so that drift reaches all alike."""
     best = dict.fromkeys(calls, float("inf"))
-    for turn in range(ROUNDS):
+    for turn in range(rounds):
         for key, call in calls.items():
             if turn < 2 or best[key] < SLOW:
                 best[key] = min(best[key], _round(call))

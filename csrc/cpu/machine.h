@@ -1,7 +1,7 @@
 // What the CPU back end runs on, and how it cuts work to fit.
 #pragma once
 
-#include "cpu/simd/isa.h"
+#include "cpu/simd/kernels.h"
 #include "cpu/threads.h"
 
 namespace torch_pool::cpu {

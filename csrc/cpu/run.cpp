@@ -1,9 +1,7 @@
 #include "cpu/run.h"
 
-#include "cpu/indexing/positions.h"
-#include "cpu/indexing/tied.h"
-#include "cpu/indexing/winners.h"
-#include "cpu/plan/tiles.h"
+#include "cpu/indexing/operators.h"
+#include "cpu/plan/plan.h"
 
 namespace torch_pool::cpu {
 

@@ -8,4 +8,13 @@ namespace torch_pool::cpu {
 
 void run(const Job& job, const Machine& machine);
 
+struct Matrices {
+  int64_t outer, rows, columns;
+};
+
+// [outer, rows, columns] to [outer, columns, rows], as between the default layout and
+// channels-last, several times faster than torch. Returns false if no kernel fits.
+bool transpose(const void* source, void* dest, Matrices shape, int element_bytes,
+               const Machine& machine);
+
 }  // namespace torch_pool::cpu

@@ -5,7 +5,6 @@
 
 #include "cpu/plan/routes.h"
 #include "cpu/run.h"
-#include "cpu/separable/layout_change.h"
 #include "ops/operators.h"
 
 namespace torch_pool {
@@ -21,11 +20,12 @@ int64_t limit_isa(int64_t most) {
 
 std::atomic<uint32_t> routes_off{0};
 
-// For measuring what a route is worth. Takes its row in the table, or -1 for none; returns how many
-// can be switched off.
-int64_t switch_off_route(int64_t row) {
-  routes_off = 0 <= row && row < cpu::kRouteCount ? 1 << row : 0;
-  return cpu::kRouteCount - 1;
+// For measuring what a route is worth. Takes its row in the table, or -1 for none, and returns its
+// name. The last route, which takes what no other does, stays on.
+std::string switch_off_route(int64_t row) {
+  const bool exists = 0 <= row && row < cpu::kRouteCount - 1;
+  routes_off = exists ? 1 << row : 0;
+  return exists ? cpu::kRoutes[row].name : "";
 }
 
 bool is_verbose() {
@@ -85,7 +85,7 @@ STABLE_TORCH_LIBRARY(torch_pool, library) {
   define("take", "Tensor input, Tensor indices");
   define("put", "Tensor input, Tensor indices");
   library.def("_limit_isa(int most) -> int");
-  library.def("_switch_off_route(int row) -> int");
+  library.def("_switch_off_route(int row) -> str");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(torch_pool, CPU, library) { Operators<CpuBackend>::implement(library); }

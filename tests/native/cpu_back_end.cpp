@@ -1,7 +1,6 @@
 #include "back_end.h"
 #include "cpu/plan/routes.h"
 #include "cpu/run.h"
-#include "cpu/separable/layout_change.h"
 
 namespace torch_pool::testing {
 namespace {
@@ -30,6 +29,13 @@ cpu::Machine machine_for(cpu::Isa isa, uint64_t variant) {
   return machine;
 }
 
+uint32_t route_bit(const std::string& name) {
+  for (int i = 0; i < cpu::kRouteCount; ++i) {
+    if (name == cpu::kRoutes[i].name) return 1 << i;
+  }
+  fail("there is no route '", name, "' in csrc/cpu/plan/routes.cpp");
+}
+
 uint32_t routes_of(const cpu::Plan& plan) {
   uint32_t routes = 0;
   for (const cpu::Step& step : plan.steps) {
@@ -43,10 +49,9 @@ BackEnd back_end(cpu::Isa isa, uint32_t forced) {
   const auto reached = std::make_shared<uint32_t>();
   if (!cpu::kernels(isa, Type::Float32)
            .planar({2, 2, true}, cpu::Reduction::Max, Type::Float32, false, false)) {
-    *reached =
-        cpu::route_bit("planar") | cpu::route_bit("channels-last");  // it has no such kernels
+    *reached = route_bit("planar") | route_bit("channels-last");  // it has no such kernels
   }
-  BackEnd result = {cpu::name_of(isa), {}};
+  BackEnd result = {cpu::kIsaNames[int(isa)], {}};
   result.run = [=](const Job& job, uint64_t variant, int threads) {
     cpu::Machine machine = machine_for(isa, variant);
     if (forced) machine.routes.forced = forced;
@@ -75,7 +80,7 @@ BackEnd back_end(cpu::Isa isa, uint32_t forced) {
 std::vector<BackEnd> back_ends(const std::string& route) {
   std::vector<BackEnd> all;
   for (int isa = 0; isa <= int(cpu::best_isa()); ++isa) {
-    all.push_back(back_end(cpu::Isa(isa), route.empty() ? 0 : cpu::route_bit(route)));
+    all.push_back(back_end(cpu::Isa(isa), route.empty() ? 0 : route_bit(route)));
   }
   return all;
 }

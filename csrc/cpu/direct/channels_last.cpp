@@ -1,7 +1,6 @@
 #include <algorithm>
 
-#include "cpu/direct/stages.h"
-#include "cpu/scratch.h"
+#include "cpu/direct/common_window.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -70,9 +69,8 @@ class ChannelsLast : public Stage {
     for_each_slabs(source, dest, step_.first, step_.last, [&](const Slabs& images, int64_t) {
       for (int64_t image = 0; image < images.count; ++image) {
         for (int64_t row = rows.begin; row < rows.end; ++row) {
-          run_row(side(source, images.source_at + image * images.source_pitch, rows_.source, row),
-                  side(dest, images.dest_at + image * images.dest_pitch, rows_.dest, row), row,
-                  columns, alike);
+          run_row(side(source, images.from(image), rows_.source, row),
+                  side(dest, images.to(image), rows_.dest, row), row, columns, alike);
         }
       }
     });

@@ -1,4 +1,4 @@
-#include "cpu/direct/stages.h"
+#include "cpu/plan/routes.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -79,8 +79,8 @@ class General : public Stage {
     for_each_slabs(
         source, dest, step_.first, step_.last, [&](const Slabs& slabs, int64_t channels) {
           const auto run_slab = [&](int64_t slab, const TapRuns& rows) {
-            kernel_({source.source(), dest.dest(), slabs.source_at + slab * slabs.source_pitch,
-                     slabs.dest_at + slab * slabs.dest_pitch, rows, columns, channels, scale()});
+            kernel_({source.source(), dest.dest(), slabs.from(slab), slabs.to(slab), rows, columns,
+                     channels, scale()});
           };
           if (step_.first == step_.last) {  // the slabs serve as rows of one tap
             const TapRun all = {slabs.count, 1, 0, 0, 0, 1, 1, 0};
@@ -96,10 +96,6 @@ class General : public Stage {
 };
 
 }  // namespace
-
-bool general_applies(const Problem& problem, const Step& step) {
-  return problem.geometry.axes[step.last - 1].pooled;
-}
 
 void set_up_separable(const Problem& problem, Step& step, Cut*) {
   step.takes_any_type =

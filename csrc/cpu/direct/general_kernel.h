@@ -124,6 +124,7 @@ void general(const GeneralParams& p) {
 
 template <class R, class E>
 struct General {
+  static constexpr bool kExists = true;
   static constexpr GeneralKernel run = general<R, E>;
 };
 

@@ -1,7 +1,6 @@
 #include <algorithm>
 
-#include "cpu/direct/stages.h"
-#include "cpu/scratch.h"
+#include "cpu/direct/common_window.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -48,31 +47,29 @@ class Planar : public Stage {
  public:
   Planar(const Problem& problem, const Step& step)
       : Stage(problem, step),
-        kernels_{kernel_for(problem, step, step.reads.type, false),
-                 kernel_for(problem, step, step.reads.type, true)},
+        phases_{kernel_for(problem, step, step.reads.type, false),
+                kernel_for(problem, step, step.reads.type, true)},
+        square_(step.first < step.last),
         element_bytes_(bytes_of(step.reads.type)),
         kernel_size_(problem.geometry.axes[step.last].kernel),
         stride_(problem.geometry.axes[step.last].stride),
         strip_(problem.kernels->lanes * (problem.backward ? stride_ : 1)) {
     const bool uneven = step.divisor.uneven();
-    params_.whole_height = !uneven                  ? step.divisor.constant
-                           : step.first < step.last ? kernel_size_
-                                                    : 1;
+    params_.whole_height = uneven ? (square_ ? kernel_size_ : 1) : step.divisor.constant;
     params_.whole_width = uneven ? kernel_size_ : 1;
   }
 
   void run(const View& source, const View& dest) override {
-    const bool square = step_.first < step_.last;
     params_.width = describe(step_.last, source, dest);
     params_.height =
-        square ? describe(step_.first, source, dest) : PlanarAxis{1, 1, 0, false, false};
+        square_ ? describe(step_.first, source, dest) : PlanarAxis{1, 1, 0, false, false};
     for_each_slabs(source, dest, step_.first, step_.last, [&](const Slabs& slabs, int64_t) {
       // In one dimension, each row is a plane.
       const auto side = [&](const View& view, int64_t at, int64_t plane_pitch) {
         const int64_t columns = view.ranges[step_.last].size();
-        const int64_t rows = square ? view.ranges[step_.first].size() : 1;
+        const int64_t rows = square_ ? view.ranges[step_.first].size() : 1;
         const Planes all = {view.values, static_cast<uint8_t*>(view.offsets),
-                            square ? view.pitches[step_.first] : columns,
+                            square_ ? view.pitches[step_.first] : columns,
                             slabs.count > 1 ? plane_pitch : rows * columns};
         return Side{moved(all, at), rows, columns};
       };
@@ -103,12 +100,9 @@ class Planar : public Stage {
                     int64_t source_size) const {
     const int64_t pitch = greater(from.planes.plane_pitch, 1);
     const int64_t end = slabs.source_at + (from.rows - 1) * from.planes.row_pitch + from.columns;
-    const int64_t margin = stride_ * problem_.kernels->lanes + kernel_size_ - 1,
-                  room = source_size - end - margin;
-    const bool reads_before = problem_.backward || params_.width.lead > 0;
-    Range safe = {reads_before && slabs.source_at < kernel_size_ - 1
-                      ? ceil_div(kernel_size_ - 1 - slabs.source_at, pitch)
-                      : 0,
+    const int64_t before = problem_.backward ? kernel_size_ - 1 : params_.width.lead;
+    const int64_t room = source_size - end - (stride_ * kernels_.lanes + kernel_size_ - 1);
+    Range safe = {ceil_div(greater(before - slabs.source_at, 0), pitch),
                   room < 0 || from.rows == 0 ? 0 : room / pitch + 1};
     if (to.columns < strip_) {  // what runs over is overwritten, if it belongs to a later row
       const int64_t overrun = ceil_div(strip_ - to.columns, to.rows * to.columns);
@@ -123,10 +117,8 @@ class Planar : public Stage {
     const auto padded = [&](const Side& side, Scratch& memory) {
       const int64_t plane = side.rows * side.columns,
                     size = planes.size() * plane + 2 * kPlanarMargin;
-      char* values = memory.reserve(size * (element_bytes_ + 1));
-      uint8_t* offsets = side.planes.offsets
-                             ? reinterpret_cast<uint8_t*>(values + size * element_bytes_)
-                             : nullptr;
+      uint8_t* values = memory.reserve<uint8_t>(size * (element_bytes_ + 1));
+      uint8_t* offsets = side.planes.offsets ? values + size * element_bytes_ : nullptr;
       return Side{moved({values, offsets, side.columns, plane}, kPlanarMargin), side.rows,
                   side.columns};
     };
@@ -163,11 +155,9 @@ class Planar : public Stage {
     const int64_t strips = ceil_div(columns, strip_),
                   block = problem_.machine->tuning.block * lesser(stride_, 2);
     const int64_t plane_bytes = greater(height.inputs * p.width.inputs * element_bytes_, 1);
-    const int64_t together = greater(block / plane_bytes, step_.first < step_.last ? 1 : 4);
-    const int64_t blocks =
-        together > 1 ? 1
-                     : clamp(plane_bytes / block, 1,
-                             greater(height.outputs / least_steps(kernel_size_, stride_), 1));
+    const int64_t together = greater(block / plane_bytes, square_ ? 1 : 4);
+    const int64_t walks = height.outputs / least_steps(kernel_size_, stride_);
+    const int64_t blocks = greater(lesser(plane_bytes / block, walks), 1);
     const int64_t rows = round_up(ceil_div(to.rows, blocks), stride_);
     const int64_t ahead =
         clamp(together * plane_bytes / blocks, kPrefetchBytes, 4 * kPrefetchBytes);
@@ -181,7 +171,7 @@ class Planar : public Stage {
                          plane * from.planes.plane_pitch + source_row * from.planes.row_pitch);
         p.dest = moved(to.planes, plane * to.planes.plane_pitch + row * to.planes.row_pitch);
         p.ahead = uintptr_t((problem_.backward ? p.dest : p.source).values) + ahead;
-        step_.first < step_.last ? run_strips(p, 0, strips, columns) : run_rows(p, strips, columns);
+        square_ ? run_strips(p, 0, strips, columns) : run_rows(p, strips, columns);
         for (int64_t i = 0; columns < to.columns && i < p.planes * p.height.inputs; ++i) {
           const int64_t at =
               i / p.height.inputs * p.dest.plane_pitch + i % p.height.inputs * p.dest.row_pitch;
@@ -194,8 +184,8 @@ class Planar : public Stage {
   // Makes `part` the windows and inputs of these destination rows, and returns its first source
   // row.
   int64_t crop(const PlanarAxis& all, Range dests, PlanarAxis& part) const {
-    const Axis axis = {all.inputs, all.outputs, kernel_size_, stride_, 1, all.lead, 0, 0, 1,
-                       1,          0,           true};
+    Axis axis = problem_.geometry.axes[step_.first];
+    axis.size = all.inputs, axis.count = all.outputs, axis.before = all.lead;
     const Range sources = DirectedAxis{axis, problem_.backward}.reach(dests);
     const Range inputs = problem_.backward ? dests : sources,
                 outputs = problem_.backward ? sources : dests;
@@ -214,10 +204,10 @@ class Planar : public Stage {
     down.dest.row_pitch = along.dest.plane_pitch;
     // The strips from 1 up to this one meet no border, so the masks of the first serve them all.
     const int64_t end =
-        lesser(strips - 2, (along.width.outputs - along.width.lead - 1) / problem_.kernels->lanes);
+        lesser(strips - 2, (along.width.outputs - along.width.lead - 1) / kernels_.lanes);
     if (end < kStripsOfLongRow) return run_strips(down, 0, strips, columns);
     along.height = {end - 1, end - 1, 0, false, false};
-    along.source.row_pitch = problem_.kernels->lanes * (problem_.backward ? 1 : stride_);
+    along.source.row_pitch = kernels_.lanes * (problem_.backward ? 1 : stride_);
     along.dest.row_pitch = strip_;
     run_strips(down, 0, 1, columns);
     run_strips(along, 1, 2, columns);
@@ -230,7 +220,7 @@ class Planar : public Stage {
       if (strips == 0) return;
       p.column = column;
       p.strips = strips;
-      kernels_[(column + p.width.lead) & 1](p);
+      phases_[(column + p.width.lead) & 1](p);
       p.ahead += strips * p.planes * p.height.outputs * p.advance;
     };
     const int64_t whole = end - (end * strip_ > columns);
@@ -244,7 +234,8 @@ class Planar : public Stage {
     return planes;
   }
 
-  const PlanarKernel kernels_[2];  // for an even and an odd phase
+  const PlanarKernel phases_[2];  // for an even and an odd phase
+  const bool square_;
   const int element_bytes_;
   const int64_t kernel_size_, stride_;
   const int64_t strip_;  // in destination columns

@@ -51,14 +51,15 @@ class FindCommon {
  public:
   static Kernel find([[maybe_unused]] CommonWindow window, [[maybe_unused]] Reduction reduction,
                      [[maybe_unused]] Type type, [[maybe_unused]] Arguments... arguments) {
-#if POOL_X86 || !defined(__x86_64__) || POOL_VECTOR_BYTES > 16  // x86 without AVX2 is too rare
-    if (type == Type::Float32) return of_element<float>(window, reduction, arguments...);
-    if (type == Type::UInt8) return of_element<uint8_t>(window, reduction, arguments...);
-#endif
-#if POOL_X86  // elsewhere, converting halves is not vectorised
-    if (type == Type::Float16) return of_element<Half>(window, reduction, arguments...);
-    if (type == Type::BFloat16) return of_element<BFloat16>(window, reduction, arguments...);
-#endif
+    // x86 without AVX2 is too rare to compile them for, and only x86 vectorises converting halves.
+    if constexpr (kVectorBytes > 16 || POOL_NEON) {
+      if (type == Type::Float32) return of_element<float>(window, reduction, arguments...);
+      if (type == Type::UInt8) return of_element<uint8_t>(window, reduction, arguments...);
+    }
+    if constexpr (POOL_X86 > 0) {
+      if (type == Type::Float16) return of_element<Half>(window, reduction, arguments...);
+      if (type == Type::BFloat16) return of_element<BFloat16>(window, reduction, arguments...);
+    }
     return nullptr;
   }
 

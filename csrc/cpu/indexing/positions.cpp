@@ -1,4 +1,4 @@
-#include "cpu/indexing/positions.h"
+#include "cpu/indexing/operators.h"
 
 #include <algorithm>
 

@@ -1,5 +1,7 @@
+// Max backward by one store for each window, at a cost that does not depend on the window's size.
 // A tile is a band of inputs. It visits every window that can reach it, and skips other winners.
-#include "cpu/indexing/scatter.h"
+// With windows of 3 at stride 2, the offsets 2 0 1 send their gradients to the inputs 2 2 5.
+#include "cpu/plan/routes.h"
 
 #include <algorithm>
 
@@ -23,20 +25,20 @@ class Scatter : public Stage {
     const Range inputs = run_of(dest, &Axis::size);
     T* sums = static_cast<T*>(dest.values) + dest.at;
     std::fill_n(sums, inputs.size(), 0);
-    locator_.for_each_batch(source.offsets, run_of(source, &Axis::count),
-                            [&](int64_t first, const int64_t* positions, int64_t count) {
-                              const E* gradients = static_cast<const E*>(source.values) + first;
-                              const auto add = [=](int64_t i) {
-                                const uint64_t at = positions[i] - inputs.begin;
-                                if (at < uint64_t(inputs.size())) sums[at] += widen(gradients[i]);
-                              };
-                              const int64_t length = count / kParts;
-                              for (int64_t i = 0; i < length; ++i) {
-                                POOL_UNROLL
-                                for (int part = 0; part < kParts; ++part) add(part * length + i);
-                              }
-                              for (int64_t i = kParts * length; i < count; ++i) add(i);
-                            });
+    const auto scatter = [&](int64_t first, const int64_t* positions, int64_t count) {
+      const E* gradients = static_cast<const E*>(source.values) + first;
+      const auto add = [=](int64_t i) {
+        const uint64_t at = positions[i] - inputs.begin;
+        if (at < uint64_t(inputs.size())) sums[at] += widen(gradients[i]);
+      };
+      const int64_t length = count / kParts;
+      for (int64_t i = 0; i < length; ++i) {
+        POOL_UNROLL
+        for (int part = 0; part < kParts; ++part) add(part * length + i);
+      }
+      for (int64_t i = kParts * length; i < count; ++i) add(i);
+    };
+    locator_.for_each_batch(source.offsets, run_of(source, &Axis::count), scatter);
   }
 
  private:
@@ -51,17 +53,6 @@ class Scatter : public Stage {
 };
 
 }  // namespace
-
-bool offsets_can_be_compared(const Problem& problem) {
-  const Geometry& geometry = problem.geometry;
-  return problem.source.offset_bytes == 1 &&
-         std::all_of(geometry.axes, geometry.axes + geometry.rank,
-                     [](const Axis& axis) { return axis.plain_digits(); });
-}
-
-bool scatter_applies(const Problem& problem, const Step& step) {
-  return problem.reduction == Reduction::MaxBackward && !step.chained && !problem.nested;
-}
 
 void set_up_scatter(const Problem& problem, Step& step, Cut* cuts) {
   step.first = 1;

@@ -2,7 +2,7 @@
 #pragma GCC optimize("O3")  // at -O2, GCC vectorises no loop of unknown length
 #endif
 
-#include "cpu/indexing/tied.h"
+#include "cpu/indexing/operators.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "cpu/indexing/winners.h"
+#include "cpu/indexing/operators.h"
 
 #include "cpu/indexing/locator.h"
 

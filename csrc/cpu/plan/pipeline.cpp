@@ -1,8 +1,5 @@
 #include "cpu/plan/pipeline.h"
 
-#include "cpu/plan/routes.h"
-#include "cpu/separable/stages.h"
-
 namespace torch_pool::cpu {
 
 Pipeline::Pipeline(const Plan& plan) : plan_(plan) {

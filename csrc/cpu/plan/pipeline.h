@@ -1,8 +1,7 @@
 // Takes a tile through the steps of a plan, on one thread.
 #pragma once
 
-#include "cpu/plan/stage.h"
-#include "cpu/scratch.h"
+#include "cpu/plan/routes.h"
 
 namespace torch_pool::cpu {
 

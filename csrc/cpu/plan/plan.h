@@ -83,6 +83,9 @@ Plan make_plan(const Job& job, const Machine& machine);
 // Fills in the steps and cuts for `plan.problem`.
 void choose_steps(Plan& plan);
 
+// Cuts a job's plan into tiles, and shares them among the threads.
+void run_tiles(const Job& job, const Machine& machine);
+
 // Its routes, such as "separable 1, transposed 2 (sliding 1)", with their dimensions.
 std::string describe(const Plan& plan);
 

@@ -1,25 +1,44 @@
 // The table of routes, and the crossovers between them. Those were measured on Zen 3 with AVX2.
 #include "cpu/plan/routes.h"
 
-#include "cpu/direct/stages.h"
-#include "cpu/indexing/scatter.h"
-#include "cpu/separable/stages.h"
+#include <algorithm>
 
 namespace torch_pool::cpu {
 namespace {
 
+// Crossovers, in taps.
+constexpr int64_t kLongestJoined = 9;  // at stride 1, a longer window is worth transposing
+constexpr int64_t kLongestInOnePass = 16, kLargestInOnePass = 64;  // each tap is a stream
+constexpr int64_t kLongestAlong = 1 << 15, kLongestTransposed = 1 << 16;
+
 bool always(const Problem&, const Step&) { return true; }
-
-void one_dimension(const Problem&, Step&, Cut*) {}
-
-bool slides(DirectedAxis axis) { return axis.most_taps() > 2 * axis.fresh_taps() + 4; }
-
+bool not_nested(const Problem& problem, const Step&) { return !problem.nested; }
 bool is_narrow(const Problem& problem, const Step& step) {
   return step.inner < problem.kernels->lanes;
 }
+bool has_two_left(const Problem& problem, const Step& step) {
+  return problem.geometry.axes[step.last - 1].pooled;
+}
+bool can_share_results(const Problem& problem, const Step&) {
+  return problem.reduction != Reduction::MaxBackward;
+}
+bool scatter_applies(const Problem& problem, const Step& step) {
+  return problem.reduction == Reduction::MaxBackward && !step.chained && !problem.nested;
+}
 
-// Comparing offsets costs every input a few instructions per window over it, but a vector at a
-// time. The figures are cycles per vector of inputs.
+void one_dimension(const Problem&, Step&, Cut*) {}
+void take_any_type(const Problem&, Step& step, Cut*) { step.takes_any_type = true; }
+
+// The other routes compare each offset with those of an input's taps, which must be plain bytes.
+bool must_scatter(const Problem& problem) {
+  const Geometry& geometry = problem.geometry;
+  return problem.source.offset_bytes > 1 ||
+         !std::all_of(geometry.axes, geometry.axes + geometry.rank,
+                      [](const Axis& axis) { return axis.plain_digits(); });
+}
+
+// Comparing costs every input a few instructions per window over it, but a vector at a time. The
+// figures are cycles per vector of inputs.
 bool scatter_pays(const Problem& problem, const Step& step) {
   double comparing = 0, outputs = 1;  // per input
   for (int d = step.last; d > 0; --d) {
@@ -35,68 +54,63 @@ bool scatter_pays(const Problem& problem, const Step& step) {
   return 1 + 4 * outputs * problem.kernels->lanes < comparing;
 }
 
-constexpr int64_t kLongestAlong = 1 << 15;
-
 bool along_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
-  const int64_t lanes = problem.kernels->lanes;
-  if (problem.backward) return 2 * axis.axis.kernel > lanes;
-  return axis.most_taps() >=
-             lesser(lanes, 16) * (problem.has_offsets() && axis.dests() > 2 ? 4 : 1) &&
-         axis.most_taps() <= kLongestAlong &&
-         (axis.dests() <= 2 || axis.most_taps() <= 2 * axis.fresh_taps());
-}
-
-bool transposed_pays(const Problem& problem, const Step& step) {
-  const DirectedAxis axis = problem.axis(step.last);
-  if (!is_narrow(problem, step)) return false;
-  // At stride 1 the interior of a row fills the lanes as it lies.
-  const bool long_interior = axis.axis.stride == 1 && axis.dests() >= 32 * axis.axis.span();
-  if (long_interior && axis.most_taps() <= 9) return false;
-  if (step.inner == 1 && !problem.backward && axis.most_taps() > kLongestAlong && !slides(axis))
-    return false;
-  return 2 * step.inner <= problem.kernels->lanes && axis.longest_reach(1) * step.inner <= 1 << 16;
+  const int64_t lanes = problem.kernels->lanes, taps = axis.most_taps();
+  if (problem.backward) return axis.axis.kernel > (has_two_left(problem, step) ? lanes : lanes / 2);
+  const bool few = axis.dests() <= 2;
+  const int64_t shortest = lesser(lanes, 16) * (problem.has_offsets() && !few ? 4 : 1);
+  return shortest <= taps && taps <= kLongestAlong && (few || taps <= 2 * axis.fresh_taps());
 }
 
 bool sliding_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
-  if (is_narrow(problem, step) && axis.most_taps() <= 9) return false;
-  return slides(axis) && axis.dests() > 2;
+  if (is_narrow(problem, step) && axis.most_taps() <= kLongestJoined) return false;
+  return axis.most_taps() > 2 * axis.fresh_taps() + 4 && axis.dests() > 2;
+}
+
+bool transposed_pays(const Problem& problem, const Step& step) {
+  const DirectedAxis axis = problem.axis(step.last);
+  // At stride 1 the interior of a long row fills the lanes as it lies.
+  const bool joins = axis.axis.stride == 1 && axis.dests() >= 32 * axis.axis.span();
+  if (joins && axis.most_taps() <= kLongestJoined) return false;
+  if (axis.most_taps() > kLongestAlong && !sliding_pays(problem, step)) return false;
+  return 2 * step.inner <= problem.kernels->lanes &&
+         axis.longest_reach(1) * step.inner <= kLongestTransposed;
 }
 
 bool long_pays(const Problem& problem, const Step& step) {
-  return problem.axis(step.last).most_taps() > 16;
+  return problem.axis(step.last).most_taps() > kLongestInOnePass;
 }
 
 // One pass over all taps, or two with a buffer between them.
 bool general_pays(const Problem& problem, const Step& step) {
   const DirectedAxis rows = problem.axis(step.last - 1), columns = problem.axis(step.last);
   const double taps = double(rows.most_taps()) * columns.most_taps();
-  const double separately =
-      greater(rows.fresh_taps(), 1) * (columns.most_taps() + 2) + rows.most_taps();
-  return !is_narrow(problem, step) && taps <= 64 && taps <= separately;
+  const double apart = greater(rows.fresh_taps(), 1) * (columns.most_taps() + 2) + rows.most_taps();
+  return !is_narrow(problem, step) && taps <= lesser(apart, kLargestInOnePass);
 }
 
 }  // namespace
 
 // clang-format off
 const Route kRoutes[] = {
-  // name           applies                pays             set-up                kernel
-  {"scatter",       scatter_applies,       scatter_pays,    set_up_scatter,       make_scatter},
-  {"planar",        planar_applies,        always,          set_up_planar,        make_planar},
-  {"channels-last", channels_last_applies, always,          set_up_channels_last, make_channels_last},
-  {"along",         along_applies,         along_pays,      set_up_along,         make_along},
-  {"transposed",    transposed_applies,    transposed_pays, set_up_transposed,    make_transposed},
-  {"sliding",       sliding_applies,       sliding_pays,    one_dimension,        make_sliding},
-  {"long",          long_applies,          long_pays,       set_up_long,          make_long},
-  {"general",       general_applies,       general_pays,    set_up_general,       make_general},
-  {"separable",     always,                always,          set_up_separable,     make_general},
+ // name           applies                pays             set-up                kernel
+ {"scatter",       scatter_applies,       scatter_pays,    set_up_scatter,       make_scatter},
+ {"planar",        planar_applies,        always,          set_up_planar,        make_planar},
+ {"channels-last", channels_last_applies, always,          set_up_channels_last, make_channels_last},
+ {"along",         along_applies,         along_pays,      set_up_along,         make_along},
+ {"transposed",    not_nested,            transposed_pays, set_up_transposed,    make_transposed},
+ {"sliding",       can_share_results,     sliding_pays,    one_dimension,        make_sliding},
+ {"long",          can_share_results,     long_pays,       take_any_type,        make_long},
+ {"general",       has_two_left,          general_pays,    set_up_general,       make_general},
+ {"separable",     always,                always,          set_up_separable,     make_general},
 };
 // clang-format on
 
 const Route& choose_route(const Problem& problem, const Step& step) {
   // Only the first route follows every kind of offset, and only the last takes every window.
-  if (scatter_applies(problem, step) && !offsets_can_be_compared(problem)) return kRoutes[0];
+  if (scatter_applies(problem, step) && must_scatter(problem)) return kRoutes[0];
   const RouteSwitches switches = problem.machine->routes;
   for (int i = 0; switches.forced && i < kRouteCount; ++i) {
     if (switches.forced >> i & 1 && kRoutes[i].applies(problem, step)) return kRoutes[i];
@@ -107,15 +121,6 @@ const Route& choose_route(const Problem& problem, const Step& step) {
       return route;
   }
   return kRoutes[kRouteCount - 1];
-}
-
-uint32_t route_bit(const std::string& name) {
-  std::string names;
-  for (int i = 0; i < kRouteCount; ++i) {
-    if (name == kRoutes[i].name) return 1 << i;
-    names += std::string(i ? ", " : "") + kRoutes[i].name;
-  }
-  fail("route must be one of ", names, "; got '", name, "'");
 }
 
 }  // namespace torch_pool::cpu

@@ -1,11 +1,44 @@
-// The ways in which a step can pool its dimensions.
+// The ways in which a step can pool its dimensions. routes.cpp has the table.
 #pragma once
 
-#include "cpu/plan/stage.h"
+#include "cpu/plan/plan.h"
+#include "cpu/scratch.h"
 
 namespace torch_pool::cpu {
 
+// A step at work on one thread: its kernel, with the tables and scratch that it needs.
+class Stage {
+ public:
+  Stage(const Problem& problem, const Step& step)
+      : problem_(problem),
+        step_(step),
+        kernels_(*problem.kernels),
+        lane_bytes_(bytes_of(problem.lane)) {}
+  virtual ~Stage() = default;
+
+  // Fills `dest`. `source` differs from it only in the step's dimensions, by their reach.
+  virtual void run(const View& source, const View& dest) = 0;
+
+ protected:
+  // For a divisor that is the same for all windows. Results are divided, so that exact sums give
+  // exact averages; for gradients, and powers of two, the reciprocal serves.
+  Scale scale() const {
+    const double divisor = step_.divisor.constant;
+    const bool divides = !problem_.backward && bit_cast<uint64_t>(divisor) << 12 != 0;
+    return {divides ? divisor : 1 / divisor, divides};
+  }
+
+  const Problem& problem_;
+  const Step& step_;
+  const Kernels& kernels_;
+  const int lane_bytes_;
+};
+
 // Conditions see a step for one dimension, the innermost that is not yet taken.
+using Condition = bool(const Problem&, const Step&);
+using SetUp = void(const Problem&, Step&, Cut* cuts);
+using MakeStage = std::unique_ptr<Stage>(const Problem&, const Step&);
+
 struct Route {
   const char* name;
   Condition* applies;  // it would give the right result
@@ -19,7 +52,11 @@ extern const Route kRoutes[kRouteCount];
 
 const Route& choose_route(const Problem& problem, const Step& step);
 
-// Its bit in RouteSwitches. Throws if there is no such route.
-uint32_t route_bit(const std::string& name);
+// Each is in the file that has its route's name.
+Condition planar_applies, channels_last_applies, along_applies;
+SetUp set_up_scatter, set_up_planar, set_up_channels_last, set_up_along, set_up_transposed,
+    set_up_general, set_up_separable;
+MakeStage make_scatter, make_planar, make_channels_last, make_along, make_transposed, make_sliding,
+    make_long, make_general, make_conversion;
 
 }  // namespace torch_pool::cpu

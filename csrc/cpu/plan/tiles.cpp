@@ -1,5 +1,4 @@
-#include "cpu/plan/tiles.h"
-
+// Cuts a plan's destination into tiles, and runs them. See Note [Plans] in plan.h.
 #include <cstdio>
 
 #include "cpu/plan/pipeline.h"
@@ -134,7 +133,7 @@ void print(const Plan& plan, const Tiling& tiling) {
     tile += times + std::to_string(tiling.extent(d));
   }
   std::fprintf(stderr, "torch_pool: %s, %s to %s, %s: %s; tiles of %s\n", task_of(problem),
-               inputs.c_str(), outputs.c_str(), name_of(problem.isa), describe(plan).c_str(),
+               inputs.c_str(), outputs.c_str(), kIsaNames[int(problem.isa)], describe(plan).c_str(),
                tile.c_str());
 }
 

@@ -1,28 +1,25 @@
-#include "cpu/separable/stages.h"
+#include "cpu/plan/routes.h"
 
 namespace torch_pool::cpu {
 namespace {
 
 class Along : public Stage {
  public:
-  Along(const Problem& problem, const Step& step)
-      : Stage(problem, step),
-        kernel_(problem.kernels->along(problem.reduction, false, step.reads.type)) {}
+  using Stage::Stage;
 
   // A call of the kernel takes windows of one length at even distances.
   void run(const View& source, const View& dest) override {
     const int dim = step_.last;
     const Axis& axis = problem_.geometry.axes[dim];
+    const AlongKernel kernel = kernels_.along(problem_.reduction, false, step_.reads.type);
     const Range dests = dest.ranges[dim], interior = clipped(problem_.axis(dim).interior(), dests);
     for_each_slabs(source, dest, dim, dim, [&](const Slabs& rows, int64_t) {
       const auto from = [&](int64_t row, int64_t i, int64_t count, int64_t source_pitch,
                             int64_t dest_pitch) {
         const Taps taps = axis.window(i);
-        const Slabs windows = {
-            count, rows.source_at + row * rows.source_pitch + taps.first - source.ranges[dim].begin,
-            rows.dest_at + row * rows.dest_pitch + i - dests.begin, source_pitch, dest_pitch};
-        kernel_({source.source(), dest.dest(), windows, taps.count, taps.digit, 0, scale(),
-                 prefetch_distance(source_pitch * bytes_of(step_.reads.type))});
+        const Slabs windows = {count, rows.from(row) + taps.first - source.ranges[dim].begin,
+                               rows.to(row) + i - dests.begin, source_pitch, dest_pitch};
+        kernel({source.source(), dest.dest(), windows, taps.count, taps.digit, 0, scale()});
       };
       if (interior == dests && rows.source_pitch == dests.size() * axis.stride &&
           rows.dest_pitch == dests.size()) {
@@ -39,9 +36,6 @@ class Along : public Stage {
       }
     });
   }
-
- private:
-  const AlongKernel kernel_;
 };
 
 class Repeat : public Stage {
@@ -52,19 +46,17 @@ class Repeat : public Stage {
     const int dim = step_.last;
     const Axis& axis = problem_.geometry.axes[dim];
     const Range windows = source.ranges[dim], inputs = dest.ranges[dim];
-    const int bytes = bytes_of(problem_.lane);
     // A tile may hold only a part of its first and its last window, and inputs after the last.
     const int64_t begin = inputs.begin - axis.start(windows.begin), end = begin + inputs.size();
     const int64_t covered = clamp(windows.size() * axis.kernel, begin, end);
     for_each_slabs(source, dest, dim, dim, [&](const Slabs& rows, int64_t) {
+      const auto input = [&](int64_t row, int64_t at) {
+        return advance(dest.values, rows.to(row) + at - begin, lane_bytes_);
+      };
       const auto fill = [&](int64_t row, int64_t at, int64_t count, int64_t length) {
-        problem_.kernels->repeat(
-            {source.values,
-             dest.values,
-             {count, rows.source_at + row * rows.source_pitch + at / axis.kernel,
-              rows.dest_at + row * rows.dest_pitch + at - begin, 0, 0},
-             length,
-             scale().value});
+        const void* gradients =
+            advance(source.values, rows.from(row) + at / axis.kernel, lane_bytes_);
+        kernels_.repeat(gradients, input(row, at), count, length, scale().value);
       };
       if (begin == 0 && end == windows.size() * axis.kernel &&
           rows.source_pitch == windows.size() && rows.dest_pitch == end) {
@@ -77,8 +69,7 @@ class Repeat : public Stage {
           fill(row, at, count, length);
           at += count * length;
         }
-        memset(advance(dest.values, rows.dest_at + row * rows.dest_pitch + covered - begin, bytes),
-               0, (end - covered) * bytes);
+        memset(input(row, covered), 0, (end - covered) * lane_bytes_);
       }
     });
   }
@@ -88,7 +79,7 @@ class Repeat : public Stage {
 
 bool along_applies(const Problem& problem, const Step& step) {
   const Axis& axis = problem.geometry.axes[step.last];
-  if (!taps_are_adjacent(problem, step)) return false;
+  if (step.last < problem.geometry.rank - 1 || axis.dilation > 1) return false;
   if (problem.backward) return problem.reduction == Reduction::Sum && axis.kernel == axis.stride;
   return !has_empty_windows(axis);
 }

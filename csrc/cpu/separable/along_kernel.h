@@ -28,15 +28,12 @@ POOL_INLINE A join_unordered(A a, A b) {
   }
 }
 
-// Joins neighbouring lanes within each piece: a's, then b's.
-template <class R, class A>
-POOL_INLINE A join_neighbours(A a, A b) {
-  using T = typename R::Lane;
-  using Even = Unzip<T, kPiece<T>, 0>;
-  using Odd = Unzip<T, kPiece<T>, 1>;
+// Joins two shuffles of a and b.
+template <class R, class Left, class Right, class A, class T = typename R::Lane>
+POOL_INLINE A join_shuffled(A a, A b) {
   return join_unordered<R>(
-      A{shuffle<T, Even>(a.value, b.value), shuffle<Int<T>, Even>(a.offset, b.offset)},
-      A{shuffle<T, Odd>(a.value, b.value), shuffle<Int<T>, Odd>(a.offset, b.offset)});
+      A{shuffle<T, Left>(a.value, b.value), shuffle<Int<T>, Left>(a.offset, b.offset)},
+      A{shuffle<T, Right>(a.value, b.value), shuffle<Int<T>, Right>(a.offset, b.offset)});
 }
 
 template <int Distance>
@@ -46,19 +43,15 @@ struct Swap {
 
 // Joins each lane with those a multiple of Distance away.
 template <class R, int Distance, class A>
-POOL_INLINE A join_pieces(A a) {
-  using T = typename R::Lane;
-  if constexpr (Distance >= kLanes<T>) {
-    return a;
-  } else {
-    const A other = {shuffle<T, Swap<Distance>>(a.value, a.value),
-                     shuffle<Int<T>, Swap<Distance>>(a.offset, a.offset)};
-    return join_pieces<R, 2 * Distance>(join_unordered<R>(a, other));
+POOL_INLINE A join_across(A a) {
+  if constexpr (Distance < kLanes<typename R::Lane>) {
+    return join_across<R, 2 * Distance>(join_shuffled<R, Swap<0>, Swap<Distance>>(a, a));
   }
+  return a;
 }
 
 template <class R, class E>
-class AlongWindows {
+class Along {
   using T = typename R::Lane;
   using A = Accumulator<T>;
   static constexpr int kVector = kLanes<T>;
@@ -67,23 +60,27 @@ class AlongWindows {
   static constexpr int64_t kBlock = 64 * kVector;
 
  public:
+  static constexpr bool kExists = !R::kReadsOffsets;
+
   static void run(const AlongParams& shared) {
     const AlongParams p = shared;  // stores cannot alias a copy
     const Writer<R> writer(p.dest, p.scale);
+    const int64_t ahead =
+        greater<int64_t>(kTogether * p.windows.source_pitch * sizeof(E), kPrefetchBytes);
     for (int64_t first = 0; first < p.windows.count; first += kTogether) {
       const int64_t count = lesser(p.windows.count - first, kTogether);
       int64_t starts[kTogether];
-      starts[0] = p.windows.source_at + first * p.windows.source_pitch;
+      starts[0] = p.windows.from(first);
       each<kTogether, 1>([&](int w) POOL_LAMBDA {  // spare ones repeat the last
         starts[w] = starts[w - 1] + (w < count ? p.windows.source_pitch : 0);
       });
-      A result = fold_windows(p, starts);
+      A result = fold_windows(p, starts, ahead);
       if constexpr (R::kWritesOffsets) {
         const auto numbers = lane_numbers<Int<T>>() % kTogether;
         result.offset +=
             Int<T>(p.first_offset + first * p.offset_step) + numbers * Int<T>(p.offset_step);
       }
-      const int64_t to = p.windows.dest_at + first * p.windows.dest_pitch;
+      const int64_t to = p.windows.to(first);
       if (POOL_LIKELY(p.windows.dest_pitch == 1 && count == kTogether)) {
         writer.write({result}, to, kTogether);
         continue;
@@ -97,31 +94,28 @@ class AlongWindows {
 
  private:
   // Leaves each window's result in the lane of its number.
-  static POOL_INLINE A fold_windows(const AlongParams& p, const int64_t (&starts)[kTogether]) {
+  static POOL_INLINE A fold_windows(const AlongParams& p, const int64_t (&starts)[kTogether],
+                                    int64_t ahead) {
     const E* input = static_cast<const E*>(p.source.values);
-    const A empty = {R::identity().value, IntVec<T>{}};
     const int64_t whole = p.length / kVector * kVector;
+    const auto fetch = [&](int64_t at) POOL_LAMBDA {  // the next windows, in the order of memory
+      prefetch<kTogether * kVector * sizeof(E)>(input + starts[0] + kTogether * at, ahead);
+    };
     A totals[kTogether];
     const auto fold_block = [&](A(&block)[kTogether], int64_t at) POOL_LAMBDA {
       const auto tap = [&](int w) POOL_LAMBDA {
         return A{load<T>(input + starts[w] + at), splat(Int<T>(at))};
       };
-      const auto fetch = [&]() POOL_LAMBDA {
-        prefetch<kTogether * kVector * sizeof(E)>(input + starts[0] + kTogether * at, p.ahead);
-      };
       each<kTogether>([&](int w) POOL_LAMBDA { block[w] = tap(w); });
-      fetch();
+      fetch(at);
       const int64_t end = lesser(at + kBlock, whole);
       while ((at += kVector) < end) {
         each<kTogether>([&](int w) POOL_LAMBDA { block[w] = R::join(block[w], tap(w)); });
-        fetch();
+        fetch(at);
       }
     };
-    if (POOL_LIKELY(whole > 0)) {
-      fold_block(totals, 0);
-    } else {
-      each<kTogether>([&](int w) POOL_LAMBDA { totals[w] = empty; });
-    }
+    each<kTogether>([&](int w) POOL_LAMBDA { totals[w] = {R::identity().value, IntVec<T>{}}; });
+    if (POOL_LIKELY(whole > 0)) fold_block(totals, 0);
     for (int64_t at = kBlock; !POOL_LIKELY(at >= whole); at += kBlock) {
       A block[kTogether];
       fold_block(block, at);
@@ -130,7 +124,7 @@ class AlongWindows {
     if (whole < p.length) {
       const IntVec<T> mask = lane_numbers<Int<T>>() < Int<T>(p.length - whole);
       const bool safe = starts[kTogether - 1] + whole + kVector <= p.source.size;
-      prefetch<kTogether * kVector * sizeof(E)>(input + starts[0] + kTogether * whole, p.ahead);
+      fetch(whole);
       each<kTogether>([&](int w) POOL_LAMBDA {
         const int64_t at = starts[w] + whole;
         const Vec<T> rest =
@@ -139,52 +133,31 @@ class AlongWindows {
       });
     }
     each<kTogether>([&](int w) POOL_LAMBDA { totals[w].offset += lane_numbers<Int<T>>(); });
-    A result = join_neighbours<R>(totals[0], totals[1]);
-    if constexpr (kTogether == 4)
-      result = join_neighbours<R>(result, join_neighbours<R>(totals[2], totals[3]));
-    for (int left = kPiece<T> / kTogether; left > 1; left /= 2)
-      result = join_neighbours<R>(result, result);
-    return join_pieces<R, kPiece<T>>(result);
+    const auto halve = [&](A a, A b) POOL_LAMBDA {
+      return join_shuffled<R, Unzip<T, kPiece<T>, 0>, Unzip<T, kPiece<T>, 1>>(a, b);
+    };
+    A result = halve(totals[0], totals[1]);
+    if constexpr (kTogether == 4) result = halve(result, halve(totals[2], totals[3]));
+    for (int left = kPiece<T> / kTogether; left > 1; left /= 2) result = halve(result, result);
+    return join_across<R, kPiece<T>>(result);
   }
-};
-
-template <class R, class E>
-struct Along {
-  static constexpr AlongKernel run = []() -> AlongKernel {
-    if constexpr (!R::kReadsOffsets) return AlongWindows<R, E>::run;
-    return nullptr;
-  }();
 };
 
 // The backward of sums over windows laid end to end: each input takes its window's gradient.
-// Stores ascend, so they may run over into what comes later.
+// Stores ascend, so they may run over into a later window.
 template <class T>
-void repeat(const RepeatParams& shared) {
-  const RepeatParams p = shared;
-  const T* gradients = static_cast<const T*>(p.source);
-  T* input = static_cast<T*>(p.dest);
-  const int64_t whole = round_up(p.length, kLanes<T>);
-  const int64_t end = p.windows.dest_at + p.windows.count * p.length;
-  int64_t from = p.windows.source_at, to = p.windows.dest_at;
-  const auto next_value = [&]() POOL_LAMBDA {
-    const Vec<T> value = splat(gradients[from++]);
-    return kIsFloat<T> ? value * T(p.share) : value;
-  };
-  for (; to + whole <= end; to += p.length) {
-    const Vec<T> value = next_value();
-    int64_t at = 0;
-    for (; at + 2 * kLanes<T> <= whole; at += 2 * kLanes<T>) {
-      store<T>(input + to + at, value);
-      store<T>(input + to + at + kLanes<T>, value);
-      prefetch<2 * kVectorBytes>(input + to + at, kPrefetchBytes);
+void repeat(const void* gradients, void* input, int64_t windows, int64_t length, double share) {
+  const int64_t whole = round_up(length, kLanes<T>), last = windows * length - whole;
+  for (int64_t i = 0, at = 0; i < windows; ++i) {
+    const Vec<T> value = splat<T>(static_cast<const T*>(gradients)[i] * T(share));
+    T* to = static_cast<T*>(input) + i * length;
+    for (at = 0; at + 2 * kLanes<T> <= length; at += 2 * kLanes<T>) {
+      each<2>([&](int half) POOL_LAMBDA { store<T>(to + at + half * kLanes<T>, value); });
+      prefetch<2 * kVectorBytes>(to + at, kPrefetchBytes);
     }
-    if (at < whole) store<T>(input + to + at, value);
-    prefetch(input + to + at, kPrefetchBytes);
-  }
-  for (; to < end; to += p.length) {
-    const Vec<T> value = next_value();
-    for (int64_t at = 0; at < p.length; at += kLanes<T>)
-      store_within<T>(input + to + at, value, p.length - at);
+    const int64_t room = i * length <= last ? whole : length;
+    for (; at < length; at += kLanes<T>) store_within<T>(to + at, value, room - at);
+    prefetch(to + at, kPrefetchBytes);
   }
 }
 

@@ -1,8 +1,7 @@
 // Copies a tile into another format. It also divides, where windows have different divisors.
 #include <algorithm>
 
-#include "cpu/scratch.h"
-#include "cpu/separable/stages.h"
+#include "cpu/plan/routes.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -34,7 +33,7 @@ class Divisors {
     int64_t size = 1;
     for (int d = 0; d < windows.rank; ++d) size *= windows.ranges[d].size();
     if (size == 0) return nullptr;
-    T* divisors = memory_.reserve<T>(size);
+    T* divisors = memory_.reserve<T>(size + problem.kernels->lanes);  // short runs read on
     divisors[0] = 1;
     for (int64_t d = windows.rank - 1, length = 1; d >= 0; length *= windows.ranges[d--].size()) {
       const Axis& axis = problem.geometry.axes[d];
@@ -71,7 +70,7 @@ class Conversion : public Stage {
     for_each_slabs(source, dest, 0, -1, [&](const Slabs& slabs, int64_t length) {
       values_({source.values, dest.values, slabs, length, divisors});
       if (offsets_) offsets_({source.offsets, dest.offsets, slabs, length, nullptr});
-      divisors = advance(divisors, slabs.count * length, bytes_of(problem_.lane));
+      divisors = advance(divisors, slabs.count * length, lane_bytes_);
     });
   }
 

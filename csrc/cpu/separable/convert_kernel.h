@@ -16,9 +16,8 @@ template <class T, class From, class To, class Change>
 POOL_INLINE void for_each_element(const ConvertParams& shared, const Change& change) {
   const ConvertParams p = shared;  // stores cannot alias a copy
   for (int64_t slab = 0; slab < p.slabs.count; ++slab) {
-    const From* from =
-        static_cast<const From*>(p.source) + p.slabs.source_at + slab * p.slabs.source_pitch;
-    To* to = static_cast<To*>(p.dest) + p.slabs.dest_at + slab * p.slabs.dest_pitch;
+    const From* from = static_cast<const From*>(p.source) + p.slabs.from(slab);
+    To* to = static_cast<To*>(p.dest) + p.slabs.to(slab);
     if (p.length < kLanes<T>) {
       store_within<T>(to, change(load_inside<T>(from, 0, p.length), slab * p.length), p.length);
       continue;

@@ -1,4 +1,4 @@
-#include "cpu/separable/layout_change.h"
+#include "cpu/run.h"
 
 namespace torch_pool::cpu {
 

@@ -3,8 +3,7 @@
 // order, keeps the rounding error of a sum small, and needs little scratch to convert elements.
 //
 // With pieces of 8 taps, a 7x7 image gives six results of 8 pixels and one of 1, then their fold.
-#include "cpu/scratch.h"
-#include "cpu/separable/stages.h"
+#include "cpu/plan/routes.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -14,23 +13,20 @@ constexpr int kMostLevels = 16;  // of a window of 2^60 taps
 constexpr int64_t kPieceElements = 4096;
 constexpr int64_t kMostChannels = 2048;  // at a time
 
-constexpr TapRun kOneTap = {1, 1, 0, 0, 0, 0, 0, 0};
-constexpr TapRuns kOneRow = {&kOneTap, &kOneTap + 1, 0, 0, 0, 0, 0};
-
 class Long : public Stage {
  public:
   Long(const Problem& problem, const Step& step)
       : Stage(problem, step),
         axis_(problem.axis(step.last)),
-        lane_bytes_(bytes_of(problem.lane)),
-        adjacent_(!problem.backward && taps_are_adjacent(problem, step)),
-        piece_(adjacent_ ? lesser(kPieceElements, problem.machine->tuning.block)
-                         : clamp(kPieceElements / step.inner, 8, 32)),
-        weight_(problem.weight_of(step.last)),
-        converts_(!problem.kernels->general(problem.reduction, step.chained, step.reads.type)),
-        type_(converts_ ? problem.lane : step.reads.type),
-        fold_(problem.kernels->general(problem.reduction, step.chained, type_)),
-        fold_results_(problem.kernels->general(problem.reduction, true, problem.lane)) {}
+        type_(kernels_.general(problem.reduction, step.chained, step.reads.type) ? step.reads.type
+                                                                                 : problem.lane),
+        along_(!problem.backward && along_applies(problem, step)
+                   ? kernels_.along(problem.reduction, false, type_)
+                   : nullptr),
+        fold_(kernels_.general(problem.reduction, step.chained, type_)),
+        fold_results_(kernels_.general(problem.reduction, true, problem.lane)),
+        piece_(along_ ? lesser(kPieceElements, problem.machine->tuning.block)
+                      : clamp(kPieceElements / step.inner, 8, 32)) {}
 
   void run(const View& source, const View& dest) override {
     const int dim = step_.last;
@@ -41,9 +37,9 @@ class Long : public Stage {
       for (int64_t slab = 0; slab < slabs.count; ++slab) {
         for (int64_t i = 0; i < dest.ranges[dim].size(); ++i) {
           const Taps taps = axis_.taps(dest.ranges[dim].begin + i);
-          const int64_t from = slabs.source_at + slab * slabs.source_pitch +
-                               (taps.first - source.ranges[dim].begin) * source.pitches[dim];
-          const int64_t to = slabs.dest_at + slab * slabs.dest_pitch + i * dest.pitches[dim];
+          const int64_t from =
+              slabs.from(slab) + (taps.first - source.ranges[dim].begin) * source.pitches[dim];
+          const int64_t to = slabs.to(slab) + i * dest.pitches[dim];
           for (int64_t c = 0; c < channels; c += width) {
             channels_ = lesser(width, channels - c);
             fold({from + c, taps.count, taps.digit}, 0, dest.dest(), to + c, scale());
@@ -55,10 +51,6 @@ class Long : public Stage {
 
  private:
   // Here and below, `taps.first` is a position in the source.
-  Taps part_of(Taps taps, int64_t begin, int64_t length) const {
-    return {taps.first + begin * jump_, lesser(length, taps.count - begin), taps.digit + begin};
-  }
-
   void fold(Taps taps, int level, const Dest& dest, int64_t to, Scale scale) {
     int64_t part = piece_;
     while (ceil_div(taps.count, part) > kBranches) part *= kBranches;
@@ -67,83 +59,67 @@ class Long : public Stage {
     const Dest results = {memory, advance(memory, size, lane_bytes_), lane_bytes_};
     const int64_t together = part > piece_ ? 1 : pieces_together();
     for (int64_t i = 0; i < parts; i += together) {
-      const Taps own = part_of(taps, i * part, together * part);
+      const int64_t done = i * part, count = lesser(together * part, taps.count - done);
+      const Taps own = {taps.first + done * jump_, count, taps.digit + done};
       part > piece_ ? fold(own, level + 1, results, i * channels_, {})
                     : fold_pieces(own, results, i * channels_);
     }
-    const TapRun all = {1, parts, 0, 0, 0, 0, 0, 0};
-    fold_results_({{results.values, results.offsets, lane_bytes_, size},
-                   dest,
-                   0,
-                   to,
-                   kOneRow,
-                   {&all, &all + 1, channels_, 0, 1, 0, 0},
-                   channels_,
-                   scale});
+    const Source all = {results.values, results.offsets, lane_bytes_, size};
+    fold_run(fold_results_, {all, dest, 0, to, {}, {}, channels_, scale},
+             {1, parts, 0, 0, 0, 0, 0, 0}, channels_, 0);
   }
 
+  // Folds pieces of equal length with the general kernel.
+  void fold_run(GeneralKernel kernel, GeneralParams params, TapRun run, int64_t jump,
+                int64_t weight) {
+    const TapRun one_row = {1, 1, 0, 0, 0, 0, 0, 0};
+    params.rows = {&one_row, &one_row + 1, 0, 0, 0, 0, 0};
+    params.columns = {&run, &run + 1, jump, channels_, 1, 1, weight};
+    kernel(params);
+  }
+
+  // Up to kBranches of them; fewer if their converted copy would leave the cache.
   int64_t pieces_together() const {
-    if (!converts_) return kBranches;
-    return greater(2 * problem_.machine->tuning.buffer / (piece_ * channels_ * lane_bytes_), 1);
+    const int64_t fitting =
+        2 * problem_.machine->tuning.buffer / (piece_ * channels_ * lane_bytes_);
+    return type_ == step_.reads.type ? kBranches : greater(fitting, 1);
   }
 
   void fold_pieces(Taps taps, const Dest& results, int64_t to) {
     Source source = source_;
     int64_t jump = jump_;
-    if (converts_) {
-      const int64_t size = taps.count * channels_;
+    if (type_ != step_.reads.type) {
+      const int64_t size = taps.count * channels_, runs = jump == channels_ ? 1 : taps.count;
       void* lanes = converted_.reserve(size * lane_bytes_);
-      const bool one_run = jump == channels_;
-      problem_.kernels->convert(step_.reads.type,
-                                true)({source.values,
-                                       lanes,
-                                       {one_run ? 1 : taps.count, taps.first, 0, jump, channels_},
-                                       one_run ? size : channels_,
-                                       nullptr});
+      const Slabs slabs = {runs, std::exchange(taps.first, 0), 0, std::exchange(jump, channels_),
+                           channels_};
+      kernels_.convert(step_.reads.type, true)({source.values, lanes, slabs, size / runs, nullptr});
       source = {lanes, nullptr, 0, size};
-      taps.first = 0;
-      jump = channels_;
-    }
-    if (adjacent_) {
-      const auto along = [&](int64_t first, int64_t pieces, int64_t length) {
-        problem_.kernels->along(problem_.reduction, false, type_)(
-            {source,
-             results,
-             {pieces, taps.first + first * piece_, to + first, piece_, 1},
-             length,
-             taps.digit + first * piece_,
-             piece_,
-             {},
-             prefetch_distance(piece_ * bytes_of(type_))});
-      };
-      along(0, taps.count / piece_, piece_);
-      if (taps.count % piece_) along(taps.count / piece_, 1, taps.count % piece_);
-      return;
     }
     // The next piece is prefetched, unless its taps are long enough to be streams of their own.
-    const int64_t bytes = piece_ * jump * bytes_of(type_);
-    const int64_t whole = taps.count / piece_, rest = taps.count % piece_;
-    const TapRun pieces[] = {
-        {whole, piece_, 0, 0, taps.digit, piece_, 1, piece_},
-        {1, rest, whole * piece_, whole, taps.digit + whole * piece_, 0, 0, 0}};
-    fold_({source,
-           results,
-           taps.first,
-           to,
-           kOneRow,
-           {pieces, pieces + 1 + (rest > 0), jump, channels_, 1, 1, weight_},
-           channels_,
-           {},
-           bytes < 8 * kPrefetchBytes ? bytes : 0});
+    const int64_t bytes = piece_ * jump * bytes_of(type_),
+                  ahead = bytes < 8 * kPrefetchBytes ? bytes : 0;
+    for (int64_t done = 0; done < taps.count;) {  // the whole pieces, then what is left
+      const int64_t length = lesser(taps.count - done, piece_),
+                    count = (taps.count - done) / length;
+      const int64_t from = taps.first + done * jump, at = to + done / piece_ * channels_,
+                    digit = taps.digit + done;
+      if (along_) {
+        along_({source, results, {count, from, at, length, 1}, length, digit, length, {}});
+      } else {
+        fold_run(fold_, {source, results, from, at, {}, {}, channels_, {}, ahead},
+                 {count, length, 0, 0, digit, length, 1, length}, jump,
+                 problem_.weight_of(step_.last));
+      }
+      done += count * length;
+    }
   }
 
   const DirectedAxis axis_;
-  const int lane_bytes_;
-  const bool adjacent_;
-  const int64_t piece_, weight_;
-  const bool converts_;
-  const Type type_;  // that the kernels read
+  const Type type_;          // that the kernels read
+  const AlongKernel along_;  // if the taps are adjacent
   const GeneralKernel fold_, fold_results_;
+  const int64_t piece_;  // in taps
   Scratch results_[kMostLevels], converted_;
   // Of the window at hand:
   Source source_;
@@ -152,12 +128,6 @@ class Long : public Stage {
 };
 
 }  // namespace
-
-bool long_applies(const Problem& problem, const Step&) {
-  return problem.reduction != Reduction::MaxBackward;
-}
-
-void set_up_long(const Problem&, Step& step, Cut*) { step.takes_any_type = true; }
 
 std::unique_ptr<Stage> make_long(const Problem& problem, const Step& step) {
   return std::make_unique<Long>(problem, step);

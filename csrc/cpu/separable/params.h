@@ -29,16 +29,6 @@ struct AlongParams {
   int64_t length;
   int64_t first_offset, offset_step;  // of the first window's first tap; to the next window's
   Scale scale;
-  int64_t ahead;  // in bytes: how far on to prefetch
-};
-
-// Adjacent windows of `length` adjacent inputs each. The pitches of `windows` are not used.
-struct RepeatParams {
-  const void* source;
-  void* dest;
-  Slabs windows;
-  int64_t length;
-  double share;
 };
 
 // Each slab is `length` adjacent elements, between a tensor's type and that of the lanes.
@@ -65,7 +55,8 @@ struct TransposeParams {
 
 using SlidingKernel = void (*)(const SlidingParams&);
 using AlongKernel = void (*)(const AlongParams&);
-using RepeatKernel = void (*)(const RepeatParams&);
+using RepeatKernel = void (*)(const void* gradients, void* input, int64_t windows, int64_t length,
+                              double share);
 using ConvertKernel = void (*)(const ConvertParams&);
 using TransposeKernel = void (*)(const TransposeParams&);
 

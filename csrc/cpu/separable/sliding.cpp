@@ -1,5 +1,5 @@
+#include "cpu/plan/routes.h"
 #include "cpu/plan/tap_table.h"
-#include "cpu/separable/stages.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -16,12 +16,12 @@ class Sliding : public Stage {
     const DirectedAxis axis = problem_.axis(dim);
     const Range dests = dest.ranges[dim];
     const Taps* taps = table_.of(dests);
-    const int64_t lanes = problem_.kernels->lanes;
+    const int64_t lanes = kernels_.lanes;
     const int64_t sharing =
         axis.axis.adaptive() ? dests.size() : lesser(axis.axis.span(), dests.size());
     for_each_slabs(source, dest, dim, dim, [&](const Slabs& slabs, int64_t channels) {
       const int64_t vectors = 2 * clamp(channels / lanes, 1, 4) + 1;
-      void* suffixes = suffixes_.reserve(sharing * vectors * lanes * bytes_of(problem_.lane));
+      void* suffixes = suffixes_.reserve(sharing * vectors * lanes * lane_bytes_);
       kernel_({source.source(), dest.dest(), slabs, taps, dests.size(), source.ranges[dim].begin,
                source.pitches[dim], dest.pitches[dim], axis.step(), problem_.weight_of(dim),
                axis.period(), channels, scale(), suffixes});
@@ -35,10 +35,6 @@ class Sliding : public Stage {
 };
 
 }  // namespace
-
-bool sliding_applies(const Problem& problem, const Step& step) {
-  return problem.kernels->sliding(problem.reduction, step.chained);
-}
 
 std::unique_ptr<Stage> make_sliding(const Problem& problem, const Step& step) {
   return std::make_unique<Sliding>(problem, step);

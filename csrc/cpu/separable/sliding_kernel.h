@@ -85,9 +85,8 @@ void slide_all(const SlidingParams& shared) {
   const Writer<R> writer(p.dest, p.scale);
   const Taps* taps = p.taps;
   for (int64_t slab = 0; slab < p.slabs.count; ++slab) {
-    const int64_t from =
-        p.slabs.source_at + slab * p.slabs.source_pitch - p.first_source * p.source_pitch;
-    const int64_t to = p.slabs.dest_at + slab * p.slabs.dest_pitch;
+    const int64_t from = p.slabs.from(slab) - p.first_source * p.source_pitch;
+    const int64_t to = p.slabs.to(slab);
     for (int64_t residue = 0; residue < lesser(p.period, p.dests); ++residue) {
       for (int64_t i = residue, end; i < p.dests; i = end) {
         const int64_t pivot = taps[i].first + taps[i].count * p.step;

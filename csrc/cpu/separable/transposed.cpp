@@ -6,7 +6,6 @@
 //                     a2 b2      a23 b23      b01 b23
 //                     a3 b3
 #include "cpu/plan/pipeline.h"
-#include "cpu/separable/stages.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -15,15 +14,12 @@ constexpr int kMostRows = 64;
 constexpr int64_t kLargestPlane = 1024;  // elements; larger ones have rows that fill the lanes
 constexpr int64_t kHalosPerBlock = 8;
 
-int64_t group_of(const Problem& problem) { return transposed_group(problem.kernels->lanes); }
-
 class Transposed : public Stage {
  public:
   Transposed(const Problem& problem, const Step& step)
       : Stage(problem, step),
         axis_(problem.axis(step.first)),
-        group_(group_of(problem)),
-        lane_bytes_(bytes_of(problem.lane)),
+        group_(transposed_group(problem.kernels->lanes)),
         pipeline_(*step.nested) {
     const Problem& nested = step.nested->problem;
     columns_in_.format = nested.source;
@@ -50,9 +46,8 @@ class Transposed : public Stage {
       for (int64_t row = 0, each; row < rows.count; row += each * group_) {
         each = adjacent ? clamp((rows.count - row) / group_, 1, rows_per_lane_) : 1;
         columns_in_.ranges[0] = columns_out_.ranges[0] = {0, each};
-        const Slabs group = {
-            lesser(group_, rows.count - row), rows.source_at + row * rows.source_pitch,
-            rows.dest_at + row * rows.dest_pitch, each * rows.source_pitch, each * rows.dest_pitch};
+        const Slabs group = {lesser(group_, rows.count - row), rows.from(row), rows.to(row),
+                             each * rows.source_pitch, each * rows.dest_pitch};
         const Range pieces = 2 * group.count <= group_ ? run_in_pieces(source, dest, group)
                                                        : Range{dests.end, dests.end};
         run_group(source, dest, group, {dests.begin, pieces.begin});
@@ -66,17 +61,15 @@ class Transposed : public Stage {
   Range run_in_pieces(const View& source, const View& dest, const Slabs& rows) {
     const int dim = step_.first;
     const Range interior = clipped(axis_.interior(), dest.ranges[dim]);
-    if (interior.size() == 0) return {dest.ranges[dim].end, dest.ranges[dim].end};
-    const int64_t stride = axis_.axis.stride, unit = problem_.backward ? stride : 1;
+    const int64_t stride = greater(axis_.axis.stride, 1), unit = problem_.backward ? stride : 1;
     const int64_t piece = interior.size() / group_ / unit * unit;
     if (piece < greater(axis_.overlap(), 1)) return {dest.ranges[dim].end, dest.ranges[dim].end};
     const int64_t source_piece = problem_.backward ? piece / stride : piece * stride;
     for (int64_t row = 0; row < rows.count; ++row) {
-      run_group(
-          source, dest,
-          {group_, rows.source_at + row * rows.source_pitch, rows.dest_at + row * rows.dest_pitch,
-           source_piece * source.pitches[dim], piece * dest.pitches[dim]},
-          {interior.begin, interior.begin + piece});
+      run_group(source, dest,
+                {group_, rows.from(row), rows.to(row), source_piece * source.pitches[dim],
+                 piece * dest.pitches[dim]},
+                {interior.begin, interior.begin + piece});
     }
     return {interior.begin, interior.begin + group_ * piece};
   }
@@ -98,13 +91,13 @@ class Transposed : public Stage {
   // Between `columns` and the same part of `count` rows, of which spare lanes repeat the last.
   void transpose(bool into_lanes, const View& rows, int64_t at, int64_t pitch, int64_t count,
                  const View& columns) const {
-    const int64_t length = columns.size / group_, lanes = problem_.kernels->lanes;
+    const int64_t length = columns.size / group_, lanes = kernels_.lanes;
     if (length == 0) return;
     at += (columns.ranges[1].begin - rows.ranges[step_.first].begin) * rows.pitches[step_.first];
     int64_t starts[kMostRows];
     for (int64_t i = 0; i < group_; ++i) starts[i] = at + lesser(i, count - 1) * pitch;
     const auto move = [&](void* in_rows, int row_bytes, void* in_columns) {
-      const TransposeKernel kernel = problem_.kernels->transpose(into_lanes, row_bytes);
+      const TransposeKernel kernel = kernels_.transpose(into_lanes, row_bytes);
       for (int64_t lane = 0; lane < group_; lane += into_lanes ? lanes : group_) {
         void* own_columns = advance(in_columns, lane, lane_bytes_);
         // Whole rows are followed by the next group's. Parts of rows are left to the hardware.
@@ -120,7 +113,6 @@ class Transposed : public Stage {
 
   const DirectedAxis axis_;  // the outermost of the step's
   const int64_t group_;
-  const int lane_bytes_;
   int64_t block_;  // destinations along that axis at a time
   int64_t rows_per_lane_;
   Pipeline pipeline_;
@@ -140,11 +132,9 @@ std::pair<double, double> rows_and_length(const Geometry& geometry, int dim) {
 
 }  // namespace
 
-bool transposed_applies(const Problem& problem, const Step&) { return !problem.nested; }
-
 void set_up_transposed(const Problem& problem, Step& step, Cut* cuts) {
   const Geometry& geometry = problem.geometry;
-  const int64_t group = group_of(problem);
+  const int64_t group = transposed_group(problem.kernels->lanes);
   while (geometry.axes[step.first - 1].pooled) {
     const auto [planes, length] = rows_and_length(geometry, step.first - 1);
     if (length > kLargestPlane || 2 * planes < group) break;

@@ -94,8 +94,11 @@ Result find_reader(Reduction reduction, bool chained, Type type) {
   }
   if (!visit(type, [](auto tag) { return std::is_same_v<typename decltype(tag)::type, T>; }))
     return nullptr;
-  return visit_reduction<Result, T>(
-      reduction, chained, [](auto tag) { return Kernel<typename decltype(tag)::type, T>::run; });
+  return visit_reduction<Result, T>(reduction, chained, [](auto tag) -> Result {
+    using Found = Kernel<typename decltype(tag)::type, T>;
+    if constexpr (Found::kExists) return Found::run;
+    return nullptr;
+  });
 }
 
 // How many vectors a kernel has in hand, and whether they may be cut short.

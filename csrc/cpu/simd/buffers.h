@@ -38,6 +38,9 @@ struct Slabs {
   int64_t count;
   int64_t source_at, dest_at;  // of the first
   int64_t source_pitch, dest_pitch;
+
+  int64_t from(int64_t slab) const { return source_at + slab * source_pitch; }
+  int64_t to(int64_t slab) const { return dest_at + slab * dest_pitch; }
 };
 
 }  // namespace torch_pool::cpu

@@ -1,4 +1,4 @@
-#include "cpu/simd/isa.h"
+#include "cpu/simd/kernels.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>

@@ -24,7 +24,15 @@ struct Kernels {
   LocateKernel locate;
 };
 
+enum class Isa { Baseline, Avx2, Avx512 };
+constexpr const char* kIsaNames[] = {"baseline", "avx2", "avx512"};
+
+// The best that this CPU runs.
+Isa best_isa();
+
 // `lane` is Float32, Float64, Int64 or UInt8.
+const Kernels& kernels(Isa isa, Type lane);
+
 namespace baseline {
 const Kernels& kernels(Type lane);
 }

@@ -1,13 +1,9 @@
-// The routes that pool one or two dimensions in a single pass. Each kernel's header explains it.
+// What the planar and the channels-last route share.
 #pragma once
 
-#include "cpu/plan/stage.h"
+#include "cpu/plan/routes.h"
 
 namespace torch_pool::cpu {
-
-Condition planar_applies, channels_last_applies, general_applies;
-SetUp set_up_planar, set_up_channels_last, set_up_general, set_up_separable;
-MakeStage make_planar, make_channels_last, make_general;
 
 // The window along `dim`, and whether the dimension before has the same. Its kernel is 0 if it can
 // have no kernel of its own.

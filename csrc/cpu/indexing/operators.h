@@ -1,0 +1,15 @@
+// The operators that move single elements and need no plan. See Op in core/job.h.
+#pragma once
+
+#include "core/job.h"
+#include "cpu/machine.h"
+
+namespace torch_pool::cpu {
+
+using Operator = void(const Job&, const Machine&);
+
+Operator gather, indices;  // winners.cpp; they skip an offset that leads outside the tensor
+Operator take, put;        // positions.cpp; they skip index -1, and throw on others out of range
+Operator tied;
+
+}  // namespace torch_pool::cpu
