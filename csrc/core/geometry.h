@@ -106,6 +106,11 @@ struct Geometry {
     return result;
   }
 
+  // The elements of the input or of the output, whichever has more, from dimension `first` on.
+  int64_t larger_side(int first = 0) const {
+    return greater(product(&Axis::size, first), product(&Axis::count, first));
+  }
+
   int64_t taps() const { return product(&Axis::radix); }
 
   int offset_bytes() const {

@@ -80,20 +80,16 @@ class ChannelsLast : public Stage {
   // Where a row of blocks lies in the source or the destination.
   struct Side {
     const View& view;
-    int64_t count;
-    int64_t rows[kMostBlockRows];  // their positions; negative outside the view
-    int64_t next_row;              // the first that only later blocks meet
+    int64_t count, next_row;  // of its rows; the position of the one below
     bool padded;
+    int64_t rows[kMostBlockRows] = {};  // their positions; negative outside the view
   };
 
   Side side(const View& view, int64_t origin, const Placing& rows, int64_t block) const {
     const Range range = view.ranges[step_.first];
     const int64_t first = rows.at(block, 0) - range.begin, pitch = view.pitches[step_.first];
-    Side result = {view,
-                   rows.count,
-                   {},
-                   origin + (first + rows.count) * pitch,
-                   first < 0 || first + rows.count > range.size()};
+    const int64_t end = first + rows.count;
+    Side result = {view, rows.count, origin + end * pitch, first < 0 || end > range.size()};
     for (int64_t i = 0; i < rows.count; ++i) {
       result.rows[i] =
           uint64_t(first + i) < uint64_t(range.size()) ? origin + (first + i) * pitch : -1;
@@ -118,10 +114,8 @@ class ChannelsLast : public Stage {
         count = lesser(count, (run_ - step_.inner) / (width_.stride * step_.inner) + 1);
       params.blocks = width_.stride == 1 ? 1 : count;
       params.channels = width_.stride == 1 ? count * step_.inner : step_.inner;
-      aim(params.sources, params.source_offsets, source, columns_.source, column,
-          [&] { return identities(); });
-      aim(params.dests, params.dest_offsets, dest, columns_.dest, column,
-          [&] { return unwanted(); });
+      aim(params.sources, params.source_offsets, source, columns_.source, column, identities_);
+      aim(params.dests, params.dest_offsets, dest, columns_.dest, column, unwanted_);
       for (int j = 0; j < window_columns.count; ++j) {
         params.column_divisors[j] = divisor(width_, window_columns.at(column, j), 1);
       }
@@ -136,22 +130,18 @@ class ChannelsLast : public Stage {
     }
   }
 
-  // Points at the pixels of one block, or at outside() for those beyond the view.
-  template <class Outside>
+  // Points at the pixels of one block, or at `outside` for those beyond the view.
   void aim(Pixels<void>& values, Pixels<uint8_t>& offsets, const Side& side, const Placing& columns,
-           int64_t block, const Outside& outside) const {
+           int64_t block, void* outside) const {
     const Range range = side.view.ranges[step_.last];
-    char* const all_values = static_cast<char*>(side.view.values);
+    uint8_t* const all_values = static_cast<uint8_t*>(side.view.values);
     uint8_t* const all_offsets = static_cast<uint8_t*>(side.view.offsets);
     for (int64_t j = 0, x = columns.at(block, 0) - range.begin; j < columns.count; ++j, ++x) {
       for (int64_t i = 0; i < side.count; ++i) {
-        if (side.rows[i] < 0 || uint64_t(x) >= uint64_t(range.size())) {
-          values[i][j] = offsets[i][j] = static_cast<uint8_t*>(outside());
-          continue;
-        }
+        const bool inside = side.rows[i] >= 0 && uint64_t(x) < uint64_t(range.size());
         const int64_t at = side.rows[i] + x * step_.inner;
-        values[i][j] = all_values + at * element_bytes_;
-        if (all_offsets) offsets[i][j] = all_offsets + at;
+        values[i][j] = inside ? all_values + at * element_bytes_ : outside;
+        if (all_offsets) offsets[i][j] = inside ? all_offsets + at : static_cast<uint8_t*>(outside);
       }
     }
   }
@@ -161,28 +151,23 @@ class ChannelsLast : public Stage {
   }
 
   void* identities() {
-    if (identities_) return identities_;
     const Reduction reduction = problem_.reduction;
     const bool adds = reduction == Reduction::Sum || reduction == Reduction::MaxBackward;
     const bool least = reduction == Reduction::Min || reduction == Reduction::ArgMin;
-    visit(step_.reads.type, [&](auto tag) {
+    return visit(step_.reads.type, [&](auto tag) -> void* {
       using E = typename decltype(tag)::type;
       const Wide<E> identity = adds ? Wide<E>() : least ? kHighest<Wide<E>> : kLowest<Wide<E>>;
-      identities_ = identities_memory_.reserve<E>(run_);
-      std::fill_n(static_cast<E*>(identities_), run_, narrow<E>(identity));
+      return std::fill_n(identities_memory_.reserve<E>(run_), run_, narrow<E>(identity)) - run_;
     });
-    return identities_;
   }
-
-  void* unwanted() { return unwanted_.reserve(run_ * element_bytes_); }
 
   const Axis &height_, &width_;
   const BlockAxis rows_, columns_;
   const ChannelsLastKernel kernel_;
   const int element_bytes_;
   const int64_t run_;  // elements in the rows that stand in for padding
-  Scratch identities_memory_, unwanted_;
-  void* identities_ = nullptr;
+  Scratch identities_memory_, unwanted_memory_;
+  void *identities_ = identities(), *unwanted_ = unwanted_memory_.reserve(run_ * element_bytes_);
 };
 
 }  // namespace

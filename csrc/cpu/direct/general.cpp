@@ -11,40 +11,35 @@ class RunList {
 
   TapRuns of(const View& source, const View& dest) {
     if (!(dest.ranges[dim_] == listed_)) list(dest.ranges[dim_], source.ranges[dim_].begin);
-    return {runs_.data(),
-            runs_.data() + runs_.size(),
-            source.pitches[dim_],
-            dest.pitches[dim_],
-            axis_.step(),
-            axis_.digit_step(),
-            weight_};
+    const TapRun *begin = runs_.data(), *end = begin + runs_.size();
+    const int64_t source_pitch = source.pitches[dim_], dest_pitch = dest.pitches[dim_];
+    return {begin, end, source_pitch, dest_pitch, axis_.step(), axis_.digit_step(), weight_};
   }
 
  private:
   void list(Range dests, int64_t first_source) {
     const Axis& axis = axis_.axis;
     const Range interior = axis.plain_digits() ? clipped(axis_.interior(), dests) : Range{0, 0};
-    const auto add = [&](int64_t dest, int64_t count, int64_t source_step, int64_t dest_step,
-                         int64_t digit_step) {
+    const auto add = [&](int64_t dest, int64_t count, TapRun::Position step) {
       const Taps taps = axis_.taps(dest);
-      runs_.push_back({count, taps.count, taps.first - first_source, dest - dests.begin, taps.digit,
-                       source_step, dest_step, digit_step});
+      runs_.push_back(
+          {count, taps.count, {taps.first - first_source, dest - dests.begin, taps.digit}, step});
     };
     // Backward, the interior repeats itself with the stride.
     const int64_t period = axis_.backward ? axis.stride : 1;
+    const int64_t advance = axis_.backward ? 1 : axis.stride;
     runs_.clear();
     listed_ = dests;
     for (int64_t i = dests.begin; i < dests.end;) {
       if (i == interior.begin && interior.size() >= greater(period * period, 1)) {
         for (int64_t phase = 0; phase < period; ++phase) {
-          add(i + phase, ceil_div(interior.size() - phase, period),
-              axis_.backward ? 1 : axis.stride, period, 0);
+          add(i + phase, ceil_div(interior.size() - phase, period), {advance, period, 0});
         }
         i = interior.end;
       } else {
         const int64_t end =
             clamp(end_of_same_windows(i), i + 1, i < interior.begin ? interior.begin : dests.end);
-        add(i, end - i, 0, 1, 1);
+        add(i, end - i, {0, 1, 1});
         i = end;
       }
     }
@@ -70,24 +65,24 @@ class General : public Stage {
  public:
   General(const Problem& problem, const Step& step)
       : Stage(problem, step),
-        kernel_(problem.kernels->general(problem.reduction, step.chained, step.reads.type)),
+        kernel_(kernels_.general(problem.reduction, step.chained, step.reads.type)),
         rows_(problem, step.first),
         columns_(problem, step.last) {}
 
   void run(const View& source, const View& dest) override {
     const TapRuns columns = columns_.of(source, dest);
-    for_each_slabs(
-        source, dest, step_.first, step_.last, [&](const Slabs& slabs, int64_t channels) {
-          const auto run_slab = [&](int64_t slab, const TapRuns& rows) {
-            kernel_({source.source(), dest.dest(), slabs.from(slab), slabs.to(slab), rows, columns,
-                     channels, scale()});
-          };
-          if (step_.first == step_.last) {  // the slabs serve as rows of one tap
-            const TapRun all = {slabs.count, 1, 0, 0, 0, 1, 1, 0};
-            return run_slab(0, {&all, &all + 1, slabs.source_pitch, slabs.dest_pitch, 0, 0, 0});
-          }
-          for (int64_t slab = 0; slab < slabs.count; ++slab) run_slab(slab, rows_.of(source, dest));
-        });
+    const int first = step_.first, last = step_.last;
+    for_each_slabs(source, dest, first, last, [&](const Slabs& slabs, int64_t channels) {
+      const auto run_slab = [&](int64_t slab, const TapRuns& rows) {
+        kernel_({source.source(), dest.dest(), slabs.from(slab), slabs.to(slab), rows, columns,
+                 channels, scale()});
+      };
+      if (first == last) {  // the slabs serve as rows of one tap
+        const TapRun all = {slabs.count, 1, {}, {1, 1, 0}};
+        return run_slab(0, {&all, &all + 1, slabs.source_pitch, slabs.dest_pitch, 0, 0, 0});
+      }
+      for (int64_t slab = 0; slab < slabs.count; ++slab) run_slab(slab, rows_.of(source, dest));
+    });
   }
 
  private:

@@ -11,21 +11,18 @@
 
 namespace torch_pool::POOL_TARGET {
 
-// Where a pixel's taps start, where it goes, and its first tap's offset; or a step between two
-// such.
+// Where a pixel's taps start, where it goes, and its first tap's offset; or a step in those.
 struct Place {
   int64_t from, to, offset;
 
-  POOL_INLINE void operator+=(Place step) {
-    from += step.from, to += step.to, offset += step.offset;
-  }
+  POOL_INLINE void operator+=(Place by) { from += by.from, to += by.to, offset += by.offset; }
 };
 
 // A run of rows by a run of columns: pixels that all have the same grid of taps.
 struct PixelGrid {
-  Place first, row_step, column_step;
   int64_t rows, columns, channels;
   int64_t row_taps, column_taps;
+  Place first = {}, row_step = {}, column_step = {};
 };
 
 template <class R, class E, class G>
@@ -38,8 +35,8 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
   const int64_t ahead = p.ahead;
   const Writer<R> writer(p.dest, p.scale);
   const int64_t row_jump = p.rows.step * p.rows.source_pitch;
-  const int64_t jump = p.columns.step * p.columns.source_pitch,
-                row_length = grid.column_taps * jump;
+  const int64_t jump = p.columns.step * p.columns.source_pitch;
+  const int64_t row_length = grid.column_taps * jump;
   const Int<T> weight = p.columns.weight;
   const auto row_step = splat(Int<T>(p.rows.digit_step * p.rows.weight));
   const auto step = splat(Int<T>(p.columns.digit_step * p.columns.weight));
@@ -89,35 +86,7 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
           each<kCount>([&](int u) POOL_LAMBDA { results[u] = R::identity(); });
         }
         writer.write(results, pixel.to + channel, room);
-        if constexpr (kCount == 4) writer.template prefetch_ahead<kCount>(pixel.to + channel);
       });
-    }
-  }
-}
-
-template <class R, class E>
-void general(const GeneralParams& p) {
-  const auto place = [](const TapRuns& axis, int64_t source, int64_t dest, int64_t digit) {
-    return Place{source * axis.source_pitch, dest * axis.dest_pitch, digit * axis.weight};
-  };
-  for (const TapRun* row = p.rows.begin; row != p.rows.end; ++row) {
-    for (const TapRun* column = p.columns.begin; column != p.columns.end; ++column) {
-      PixelGrid grid = {
-          {p.source_at, p.dest_at, 0},
-          place(p.rows, row->source_step, row->dest_step, row->digit_step),
-          place(p.columns, column->source_step, column->dest_step, column->digit_step),
-          row->dests,
-          column->dests,
-          p.channels,
-          row->taps,
-          column->taps};
-      grid.first += place(p.rows, row->source, row->dest, row->digit);
-      grid.first += place(p.columns, column->source, column->dest, column->digit);
-      const Place step = grid.column_step;
-      if (step.from == p.channels && step.to == p.channels && step.offset == 0) {
-        grid.channels *= std::exchange(grid.columns, 1);  // at stride 1 the pixels join up
-      }
-      visit_group<R>(grid.channels, [&](auto group) { fold_grid<R, E, decltype(group)>(p, grid); });
     }
   }
 }
@@ -125,7 +94,27 @@ void general(const GeneralParams& p) {
 template <class R, class E>
 struct General {
   static constexpr bool kExists = true;
-  static constexpr GeneralKernel run = general<R, E>;
+
+  static void run(const GeneralParams& p) {
+    const auto place = [](const TapRuns& axis, TapRun::Position at) {
+      return Place{at.source * axis.source_pitch, at.dest * axis.dest_pitch,
+                   at.digit * axis.weight};
+    };
+    for (const TapRun* row = p.rows.begin; row != p.rows.end; ++row) {
+      for (const TapRun* column = p.columns.begin; column != p.columns.end; ++column) {
+        PixelGrid grid = {row->dests, column->dests, p.channels, row->taps, column->taps};
+        grid.first = {p.source_at, p.dest_at, 0};
+        grid.first += place(p.rows, row->first);
+        grid.first += place(p.columns, column->first);
+        grid.row_step = place(p.rows, row->step);
+        const Place step = grid.column_step = place(p.columns, column->step);
+        // At stride 1 the pixels join up.
+        const bool joins = step.from == p.channels && step.to == p.channels && step.offset == 0;
+        if (joins) grid.channels *= std::exchange(grid.columns, 1);
+        visit_group<R>(grid.channels, [&](auto g) { fold_grid<R, E, decltype(g)>(p, grid); });
+      }
+    }
+  }
 };
 
 }  // namespace torch_pool::POOL_TARGET

@@ -65,9 +65,11 @@ struct ChannelsLastParams {
 
 // Destinations along one dimension that have alike taps. All is relative to the views.
 struct TapRun {
+  struct Position {
+    int64_t source, dest, digit;  // of a destination, and its first tap
+  };
   int64_t dests, taps;
-  int64_t source, dest, digit;                 // of the first destination, and its first tap
-  int64_t source_step, dest_step, digit_step;  // from one destination to the next
+  Position first, step;
 };
 
 struct TapRuns {

@@ -181,8 +181,7 @@ class Planar : public Stage {
     }
   }
 
-  // Makes `part` the windows and inputs of these destination rows, and returns its first source
-  // row.
+  // Makes `part` the windows of these destination rows, and returns their first source row.
   int64_t crop(const PlanarAxis& all, Range dests, PlanarAxis& part) const {
     Axis axis = problem_.geometry.axes[step_.first];
     axis.size = all.inputs, axis.count = all.outputs, axis.before = all.lead;

@@ -24,8 +24,7 @@ POOL_INLINE Vec<float> widths_of(const PlanarParams& p, Vec<int32_t> windows) {
   return p.whole_width + __builtin_convertvector(missing, Vec<float>);
 }
 
-// The input is prefetched in the order of memory. For the smaller side, the order of the walk
-// serves.
+// The input is prefetched in the order of memory; for the outputs, that of the walk serves.
 template <class R, class E>
 POOL_INLINE void prefetch_outputs(const Planes& outputs, int64_t at) {
   prefetch(static_cast<const E*>(outputs.values) + at, kPrefetchBytes);
@@ -46,6 +45,7 @@ void planar_forward(const PlanarParams& shared) {
   const auto ending_inside = [](PlanarAxis axis, int j, int stride) POOL_LAMBDA {
     return ceil_div(greater(axis.inputs + axis.lead - j, 0), stride);
   };
+  E* output = static_cast<E*>(p.dest.values);
   const int64_t whole_steps = ending_inside(p.height, W::kHeight - 1, W::kStrideH);
   uintptr_t ahead = p.ahead;
 
@@ -86,10 +86,9 @@ void planar_forward(const PlanarParams& shared) {
       A rows[W::kHeight];
       each<W::kHeight, W::kStrideH>([&](int i) POOL_LAMBDA {
         const int tap = i - W::kStrideH;
-        const bool outside = tap < kMiddle
-                                 ? tap < p.height.lead
-                                 : tap > kMiddle && tap - p.height.lead >= p.height.inputs;
-        rows[i] = outside ? padding(p.height.lead - tap) : next_row();
+        const int64_t row = tap - p.height.lead;
+        const bool outside = tap < kMiddle ? row < 0 : tap > kMiddle && row >= p.height.inputs;
+        rows[i] = outside ? padding(-row) : next_row();
       });
 
       int64_t to = plane * p.dest.plane_pitch + column;
@@ -110,8 +109,7 @@ void planar_forward(const PlanarParams& shared) {
         A result = fold<R, W::kHeight>(rows, W::kWidth);
         if constexpr (R::kDivides) result.value /= divisor;
         divisor = whole_divisor;
-        store<T, kFitOf<R>>(static_cast<E*>(p.dest.values) + to,
-                            Columns::template in_order<T>(result.value));
+        store<T, kFitOf<R>>(output + to, Columns::template in_order<T>(result.value));
         if constexpr (R::kWritesOffsets) {
           store<Int<T>>(p.dest.offsets + to, Columns::template in_order<Int<T>>(result.offset));
         }
@@ -132,6 +130,7 @@ void planar_backward(const PlanarParams& shared) {
   constexpr int kRows = kCarried > 0 ? W::kHeight : W::kStrideH;
   constexpr int kWindows = W::kCoverW == 1 ? 1 + Phase : W::kCoverW;  // over a lane's columns
   const PlanarParams p = shared;
+  E* input = static_cast<E*>(p.dest.values);
   const int64_t steps = ceil_div(p.height.inputs + p.height.lead, W::kStrideH);
   const uint64_t whole_rows =
       greater(p.height.outputs - p.height.first_is_short - p.height.last_is_short, 0);
@@ -190,8 +189,7 @@ void planar_backward(const PlanarParams& shared) {
         }
         each<W::kStrideH>([&](int i) POOL_LAMBDA {
           if (kRows == 1 || POOL_LIKELY(uint64_t(row++) < uint64_t(p.height.inputs))) {
-            Strided<float, E, W::kStrideW>::store_sums(static_cast<E*>(p.dest.values) + to,
-                                                       rows[i]);
+            Strided<float, E, W::kStrideW>::store_sums(input + to, rows[i]);
           }
           to += p.dest.row_pitch;
         });

@@ -75,8 +75,9 @@ class FindCommon {
   template <class R, class E, bool Square>
   static Kernel of_size([[maybe_unused]] CommonWindow window,
                         [[maybe_unused]] Arguments... arguments) {
+    constexpr bool kChained = R::kReadsOffsets && R::kWritesOffsets;
     constexpr bool kMinimum = R::kReduction == Reduction::Min || R::kReduction == Reduction::ArgMin;
-    if constexpr (!kChained<R> && !(kIsHalf<E> && (kMinimum || !Square))) {
+    if constexpr (!kChained && !(kIsHalf<E> && (kMinimum || !Square))) {
       const auto is = [&](int k, int s) { return window.kernel == k && window.stride == s; };
       if (is(2, 2)) return Kernels<R, E, Window<2, 2, Square>>::find(arguments...);
       if (is(3, 2)) return Kernels<R, E, Window<3, 2, Square>>::find(arguments...);

@@ -1,4 +1,4 @@
-// Offsets to positions, a vector at a time.
+// Offsets to positions, a vector at a time. The constructor in locator.cpp has an example.
 #pragma once
 
 #include "cpu/simd/memory.h"

@@ -28,7 +28,7 @@ void follow(const Job& job, int64_t slab, Range rows, Range columns, Move move) 
 }
 
 template <class Bits>
-void take_as(const Job& job, const Machine& machine) {
+void take_as(Tag<Bits>, const Job& job, const Machine& machine) {
   const int64_t count = job.geometry.axes[1].count, inner = job.geometry.product(&Axis::size, 2);
   const Bits* source = static_cast<const Bits*>(job.source);
   Bits* dest = static_cast<Bits*>(job.dest);
@@ -45,7 +45,7 @@ void take_as(const Job& job, const Machine& machine) {
 
 // One thread owns a column of a slab, so that the last of equal indices is the one that stays.
 template <class Bits>
-void put_as(const Job& job, const Machine& machine) {
+void put_as(Tag<Bits>, const Job& job, const Machine& machine) {
   constexpr int64_t kFewSlabs = 4, kColumnsPerLine = 64 / sizeof(Bits);
   const Axis& axis = job.geometry.axes[1];
   const int64_t outer = job.geometry.axes[0].size, inner = job.geometry.product(&Axis::size, 2);
@@ -81,13 +81,11 @@ void put_as(const Job& job, const Machine& machine) {
 }  // namespace
 
 void take(const Job& job, const Machine& machine) {
-  visit_width(bytes_of(job.type),
-              [&](auto tag) { take_as<typename decltype(tag)::type>(job, machine); });
+  visit_width(bytes_of(job.type), [&](auto bits) { take_as(bits, job, machine); });
 }
 
 void put(const Job& job, const Machine& machine) {
-  visit_width(bytes_of(job.type),
-              [&](auto tag) { put_as<typename decltype(tag)::type>(job, machine); });
+  visit_width(bytes_of(job.type), [&](auto bits) { put_as(bits, job, machine); });
 }
 
 }  // namespace torch_pool::cpu

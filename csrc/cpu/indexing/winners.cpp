@@ -1,16 +1,12 @@
+#include "cpu/indexing/locator.h"
 #include "cpu/indexing/operators.h"
 
-#include "cpu/indexing/locator.h"
-
 namespace torch_pool::cpu {
-namespace {
 
 template <class Work>
-void share_windows(const Job& job, const Machine& machine, Work work) {
+static void share_windows(const Job& job, const Machine& machine, Work work) {
   machine.threads.run(job.geometry.product(&Axis::count), machine.tuning.per_thread / 8, work);
 }
-
-}  // namespace
 
 void gather(const Job& job, const Machine& machine) {
   const Locator locator(job.geometry, false, machine.isa);

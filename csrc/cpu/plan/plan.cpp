@@ -28,8 +28,7 @@ Type lane_of(const Job& job) {
 
 // Long vectors would be mostly empty on short rows.
 Isa isa_for(const Geometry& geometry, Type lane, Isa best) {
-  const Axis& last = geometry.axes[geometry.rank - 1];
-  const bool fills = greater(last.size, last.count) * bytes_of(lane) >= 64;
+  const bool fills = geometry.larger_side(geometry.rank - 1) >= 64 / bytes_of(lane);
   return best == Isa::Avx512 && !fills ? Isa::Avx2 : best;
 }
 
@@ -37,9 +36,7 @@ Isa isa_for(const Geometry& geometry, Type lane, Isa best) {
 Step open_step(const Problem& problem, int dim, bool chained, bool inner_is_pooled) {
   const bool finds_offsets = problem.has_offsets() && !problem.backward;
   const bool follows_offsets = problem.has_offsets() && problem.backward;
-  const auto format = [&](bool offsets) {
-    return Format{problem.lane, offsets ? Format::kEither : 0};
-  };
+  const auto format = [&](bool offsets) { return Format{problem.lane, offsets * Format::kEither}; };
   const auto side = inner_is_pooled != problem.backward ? &Axis::count : &Axis::size;
   Step step = {};
   step.first = step.last = dim;
@@ -156,17 +153,6 @@ Plan make_plan(const Job& job, const Machine& machine) {
   problem.weight = 1;
   choose_steps(plan);
   return plan;
-}
-
-std::string describe(const Plan& plan) {
-  std::string text;
-  for (const Step& step : plan.steps) {
-    text += text.empty() ? "" : ", ";
-    text += step.route ? step.route->name + (" " + std::to_string(step.first)) : "convert";
-    if (step.last > step.first) text += "-" + std::to_string(step.last);
-    if (step.nested) text += " (" + describe(*step.nested) + ")";
-  }
-  return text;
 }
 
 }  // namespace torch_pool::cpu

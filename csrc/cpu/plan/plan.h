@@ -8,12 +8,11 @@
 #pragma once
 
 #include <memory>
-#include <string>
 #include <vector>
 
+#include "core/directed_axis.h"
 #include "core/job.h"
 #include "cpu/machine.h"
-#include "cpu/plan/directed_axis.h"
 #include "cpu/plan/view.h"
 
 namespace torch_pool::cpu {
@@ -85,8 +84,5 @@ void choose_steps(Plan& plan);
 
 // Cuts a job's plan into tiles, and shares them among the threads.
 void run_tiles(const Job& job, const Machine& machine);
-
-// Its routes, such as "separable 1, transposed 2 (sliding 1)", with their dimensions.
-std::string describe(const Plan& plan);
 
 }  // namespace torch_pool::cpu

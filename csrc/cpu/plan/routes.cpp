@@ -72,7 +72,7 @@ bool sliding_pays(const Problem& problem, const Step& step) {
 bool transposed_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
   // At stride 1 the interior of a long row fills the lanes as it lies.
-  const bool joins = axis.axis.stride == 1 && axis.dests() >= 32 * axis.axis.span();
+  const bool joins = axis.axis.stride == 1 && axis.dests() / 32 >= axis.axis.span();
   if (joins && axis.most_taps() <= kLongestJoined) return false;
   if (axis.most_taps() > kLongestAlong && !sliding_pays(problem, step)) return false;
   return 2 * step.inner <= problem.kernels->lanes &&

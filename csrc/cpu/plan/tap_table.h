@@ -1,7 +1,7 @@
 // The taps of an axis's destinations, listed so that the kernels need no geometry.
 #pragma once
 
-#include "cpu/plan/directed_axis.h"
+#include "core/directed_axis.h"
 #include "cpu/scratch.h"
 
 namespace torch_pool::cpu {

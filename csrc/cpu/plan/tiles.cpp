@@ -6,16 +6,13 @@
 namespace torch_pool::cpu {
 namespace {
 
-constexpr int64_t kEnoughTiles = 8;   // to keep many threads evenly busy
-constexpr int64_t kShortestRun = 16;  // Tuning::tile over this is read at full speed
+constexpr int64_t kEnoughTiles = 8;  // to keep many threads evenly busy
 
 class Tiling {
  public:
   explicit Tiling(const Plan& plan)
       : plan_(plan), problem_(plan.problem), rank_(problem_.geometry.rank) {
-    const Geometry& geometry = problem_.geometry;
-    bytes_ = double(greater(geometry.product(&Axis::size), geometry.product(&Axis::count))) *
-             bytes_of(problem_.source.type);
+    bytes_ = double(problem_.geometry.larger_side()) * bytes_of(problem_.source.type);
     for (int d = 0; d < rank_; ++d) extents_[d] = problem_.axis(d).dests(), counts_[d] = 1;
     cut_to_fit();
   }
@@ -71,7 +68,8 @@ class Tiling {
       Cut cut = plan_.cuts[d];
       if (d == rank_ - 1) {
         cut.multiple = std::lcm(cut.multiple, 2 * problem_.kernels->lanes);
-        const int64_t run = tuning.tile / kShortestRun / bytes_of(problem_.source.type);
+        // Short runs are slow to read, so threads get those only if they would idle.
+        const int64_t run = tuning.tile / 16 / bytes_of(problem_.source.type);
         if (for_buffers >= 1)
           cut.least = greater(cut.least, tiles_ > 1 ? run : lesser(run, extents_[d] / 2));
       }
@@ -121,6 +119,18 @@ const char* task_of(const Problem& problem) {
     case Reduction::MaxBackward: break;
   }
   return "max backward";
+}
+
+// Such as "separable 1, transposed 2 (sliding 1)": each route with its dimensions.
+std::string describe(const Plan& plan) {
+  std::string text;
+  for (const Step& step : plan.steps) {
+    text += text.empty() ? "" : ", ";
+    text += step.route ? step.route->name + (" " + std::to_string(step.first)) : "convert";
+    if (step.last > step.first) text += "-" + std::to_string(step.last);
+    if (step.nested) text += " (" + describe(*step.nested) + ")";
+  }
+  return text;
 }
 
 void print(const Plan& plan, const Tiling& tiling) {

@@ -13,9 +13,7 @@ struct Format {
   Type type;
   int offset_bytes;  // 0 without offsets
 
-  bool operator!=(const Format& other) const {
-    return type != other.type || offset_bytes != other.offset_bytes;
-  }
+  bool operator!=(Format b) const { return type != b.type || offset_bytes != b.offset_bytes; }
 };
 
 struct View {

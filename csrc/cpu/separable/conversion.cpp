@@ -1,6 +1,4 @@
 // Copies a tile into another format. It also divides, where windows have different divisors.
-#include <algorithm>
-
 #include "cpu/plan/routes.h"
 
 namespace torch_pool::cpu {
@@ -54,28 +52,24 @@ class Divisors {
 
 class Conversion : public Stage {
  public:
-  Conversion(const Problem& problem, const Step& step)
-      : Stage(problem, step),
-        values_(step.writes.type == problem.lane
-                    ? problem.kernels->convert(step.reads.type, true)
-                    : problem.kernels->convert(step.writes.type, false)),
-        offsets_(step.reads.offset_bytes ? problem.kernels->convert_offsets(
-                                               step.reads.offset_bytes, step.writes.offset_bytes)
-                                         : nullptr) {}
+  using Stage::Stage;
 
   void run(const View& source, const View& dest) override {
+    const Format from = step_.reads, to = step_.writes;
+    const bool widens = to.type == problem_.lane;
+    const ConvertKernel values = kernels_.convert(widens ? from.type : to.type, widens);
+    const ConvertKernel offsets = kernels_.convert_offsets(from.offset_bytes, to.offset_bytes);
     const Divisor& divisor = step_.divisor;
     const void* divisors =
         divisor.uneven() ? divisors_.of(dest, problem_, divisor.counting) : nullptr;
     for_each_slabs(source, dest, 0, -1, [&](const Slabs& slabs, int64_t length) {
-      values_({source.values, dest.values, slabs, length, divisors});
-      if (offsets_) offsets_({source.offsets, dest.offsets, slabs, length, nullptr});
+      values({source.values, dest.values, slabs, length, divisors});
+      if (from.offset_bytes) offsets({source.offsets, dest.offsets, slabs, length, nullptr});
       divisors = advance(divisors, slabs.count * length, lane_bytes_);
     });
   }
 
  private:
-  const ConvertKernel values_, offsets_;
   Divisors divisors_;
 };
 

@@ -7,9 +7,8 @@ namespace torch_pool::POOL_TARGET {
 
 // Whether tensors of E are ever computed in lanes of T.
 template <class T, class E>
-constexpr bool kHolds =
-    std::is_same_v<T, float> ? kIsFloat<E> ? sizeof(E) <= 4 : sizeof(E) <= 2
-                             : kIsFloat<T> == kIsFloat<E> && sizeof(E) <= sizeof(T);
+constexpr bool kHolds = (kIsFloat<T> == kIsFloat<E> && sizeof(E) <= sizeof(T)) ||
+                        (std::is_same_v<T, float> && sizeof(E) <= 2);
 
 // to[i] = change(from[i], the number of elements before), a vector of T at a time.
 template <class T, class From, class To, class Change>

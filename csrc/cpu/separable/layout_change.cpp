@@ -4,9 +4,8 @@ namespace torch_pool::cpu {
 
 bool transpose(const void* source, void* dest, Matrices shape, int element_bytes,
                const Machine& machine) {
-  const Type lane = element_bytes == 8   ? Type::Float64
-                    : element_bytes == 4 ? Type::Float32
-                                         : Type::UInt8;
+  const Type narrow = element_bytes == 4 ? Type::Float32 : Type::UInt8;
+  const Type lane = element_bytes == 8 ? Type::Float64 : narrow;
   const Kernels& kernels = cpu::kernels(machine.isa, lane);
   if (bytes_of(lane) != element_bytes || shape.rows < kernels.lanes) return false;
   const TransposeKernel to_columns = kernels.transpose(true, element_bytes);

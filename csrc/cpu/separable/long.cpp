@@ -57,7 +57,11 @@ class Long : public Stage {
     const int64_t parts = ceil_div(taps.count, part), size = parts * channels_;
     char* memory = results_[level].reserve(2 * size * lane_bytes_);
     const Dest results = {memory, advance(memory, size, lane_bytes_), lane_bytes_};
-    const int64_t together = part > piece_ ? 1 : pieces_together();
+    // Pieces go together, unless their converted copy would leave the cache.
+    const int64_t fitting = 2 * problem_.machine->tuning.buffer / (part * channels_ * lane_bytes_);
+    const int64_t together = part > piece_               ? 1
+                             : type_ == step_.reads.type ? parts
+                                                         : greater(fitting, 1);
     for (int64_t i = 0; i < parts; i += together) {
       const int64_t done = i * part, count = lesser(together * part, taps.count - done);
       const Taps own = {taps.first + done * jump_, count, taps.digit + done};
@@ -65,24 +69,17 @@ class Long : public Stage {
                     : fold_pieces(own, results, i * channels_);
     }
     const Source all = {results.values, results.offsets, lane_bytes_, size};
-    fold_run(fold_results_, {all, dest, 0, to, {}, {}, channels_, scale},
-             {1, parts, 0, 0, 0, 0, 0, 0}, channels_, 0);
+    fold_run(fold_results_, {all, dest, 0, to, {}, {}, channels_, scale}, {1, parts, {}, {}},
+             channels_, 0);
   }
 
   // Folds pieces of equal length with the general kernel.
   void fold_run(GeneralKernel kernel, GeneralParams params, TapRun run, int64_t jump,
                 int64_t weight) {
-    const TapRun one_row = {1, 1, 0, 0, 0, 0, 0, 0};
+    const TapRun one_row = {1, 1, {}, {}};
     params.rows = {&one_row, &one_row + 1, 0, 0, 0, 0, 0};
     params.columns = {&run, &run + 1, jump, channels_, 1, 1, weight};
     kernel(params);
-  }
-
-  // Up to kBranches of them; fewer if their converted copy would leave the cache.
-  int64_t pieces_together() const {
-    const int64_t fitting =
-        2 * problem_.machine->tuning.buffer / (piece_ * channels_ * lane_bytes_);
-    return type_ == step_.reads.type ? kBranches : greater(fitting, 1);
   }
 
   void fold_pieces(Taps taps, const Dest& results, int64_t to) {
@@ -108,7 +105,7 @@ class Long : public Stage {
         along_({source, results, {count, from, at, length, 1}, length, digit, length, {}});
       } else {
         fold_run(fold_, {source, results, from, at, {}, {}, channels_, {}, ahead},
-                 {count, length, 0, 0, digit, length, 1, length}, jump,
+                 {count, length, {0, 0, digit}, {length, 1, length}}, jump,
                  problem_.weight_of(step_.last));
       }
       done += count * length;

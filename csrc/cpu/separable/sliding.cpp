@@ -6,10 +6,7 @@ namespace {
 
 class Sliding : public Stage {
  public:
-  Sliding(const Problem& problem, const Step& step)
-      : Stage(problem, step),
-        kernel_(problem.kernels->sliding(problem.reduction, step.chained)),
-        table_(problem.axis(step.last)) {}
+  using Stage::Stage;
 
   void run(const View& source, const View& dest) override {
     const int dim = step_.last;
@@ -29,8 +26,8 @@ class Sliding : public Stage {
   }
 
  private:
-  const SlidingKernel kernel_;
-  TapTable table_;
+  const SlidingKernel kernel_ = kernels_.sliding(problem_.reduction, step_.chained);
+  TapTable table_{problem_.axis(step_.last)};
   Scratch suffixes_;
 };
 

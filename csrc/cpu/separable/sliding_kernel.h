@@ -1,9 +1,7 @@
-// Long, overlapping windows along one dimension, with the channels in the lanes. After van Herk,
-// and Gil and Werman: the windows that straddle one pivot are each a suffix of what lies before it
-// and a prefix of the rest. That costs three steps per window, whatever its length, and subtracts
-// nothing.
-//
-// The maxima of four taps, at stride 1:
+// Long, overlapping windows along one dimension, after van Herk, and Gil and Werman. The windows
+// that straddle one pivot are each a suffix of what lies before it and a prefix of the rest. That
+// costs three steps per window, whatever its length, and subtracts nothing. The maxima of four
+// taps, at stride 1:
 //
 //   input      3 8 1 2 | 5 0 9
 //   suffixes   8 8 2 2
@@ -25,11 +23,11 @@ POOL_INLINE void slide(const SlidingParams& p, const Writer<R>& writer, Range de
   constexpr int kGroupBytes = G::kCount * kVectorBytes;
   const Int<T> weight = p.weight;
   const auto at_pivot = splat(Int<T>(p.taps[dests.begin].count * p.weight));
+  const T* values = static_cast<const T*>(p.source.values);
   Vec<T>* suffix = static_cast<Vec<T>*>(p.suffixes);
-  Accumulator<T> running[G::kCount];
   int64_t source = pivot;
   IntVec<T> offset = at_pivot;
-  Accumulator<T> taps[G::kCount];
+  Accumulator<T> running[G::kCount], taps[G::kCount];
   const auto read_taps = [&]() POOL_LAMBDA {
     read<R, T, G::kPartial>(taps, p.source, from + source * p.source_pitch);
     each<G::kCount>([&](int u) POOL_LAMBDA { taps[u] = R::tap(taps[u], offset, weight); });
@@ -60,20 +58,17 @@ POOL_INLINE void slide(const SlidingParams& p, const Writer<R>& writer, Range de
     for (; source < stop; source += p.step, offset += weight) {
       read_taps();
       // The hardware does not follow a walk down the rows, so the next group is asked for.
-      prefetch<kGroupBytes>(static_cast<const T*>(p.source.values) + from + source * p.source_pitch,
-                            kGroupBytes);
+      prefetch<kGroupBytes>(values + from + source * p.source_pitch, kGroupBytes);
       each<G::kCount>([&](int u) POOL_LAMBDA { running[u] = R::join(running[u], taps[u]); });
     }
     suffix -= kSlots;
+    [[maybe_unused]] const auto shift = UnsignedVec<T>(suffix[kSlots - 1]);
     each<G::kCount>([&](int u) POOL_LAMBDA {
       Accumulator<T> result = {suffix[u], IntVec<T>{}};
       if constexpr (R::kWritesOffsets) result.offset = IntVec<T>(suffix[G::kCount + u]);
-      result = R::join(result, running[u]);
-      if constexpr (R::kWritesOffsets) {
-        result.offset =
-            IntVec<T>(UnsignedVec<T>(result.offset) + UnsignedVec<T>(suffix[kSlots - 1]));
-      }
-      taps[u] = result;
+      taps[u] = R::join(result, running[u]);
+      if constexpr (R::kWritesOffsets)
+        taps[u].offset = IntVec<T>(UnsignedVec<T>(taps[u].offset) + shift);
     });
     writer.write(taps, to + i * p.dest_pitch, room);
   }

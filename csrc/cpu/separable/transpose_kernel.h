@@ -18,8 +18,7 @@ void to_columns(const TransposeParams& shared) {
   const TransposeParams p = shared;  // stores cannot alias a copy
   T* columns = static_cast<T*>(p.columns);
   const E* rows[kLanes<T>];
-  each<kLanes<T>>([&](int i)
-                      POOL_LAMBDA { rows[i] = static_cast<const E*>(p.rows) + p.starts[i]; });
+  each<kLanes<T>>([&](int i) POOL_LAMBDA { rows[i] = static_cast<E*>(p.rows) + p.starts[i]; });
   if (p.length < kSide) {
     for (int64_t c = 0; c < p.length; ++c) {
       for (int i = 0; i < kLanes<T>; ++i) columns[c * p.pitch + i] = rows[i][c];
@@ -29,8 +28,7 @@ void to_columns(const TransposeParams& shared) {
   uintptr_t ahead = p.ahead;
   const auto block = [&](int64_t c, T* to) POOL_LAMBDA {
     transpose_block<T>([&](int i) POOL_LAMBDA { return rows[i] + c; },
-                       [&](int j, Vec<T> vector)
-                           POOL_LAMBDA { store<T>(to + j * p.pitch, vector); });
+                       [&](int j, Vec<T> v) POOL_LAMBDA { store<T>(to + j * p.pitch, v); });
     prefetch<kSide * kLanes<T> * sizeof(E)>(ahead);
     ahead += kSide * kLanes<T> * sizeof(E);
   };

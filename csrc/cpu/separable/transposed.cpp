@@ -29,8 +29,7 @@ class Transposed : public Stage {
       columns_in_.ranges[d] = {0, nested.axis(d).sources()};
       columns_out_.ranges[d] = {0, nested.axis(d).dests()};
     }
-    const Geometry& geometry = nested.geometry;
-    const int64_t elements = greater(geometry.product(&Axis::size), geometry.product(&Axis::count));
+    const int64_t elements = nested.geometry.larger_side();
     const double share = double(problem.machine->tuning.buffer) / lane_bytes_ / elements;
     block_ = greater(int64_t(share * axis_.dests()), greater(kHalosPerBlock * axis_.overlap(), 1));
     rows_per_lane_ = greater(int64_t(share / 2), 1);
@@ -120,24 +119,14 @@ class Transposed : public Stage {
   Buffer buffer_in_, buffer_out_;
 };
 
-// The elements before `dim` and from it on, on whichever side has fewer and more.
-std::pair<double, double> rows_and_length(const Geometry& geometry, int dim) {
-  double rows = 1, length = 1;
-  for (int d = 0; d < geometry.rank; ++d) {
-    const Axis& axis = geometry.axes[d];
-    d < dim ? rows *= lesser(axis.size, axis.count) : length *= greater(axis.size, axis.count);
-  }
-  return {rows, length};
-}
-
 }  // namespace
 
 void set_up_transposed(const Problem& problem, Step& step, Cut* cuts) {
   const Geometry& geometry = problem.geometry;
   const int64_t group = transposed_group(problem.kernels->lanes);
   while (geometry.axes[step.first - 1].pooled) {
-    const auto [planes, length] = rows_and_length(geometry, step.first - 1);
-    if (length > kLargestPlane || 2 * planes < group) break;
+    const int64_t length = geometry.larger_side(step.first - 1);
+    if (length > kLargestPlane || 2 * geometry.larger_side() < group * length) break;
     // Rows that fill the lanes are better pooled first, if that leaves less to transpose.
     const Axis &above = geometry.axes[step.first - 1], &own = geometry.axes[step.first];
     if (!problem.has_offsets() && own.size >= group && above.size >= 2 * above.count) break;

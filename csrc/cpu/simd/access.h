@@ -42,6 +42,7 @@ POOL_INLINE IntVec<T> saturated(IntVec<T> offsets) {
 template <class R>
 class Writer {
   using T = typename R::Lane;
+  using A = Accumulator<T>;
 
  public:
   POOL_INLINE Writer(const Dest& dest, Scale scale)
@@ -49,33 +50,23 @@ class Writer {
 
   // Count vectors side by side, of each no more than `room` lanes.
   template <int Count>
-  POOL_INLINE void write(const Accumulator<T> (&results)[Count], int64_t at, int64_t room) const {
-    const auto put = [&](auto lane, auto* to, const auto& vector) POOL_LAMBDA {
+  POOL_INLINE void write(const A (&results)[Count], int64_t at, int64_t room) const {
+    const auto put = [&](auto lane, auto* to, const auto& part_of) POOL_LAMBDA {
       each<Count>([&](int u) POOL_LAMBDA {
-        store_within<decltype(lane)>(to + at + u * kLanes<T>, vector(results[u]), room);
+        store_within<decltype(lane)>(to + at + u * kLanes<T>, part_of(results[u]), room);
       });
     };
+    const auto scaled = [&](A a) POOL_LAMBDA { return R::kDivides ? a.value * scale_ : a.value; };
+    const auto divided = [&](A a) POOL_LAMBDA { return a.value / scale_; };
     T* values = static_cast<T*>(dest_.values);
-    if (R::kDivides && divides_) {
-      put(T{}, values, [&](Accumulator<T> a) POOL_LAMBDA { return a.value / scale_; });
-    } else {
-      put(T{}, values,
-          [&](Accumulator<T> a) POOL_LAMBDA { return R::kDivides ? a.value * scale_ : a.value; });
-    }
+    R::kDivides&& divides_ ? put(T{}, values, divided) : put(T{}, values, scaled);
+    if constexpr (Count == 4) prefetch<Count * kVectorBytes>(values + at, kPrefetchBytes / 4);
     if constexpr (R::kWritesOffsets) {
-      if (dest_.offset_bytes == 1) {
-        put(Int<T>{}, static_cast<uint8_t*>(dest_.offsets),
-            [&](Accumulator<T> a) POOL_LAMBDA { return saturated<T, uint8_t>(a.offset); });
-      } else {
-        put(Int<T>{}, static_cast<Int<T>*>(dest_.offsets),
-            [&](Accumulator<T> a) POOL_LAMBDA { return a.offset; });
-      }
+      const auto as_bytes = [&](A a) POOL_LAMBDA { return saturated<T, uint8_t>(a.offset); };
+      const auto as_lanes = [&](A a) POOL_LAMBDA { return a.offset; };
+      dest_.offset_bytes == 1 ? put(Int<T>{}, static_cast<uint8_t*>(dest_.offsets), as_bytes)
+                              : put(Int<T>{}, static_cast<Int<T>*>(dest_.offsets), as_lanes);
     }
-  }
-
-  template <int Count>
-  POOL_INLINE void prefetch_ahead(int64_t at) const {
-    prefetch<Count * kVectorBytes>(static_cast<T*>(dest_.values) + at, kPrefetchBytes / 4);
   }
 
  private:
@@ -118,8 +109,7 @@ POOL_INLINE void visit_group(int64_t length, const F& f) {
   length < 4 * kLanes<T> || pairs == 3 ? f(Group<2, false>{}) : f(Group<kMost, false>{});
 }
 
-// Calls f(first element, lanes to store) for each group of a run. The last steps back to end with
-// it.
+// Calls f(first element, lanes to store) for each group of a run. The last one steps back.
 template <class T, class G, class F>
 POOL_INLINE void for_each_group(int64_t length, const F& f) {
   constexpr int kWidth = G::kCount * kLanes<T>;

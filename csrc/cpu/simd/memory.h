@@ -117,20 +117,13 @@ POOL_INLINE void copy_few(void* to, const void* from, int64_t bytes) {
   }
 }
 
-// Count elements from `at` on, of a buffer of `size`. Where they would leave it, they are taken
-// into `copy`, with zeros for the rest.
-template <class E, int Count>
-POOL_INLINE const E* inside(const E* buffer, int64_t at, int64_t size, E (&copy)[Count]) {
-  if (POOL_LIKELY(at >= 0 && at + Count <= size)) return buffer + at;
-  for (int i = 0; i < Count; ++i)
-    copy[i] = uint64_t(at + i) < uint64_t(size) ? buffer[at + i] : E{};
-  return copy;
-}
-
+// `load` from a buffer of `size` elements. Lanes beyond it are zero.
 template <class T, class E>
 POOL_INLINE Vec<T> load_inside(const E* buffer, int64_t at, int64_t size) {
-  E copy[kLanes<T>];
-  return load<T>(inside(buffer, at, size, copy));
+  if (POOL_LIKELY(at + kLanes<T> <= size)) return load<T>(buffer + at);
+  E copy[kLanes<T>] = {};
+  copy_few<sizeof(copy)>(copy, buffer + at, (size - at) * sizeof(E));
+  return load<T>(copy);
 }
 
 // Stores no more than `room` lanes.

@@ -162,8 +162,4 @@ Kernel visit_reduction(Reduction reduction, [[maybe_unused]] bool chained, F f) 
   return nullptr;
 }
 
-// Whether R exchanges offsets with a stage for inner dimensions.
-template <class R>
-constexpr bool kChained = R::kReadsOffsets && R::kWritesOffsets;
-
 }  // namespace torch_pool::POOL_TARGET

@@ -57,8 +57,7 @@ POOL_INLINE Vec<T> load_pieces(const Address& address) {
   if constexpr (sizeof(E) == sizeof(T))
     return Vec<T>(_mm256_set_m128(load_bytes<__m128>(address(1)), load_bytes<__m128>(address(0))));
 #endif
-  if constexpr (sizeof(E) < 4 &&
-                sizeof(T) == 4) {  // in a register: a load from several stores stalls
+  if constexpr (sizeof(E) < 4 && sizeof(T) == 4) {  // a load from several stores would stall
     Vec<uint32_t, kLanes<T>> pieces = {};
     each<kPieces>([&](int i) POOL_LAMBDA { pieces[i] = load_bytes<uint32_t>(address(i)); });
     return load<T>(reinterpret_cast<const E*>(&pieces));

@@ -11,12 +11,8 @@ class Strided {
   // Two bfloat16 fill a lane, so shifts take the place of shuffles.
   static constexpr bool kPairs = Stride == 2 && std::is_same_v<E, BFloat16>;
   // AVX2 unzips quickly only within pieces. Loaded lanes then stand in the order 0 1 4 5 2 3 6 7.
-  static constexpr bool kScrambled = Stride == 2 && !kPairs && kVectorBytes == 32 && sizeof(T) == 4;
+  static constexpr bool kScrambled = Stride == 2 && !kPairs && POOL_X86 == 32 && sizeof(T) == 4;
   static constexpr int kBlock = kScrambled ? kPiece<T> : kLanes<T>;
-
-  struct Unscramble {
-    static constexpr int lane(int i) { return (i & 1) | (i & 2) << 1 | (i & 4) >> 1; }
-  };
 
  public:
   // from[first], from[first + Stride] and so on, in the order of lanes that `in_order` mends. Calls
@@ -45,7 +41,6 @@ class Strided {
 #if POOL_X86 == 32
     if constexpr (kScrambled) return Vec<Lane>(_mm256_permute4x64_pd(__m256d(lanes), 0xd8));
 #endif
-    if constexpr (kScrambled) return shuffle<Lane, Unscramble>(lanes, lanes);
     return lanes;
   }
 

@@ -3,7 +3,7 @@
 
 #include "core/axis.h"
 
-namespace torch_pool::cpu {
+namespace torch_pool {
 
 // The part of `range` that lies in `bounds`; if none, an empty range inside `bounds`.
 inline Range clipped(Range range, Range bounds) {
@@ -73,4 +73,4 @@ struct DirectedAxis {
   }
 };
 
-}  // namespace torch_pool::cpu
+}  // namespace torch_pool
