@@ -99,7 +99,9 @@ def public(function: _Function) -> _Function:
             if has_torch_function_unary(input):
                 return handle_torch_function(checked, (input,), *args, **kwargs)
             check.tensor(first, input)
-        elif (dtype := input.dtype) not in _DTYPES or input.layout is not _STRIDED or input.is_nested:
+        elif (
+            (dtype := input.dtype) not in _DTYPES or input.layout is not _STRIDED or input.is_nested
+        ):
             if input.is_quantized or input.is_mkldnn or (takes_complex and input.is_complex()):
                 return _elsewhere(function, stock, args, kwargs)
             check.tensor(first, input)

@@ -20,7 +20,14 @@ from torch import Tensor
 from torch.autograd import Function, forward_ad
 
 from torch_pool import _portable
-from torch_pool._internals import AVAILABLE, TRANSFORMS_KEY, bare, bare_apply, below_autograd, is_plain
+from torch_pool._internals import (
+    AVAILABLE,
+    TRANSFORMS_KEY,
+    bare,
+    bare_apply,
+    below_autograd,
+    is_plain,
+)
 from torch_pool._packed import pack, packed_operator, unpack
 from torch_pool._windows import Axis, Windows, cell_shape, of_axes, window_shape
 

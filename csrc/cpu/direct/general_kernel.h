@@ -44,14 +44,15 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
   const auto fold = [&](A(&results)[kCount], int64_t at, IntVec<T> offset) POOL_LAMBDA {
     const auto read_taps = [&](A(&taps)[kCount]) POOL_LAMBDA {
       read<R, E, G::kPartial>(taps, source, at);
-      if (kCount == 4 && ahead)
-        prefetch<kCount * kLanes<T> * sizeof(E)>(static_cast<const E*>(source.values) + at, ahead);
       each<kCount>([&](int u) POOL_LAMBDA { taps[u] = R::tap(taps[u], offset, weight); });
       at += jump;
       offset += step;
     };
     IntVec<T> row_offset = offset;
     int64_t row_end = at + row_length;
+    for (int64_t tap = at; kCount == 4 && ahead && tap != row_end; tap += jump) {
+      prefetch<kCount * kLanes<T> * sizeof(E)>(static_cast<const E*>(source.values) + tap, ahead);
+    }
     read_taps(results);
     for (int64_t rows = grid.row_taps;;) {
       A taps[2][kCount];
@@ -111,7 +112,8 @@ struct General {
         // At stride 1 the pixels join up.
         const bool joins = step.from == p.channels && step.to == p.channels && step.offset == 0;
         if (joins) grid.channels *= std::exchange(grid.columns, 1);
-        visit_group<R>(grid.channels, [&](auto g) { fold_grid<R, E, decltype(g)>(p, grid); });
+        visit_group<R, R::kReadsOffsets && R::kWritesOffsets>(
+            grid.channels, [&](auto g) { fold_grid<R, E, decltype(g)>(p, grid); });
       }
     }
   }

@@ -98,7 +98,8 @@ void slide_all(const SlidingParams& shared) {
 
 template <class R>
 void sliding(const SlidingParams& p) {
-  visit_group<R>(p.channels, [&](auto group) { slide_all<R, decltype(group)>(p); });
+  visit_group<R, R::kWritesOffsets>(p.channels,
+                                    [&](auto group) { slide_all<R, decltype(group)>(p); });
 }
 
 template <class T>

@@ -100,10 +100,10 @@ struct Group {
 };
 
 // Calls f(Group) for the one that covers a run of `length` elements with the least work.
-template <class R, class F, class T = typename R::Lane>
+template <class R, bool Crowded, class F, class T = typename R::Lane>
 POOL_INLINE void visit_group(int64_t length, const F& f) {
-  // Four with their offsets would not fit the registers, and rare types are not worth compiling.
-  constexpr int kMost = R::kWritesOffsets || sizeof(T) == 8 ? 2 : 4;
+  // Four would not fit the registers if Crowded, and rare types are not worth compiling.
+  constexpr int kMost = Crowded || sizeof(T) == 8 ? 2 : 4;
   const uint64_t pairs = ceil_div<uint64_t>(length, 2 * kLanes<T>);
   if (length < 2 * kLanes<T>) return f(Group<1, true>{});
   length < 4 * kLanes<T> || pairs == 3 ? f(Group<2, false>{}) : f(Group<kMost, false>{});
