@@ -77,7 +77,7 @@ $(OTHER)/.torch:
 	$(MAKE) VENV=$(OTHER) TORCH=$(OTHER_TORCH) OTHER=unused $@
 
 $(VENV)/.built: $(VENV)/.torch setup.py $(filter csrc/%,$(CXX_FILES))
-	@echo "Compiling the kernels, which takes about three minutes on two cores."
+	@echo "Compiling the kernels, which takes a minute or two on two cores."
 	$(PIP) --editable .
 	touch $@
 

@@ -1,6 +1,6 @@
 """The other libraries, each at its best.
 
-A peer yields its named contenders: a call for forward and, if it has a backward, one for both passes.
+A peer yields its named contenders: a call for forward and, if it can, one for both passes.
 It yields nothing for a workload that it cannot do.
 """
 

@@ -151,13 +151,10 @@ class ChannelsLast : public Stage {
   }
 
   void* identities() {
-    const Reduction reduction = problem_.reduction;
-    const bool adds = reduction == Reduction::Sum || reduction == Reduction::MaxBackward;
-    const bool least = reduction == Reduction::Min || reduction == Reduction::ArgMin;
     return visit(step_.reads.type, [&](auto tag) -> void* {
       using E = typename decltype(tag)::type;
-      const Wide<E> identity = adds ? Wide<E>() : least ? kHighest<Wide<E>> : kLowest<Wide<E>>;
-      return std::fill_n(identities_memory_.reserve<E>(run_), run_, narrow<E>(identity)) - run_;
+      const E identity = narrow<E>(identity_of<Wide<E>>(problem_.reduction));
+      return std::fill_n(identities_memory_.reserve<E>(run_), run_, identity) - run_;
     });
   }
 

@@ -32,9 +32,8 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
   constexpr int kCount = G::kCount;
   const PixelGrid grid = shared;  // stores cannot alias a copy
   const Source source = p.source;
-  const int64_t ahead = p.ahead;
   const Writer<R> writer(p.dest, p.scale);
-  const int64_t row_jump = p.rows.step * p.rows.source_pitch;
+  const int64_t ahead = p.ahead, row_jump = p.rows.step * p.rows.source_pitch;
   const int64_t jump = p.columns.step * p.columns.source_pitch;
   const int64_t row_length = grid.column_taps * jump;
   const Int<T> weight = p.columns.weight;
@@ -50,14 +49,14 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
     };
     IntVec<T> row_offset = offset;
     int64_t row_end = at + row_length;
-    for (int64_t tap = at; kCount == 4 && ahead && tap != row_end; tap += jump) {
-      prefetch<kCount * kLanes<T> * sizeof(E)>(static_cast<const E*>(source.values) + tap, ahead);
-    }
     read_taps(results);
     for (int64_t rows = grid.row_taps;;) {
       A taps[2][kCount];
       if constexpr (!R::kReadsOffsets && !R::kWritesOffsets && !G::kPartial) {  // cheaper in pairs
         while (at + jump < row_end) {
+          constexpr int kBytes = kCount * kLanes<T> * sizeof(E);
+          const E* next = static_cast<const E*>(source.values) + at;
+          if (ahead) each<2>([&](int i) POOL_LAMBDA { prefetch<kBytes>(next + i * jump, ahead); });
           each<2>([&](int i) POOL_LAMBDA { read_taps(taps[i]); });
           each<kCount>(
               [&](int u) POOL_LAMBDA { results[u] = join<R>(results[u], taps[0][u], taps[1][u]); });

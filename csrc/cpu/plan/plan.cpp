@@ -1,7 +1,5 @@
 #include "cpu/plan/plan.h"
 
-#include <algorithm>
-
 #include "cpu/plan/routes.h"
 
 namespace torch_pool::cpu {
@@ -38,13 +36,9 @@ Step open_step(const Problem& problem, int dim, bool chained, bool inner_is_pool
   const bool follows_offsets = problem.has_offsets() && problem.backward;
   const auto format = [&](bool offsets) { return Format{problem.lane, offsets * Format::kEither}; };
   const auto side = inner_is_pooled != problem.backward ? &Axis::count : &Axis::size;
-  Step step = {};
-  step.first = step.last = dim;
-  step.chained = chained;
-  step.inner = problem.geometry.product(side, dim + 1);
-  step.reads = format(follows_offsets || (finds_offsets && chained));
-  step.writes = format(finds_offsets || (follows_offsets && chained));
-  return step;
+  const Format reads = format(follows_offsets || (finds_offsets && chained));
+  const Format writes = format(finds_offsets || (follows_offsets && chained));
+  return {nullptr, dim, dim, chained, problem.geometry.product(side, dim + 1), reads, writes};
 }
 
 // Offsets dictate the order; see Note [Order] in simd/reductions.h. Otherwise a transposition goes
@@ -99,7 +93,7 @@ void connect(Plan& plan) {
     agree(writes, reads, problem);
     const bool must_divide = !divides && i == dividing;
     if (i < steps.size() && steps[i].takes_any_type && !must_divide) reads.type = writes.type;
-    Step conversion = {nullptr, 1, 0, false, 0, writes, reads, true, true, {}, nullptr};
+    Step conversion = {nullptr, 1, 0, false, 0, writes, reads};
     if (must_divide) conversion.divisor = problem.divisor;
     if (writes != reads || must_divide) steps.insert(steps.begin() + i, conversion);
   }
@@ -149,8 +143,6 @@ Plan make_plan(const Job& job, const Machine& machine) {
   problem.lane = lane_of(job);
   problem.isa = isa_for(problem.geometry, problem.lane, machine.isa);
   problem.kernels = &kernels(problem.isa, problem.lane);
-  problem.nested = problem.chained = false;
-  problem.weight = 1;
   choose_steps(plan);
   return plan;
 }

@@ -36,9 +36,9 @@ struct Problem {
   Format source, dest;
   Type lane;  // what it computes in
   const Kernels* kernels;
-  bool nested;
-  bool chained;    // nested: pooled dimensions lie further in
-  int64_t weight;  // of the innermost digit of an offset
+  bool nested = false;
+  bool chained = false;  // nested: pooled dimensions lie further in
+  int64_t weight = 1;    // of the innermost digit of an offset
 
   DirectedAxis axis(int dim) const { return {geometry.axes[dim], backward}; }
   bool has_offsets() const { return source.offset_bytes || dest.offset_bytes; }
@@ -65,9 +65,9 @@ struct Step {
   bool chained;        // pooled dimensions lie further in
   int64_t inner;       // elements after `last`
   Format reads, writes;
-  bool takes_any_type, takes_any_divisor;
-  Divisor divisor;
-  std::shared_ptr<Plan> nested;
+  bool takes_any_type = false, takes_any_divisor = false;
+  Divisor divisor = {};
+  std::shared_ptr<Plan> nested = nullptr;
 };
 
 struct Plan {

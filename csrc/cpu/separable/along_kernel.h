@@ -54,8 +54,8 @@ template <class R, class E>
 class Along {
   using T = typename R::Lane;
   using A = Accumulator<T>;
-  static constexpr int kVector = kLanes<T>;
-  static constexpr int kTogether = kPiece<T> < 4 ? kPiece<T> : 4;
+  static constexpr int kVector = kLanes<T>, kTogether = kPiece<T> < 4 ? kPiece<T> : 4;
+  static constexpr int kBytes = kTogether * kVector * sizeof(E);
   // Summing in blocks keeps the rounding error of a long window small.
   static constexpr int64_t kBlock = 64 * kVector;
 
@@ -65,8 +65,8 @@ class Along {
   static void run(const AlongParams& shared) {
     const AlongParams p = shared;  // stores cannot alias a copy
     const Writer<R> writer(p.dest, p.scale);
-    const int64_t ahead =
-        greater<int64_t>(kTogether * p.windows.source_pitch * sizeof(E), kPrefetchBytes);
+    const int64_t next = kTogether * p.windows.source_pitch * sizeof(E);
+    const int64_t ahead = next > 4 * kPrefetchBytes ? 0 : greater(next, kPrefetchBytes);
     for (int64_t first = 0; first < p.windows.count; first += kTogether) {
       const int64_t count = lesser(p.windows.count - first, kTogether);
       int64_t starts[kTogether];
@@ -98,8 +98,11 @@ class Along {
                                     int64_t ahead) {
     const E* input = static_cast<const E*>(p.source.values);
     const int64_t whole = p.length / kVector * kVector;
-    const auto fetch = [&](int64_t at) POOL_LAMBDA {  // the next windows, in the order of memory
-      prefetch<kTogether * kVector * sizeof(E)>(input + starts[0] + kTogether * at, ahead);
+    // The next windows in the order of memory or, if they are far, a little further along each.
+    const auto fetch = [&](int64_t at) POOL_LAMBDA {
+      if (ahead) return prefetch<kBytes>(input + starts[0] + kTogether * at, ahead);
+      each<kTogether>([&](int w)
+                          POOL_LAMBDA { prefetch(input + starts[w] + at, kPrefetchBytes / 4); });
     };
     A totals[kTogether];
     const auto fold_block = [&](A(&block)[kTogether], int64_t at) POOL_LAMBDA {

@@ -26,7 +26,7 @@ class Long : public Stage {
         fold_(kernels_.general(problem.reduction, step.chained, type_)),
         fold_results_(kernels_.general(problem.reduction, true, problem.lane)),
         piece_(along_ ? lesser(kPieceElements, problem.machine->tuning.block)
-                      : clamp(kPieceElements / step.inner, 8, 32)) {}
+                      : clamp(kPieceElements / step.inner, 9, 33)) {}
 
   void run(const View& source, const View& dest) override {
     const int dim = step_.last;

@@ -10,7 +10,6 @@
 namespace torch_pool::cpu {
 namespace {
 
-constexpr int kMostRows = 64;
 constexpr int64_t kLargestPlane = 1024;  // elements; larger ones have rows that fill the lanes
 constexpr int64_t kHalosPerBlock = 8;
 
@@ -93,7 +92,7 @@ class Transposed : public Stage {
     const int64_t length = columns.size / group_, lanes = kernels_.lanes;
     if (length == 0) return;
     at += (columns.ranges[1].begin - rows.ranges[step_.first].begin) * rows.pitches[step_.first];
-    int64_t starts[kMostRows];
+    int64_t starts[transposed_group(64)];
     for (int64_t i = 0; i < group_; ++i) starts[i] = at + lesser(i, count - 1) * pitch;
     const auto move = [&](void* in_rows, int row_bytes, void* in_columns) {
       const TransposeKernel kernel = kernels_.transpose(into_lanes, row_bytes);
@@ -112,8 +111,7 @@ class Transposed : public Stage {
 
   const DirectedAxis axis_;  // the outermost of the step's
   const int64_t group_;
-  int64_t block_;  // destinations along that axis at a time
-  int64_t rows_per_lane_;
+  int64_t block_, rows_per_lane_;  // a block is that many destinations along that axis
   Pipeline pipeline_;
   View columns_in_, columns_out_;
   Buffer buffer_in_, buffer_out_;

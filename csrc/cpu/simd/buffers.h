@@ -9,6 +9,19 @@ namespace torch_pool::cpu {
 // Sum serves its own backward too, over the windows that hold each input.
 enum class Reduction { Sum, Max, Min, ArgMax, ArgMin, MaxBackward };
 
+template <class T>
+constexpr T identity_of(Reduction reduction) {
+  switch (reduction) {
+    case Reduction::Max:
+    case Reduction::ArgMax: return kLowest<T>;
+    case Reduction::Min:
+    case Reduction::ArgMin: return kHighest<T>;
+    case Reduction::Sum:
+    case Reduction::MaxBackward: break;
+  }
+  return 0;
+}
+
 // Forward, the source is the input and the destination the output; backward, the reverse.
 // Offsets are bytes, or as wide as a lane.
 struct Source {

@@ -1,5 +1,4 @@
 // The reductions on vectors. Each one has:
-//   identity()               the accumulator of a window with no element
 //   tap(source, offset, w)   the accumulator of one tap. `offset` is the tap's part of an offset,
 //                            and w the weight of its dimension; see Note [Offsets] in core/axis.h
 //   join(earlier, later)     two accumulators as one; see also `join` for three
@@ -31,13 +30,17 @@ struct ReductionTraits {
   static constexpr bool kReadsOffsets = ReadsOffsets, kWritesOffsets = WritesOffsets;
   static constexpr bool kAdds = Which == Reduction::Sum || Which == Reduction::MaxBackward;
   static constexpr bool kDivides = Which == Reduction::Sum && std::is_floating_point_v<T>;
+
+  // Of a window with no element.
+  static POOL_INLINE Accumulator<T> identity() {
+    return {splat(identity_of<T>(Which)), splat(kNoOffset<T>)};
+  }
 };
 
 template <class T>
 struct Sum : ReductionTraits<T, Reduction::Sum, false, false> {
   using A = Accumulator<T>;
 
-  static POOL_INLINE A identity() { return {Vec<T>{}, IntVec<T>{}}; }
   static POOL_INLINE A tap(A source, IntVec<T>, Int<T>) { return source; }
   static POOL_INLINE A join(A a, A b) {
     if constexpr (std::is_integral_v<T>) {  // wraps
@@ -52,7 +55,6 @@ template <class T, bool Least>
 struct Extreme : ReductionTraits<T, Least ? Reduction::Min : Reduction::Max, false, false> {
   using A = Accumulator<T>;
 
-  static POOL_INLINE A identity() { return {splat(Least ? kHighest<T> : kLowest<T>), IntVec<T>{}}; }
   static POOL_INLINE A tap(A source, IntVec<T>, Int<T>) { return source; }
   static POOL_INLINE A join(A a, A b) {
 #if POOL_NEON  // whose instructions pass NaNs on
@@ -70,9 +72,6 @@ struct ArgExtreme
     : ReductionTraits<T, Least ? Reduction::ArgMin : Reduction::ArgMax, Chained, true> {
   using A = Accumulator<T>;
 
-  static POOL_INLINE A identity() {
-    return {Extreme<T, Least>::identity().value, splat(kNoOffset<T>)};
-  }
   static POOL_INLINE A tap(A source, IntVec<T> offset, Int<T>) {
     if constexpr (!Chained) return {source.value, offset};
     // Unsigned, because unused lanes hold anything.
@@ -98,19 +97,16 @@ struct ArgExtreme
 template <class T, bool Chained>
 struct MaxBackward : ReductionTraits<T, Reduction::MaxBackward, true, Chained> {
   using A = Accumulator<T>;
+  using Unsigned = std::make_unsigned_t<Int<T>>;
 
-  static POOL_INLINE A identity() { return {Vec<T>{}, splat(kNoOffset<T>)}; }
   static POOL_INLINE A tap(A source, IntVec<T> offset, Int<T> weight) {
     if constexpr (!Chained) return {keep<T>(source.offset == offset, source.value), IntVec<T>{}};
-    using Unsigned = std::make_unsigned_t<Int<T>>;
     const auto rest = UnsignedVec<T>(source.offset) - UnsignedVec<T>(offset);
     const IntVec<T> named = rest <= splat(Unsigned(weight - 1));
     return {keep<T>(named, source.value), IntVec<T>(rest)};
   }
   static POOL_INLINE A join(A a, A b) {
-    using Unsigned = std::make_unsigned_t<Int<T>>;
-    const auto rest =
-        extreme_of<Unsigned, true>(UnsignedVec<T>(a.offset), UnsignedVec<T>(b.offset));
+    const auto rest = extreme_of<Unsigned, true>(Vec<Unsigned>(a.offset), Vec<Unsigned>(b.offset));
     return {a.value + b.value, IntVec<T>(rest)};
   }
 };
