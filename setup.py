@@ -100,7 +100,10 @@ def build_options() -> dict[str, Any]:
     common = {"include_dirs": [INCLUDE], "depends": HEADERS, "py_limited_api": True}
     # As system headers, torch's are exempt from our warnings.
     flags = CXX_FLAGS + [f"-isystem{path}" for path in cpp_extension.include_paths()]
-    sources = [*sorted(glob.glob("csrc/cpu/**/*.cpp", recursive=True)), "csrc/ops/cpu.cpp"]
+    sources = [*glob.glob("csrc/cpu/**/*.cpp", recursive=True), "csrc/ops/cpu.cpp"]
+    # The kernels take longest, so they start first ("./" sorts ahead), each on a core of its own.
+    sources = sorted(f"./{path}" if "simd" in path else path for path in sources)
+    os.environ.setdefault("MAX_JOBS", str(os.cpu_count() or 1))
     extensions = [
         cpp_extension.CppExtension("torch_pool._cpu", sources, extra_compile_args=flags, **common)
     ]
