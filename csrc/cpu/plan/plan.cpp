@@ -5,7 +5,6 @@
 namespace torch_pool::cpu {
 namespace {
 
-constexpr int64_t kHalosPerTile = 4;          // keeps what neighbouring tiles repeat to a quarter
 constexpr int64_t kMostNarrowTaps = 1 << 28;  // whose offsets fit 32 bits, with room for sums
 
 Reduction reduction_of(const Job& job) {
@@ -105,8 +104,9 @@ void allow_for_halos(Plan& plan) {
     for (int d = step.first; d <= step.last; ++d) {
       const int64_t overlap = plan.problem.axis(d).overlap();
       const bool is_first = &step == &plan.steps.front() && d == step.last && !step.nested;
-      plan.cuts[d].least =
-          greater(plan.cuts[d].least, is_first ? overlap + 1 : kHalosPerTile * overlap);
+      // The halo is an eighth of a tile, or a quarter where tiles would otherwise be too few.
+      const int64_t ample = greater(4 * overlap, lesser(8 * overlap, 64));
+      plan.cuts[d].least = greater(plan.cuts[d].least, is_first ? overlap + 1 : ample);
     }
   }
 }
