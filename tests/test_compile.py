@@ -117,5 +117,5 @@ def test_every_operator_has_a_sample():
     registered = {
         name for name in torch._C._dispatch_get_all_op_names() if name.startswith("torch_pool::")
     }
-    names = [*SAMPLES, *[f"{name}.packed" for name in SAMPLES], "_limit_isa"]
+    names = [*SAMPLES, *[f"{name}.packed" for name in SAMPLES], "_limit_isa", "_switch_off_route"]
     assert registered == {f"torch_pool::{name}" for name in names}

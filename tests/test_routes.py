@@ -68,3 +68,21 @@ P.max_pool2d(x, 31, 1, 15).sum().backward()
     assert "sum, 32x1600 to 32x1" in average and "along 1" in average
     assert "max with offsets" in forward and "transposed 2 (sliding 1)" in forward
     assert "max backward" in backward and "scatter 1-2" in backward
+
+
+def test_a_route_can_be_switched_off_for_the_benchmark():
+    code = """
+import torch
+from torch_pool import functional as P
+switch_off = torch.ops.torch_pool._switch_off_route
+x = torch.arange(2 * 1600.0).view(1, 2, 40, 40)
+for name in map(switch_off, range(100)):
+    if name == "along":
+        break
+without = P.adaptive_max_pool2d(x, 1)
+assert switch_off(-1) == ""
+assert without.equal(P.adaptive_max_pool2d(x, 1))
+"""
+    lines = support.run_python(code, TORCH_POOL_VERBOSE="1").stderr.splitlines()
+    without, restored = (line for line in lines if line.startswith("torch_pool:"))
+    assert "along" not in without and "along" in restored
