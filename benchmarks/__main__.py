@@ -19,7 +19,7 @@ def _parser() -> argparse.ArgumentParser:
     add("suites", nargs="*", metavar="suite", help=f"of {SUITES}; default: torch")
     add("--set", choices=list(SETS), default="layers", help="for `torch`, `peers` and `routes`")
     add("--others", action="store_const", const="others", dest="set", help="--set others")
-    add("--workloads", nargs="+", metavar="NAME", help="of any set; whole names, or patterns")
+    add("--workloads", nargs="+", metavar="NAME", help="of any set; names or regular expressions")
     add("--peers", nargs="+", choices=peers.installed(), default=peers.installed())
     add("--device", default="cpu", help="say cuda; the peers run on the CPU only")
     add("--threads", type=int, default=torch.get_num_threads())

@@ -54,6 +54,7 @@ def may_be_transformed() -> bool:
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether an operator on this tensor just runs, with no tracer or transform watching."""
+    # Every call comes here, so `may_be_transformed` is written out. Keep the two in step.
     return not (
         is_compiling()
         or type(tensor) is not Tensor
