@@ -1,4 +1,4 @@
-// Which cells each window holds, and which windows hold each cell, along one dimension.
+// Along one dimension: which inputs each window holds, and which windows hold each input.
 #pragma once
 
 #include "core/base.h"
@@ -14,21 +14,25 @@ struct BasicRange {
   }
 };
 
-// `count` evenly spaced sources from `first` on, and the digit of the first (see Note [Offsets]).
+// `count` evenly spaced elements from `first` on. `offset` is that of the first: see below.
 template <class I>
 struct BasicTaps {
-  I first, count, digit;
+  I first, count, offset;
 };
 
-// What an average divides by.
+// What an average divides by: a constant, the taps inside the padded input, or the elements.
 enum class Counting { Constant, Padded, Elements };
 
 // Note [Offsets]
-// An offset names a window's winner with one digit per pooled dimension, in row-major order. A
-// digit is the tap's number. Where the kernel is longer than both the input and kPlainRadix, digits
-// count from the first tap inside the input instead, so that padding cannot widen the offsets.
-// An offset of all ones marks a window with no element.
-constexpr int64_t kPlainRadix = 16;
+// An offset is the winner's place in its window. Along one axis it is the tap's number. Over
+// several axes it is row-major, the sum of each axis's offset times that axis's weight: in a 3x3
+// window the weights are 3 and 1, so row 2, column 1 is offset 7. An offset with all bits set marks
+// a window with no element.
+//
+// Such offsets are "plain". A kernel that is longer than both the input and kPlainOffsetRange lies
+// mostly in the padding, so there the numbers start at the first tap inside the input instead.
+// That keeps padding from widening the offsets.
+constexpr int64_t kPlainOffsetRange = 16;
 
 // I is the index type: the GPU narrows it to 32 bits where everything fits.
 template <class I>
@@ -36,42 +40,45 @@ struct BasicAxis {
   using Range = BasicRange<I>;
   using Taps = BasicTaps<I>;
 
-  I size, count;  // cells and windows
-  I kernel, stride, dilation, before, after;
-  I radix;
-  // With g = gcd(stride, dilation), the windows that hold one cell lie period = dilation / g apart,
-  // and inverse * (stride / g) is 1 modulo period.
+  I input_size, output_size;
+  I kernel, stride, dilation, before, after;  // the last two are the padding
+  I offset_range;                             // offsets along this axis are below it
+  // For dilated windows. With gcd = gcd(stride, dilation), the windows that hold one input lie
+  // period = dilation / gcd apart, and inverse * (stride / gcd) is 1 modulo period.
   I gcd, period, inverse;
   bool pooled;
 
-  // Adaptive windows divide the cells as evenly as they can; `kernel` bounds their length.
+  // Adaptive windows divide the input as evenly as they can; `kernel` bounds their length.
   POOL_INLINE bool adaptive() const { return stride == 0; }
-  POOL_INLINE bool plain_digits() const { return !adaptive() && kernel <= radix; }
+  POOL_INLINE bool plain_offsets() const { return !adaptive() && kernel <= offset_range; }
   POOL_INLINE I span() const { return dilation * (kernel - 1) + 1; }
 
-  // A window's bounds, padding included.
-  POOL_INLINE I start(I i) const { return adaptive() ? i * size / count : i * stride - before; }
+  // The bounds of window i, padding included.
+  POOL_INLINE I start(I i) const {
+    return adaptive() ? i * input_size / output_size : i * stride - before;
+  }
   POOL_INLINE I stop(I i) const {
-    return adaptive() ? ceil_div((i + 1) * size, count) : start(i) + span();
+    return adaptive() ? ceil_div((i + 1) * input_size, output_size) : start(i) + span();
   }
 
-  // The cells of window i, `dilation` apart.
+  // The inputs of window i, `dilation` apart.
   POOL_INLINE Taps window(I i) const {
     const I low = start(i);
     const I skipped = taps_within(-low);
-    const I held = taps_within(lesser(stop(i), size) - low) - skipped;
+    const I held = taps_within(min(stop(i), input_size) - low) - skipped;
     if (held <= 0) return {0, 0, 0};
-    return {low + skipped * dilation, held, plain_digits() ? skipped : 0};
+    return {low + skipped * dilation, held, plain_offsets() ? skipped : 0};
   }
 
-  // Where digit 0 of window i lies.
-  POOL_INLINE I origin(I i) const { return plain_digits() ? start(i) : window(i).first; }
+  // Where offset 0 of window i lies.
+  POOL_INLINE I origin(I i) const { return plain_offsets() ? start(i) : window(i).first; }
 
-  // The windows that hold cell p, `period` apart. The digit is valid for plain digits only, and
-  // falls by stride / gcd from one window to the next.
+  // The windows that hold input p, `period` apart. The offset, if plain, is that of p in the first
+  // of them, and falls by stride / gcd from each to the next.
   POOL_INLINE Taps cover(I p) const {
-    Range near = windows_near({p, p + 1});
+    Range near = outputs_near({p, p + 1});
     if (dilation == 1) return {near.begin, near.size(), p - start(near.begin)};
+    // Window i holds p if i * stride = p + before, modulo the dilation. Solve that for i.
     if ((p + before) % gcd != 0) return {0, 0, 0};
     const I residue = I(int64_t((p + before) / gcd % period) * inverse % period);
     near.begin += (residue - near.begin % period + period) % period;
@@ -79,31 +86,35 @@ struct BasicAxis {
     return {near.begin, ceil_div(near.size(), period), (p - start(near.begin)) / dilation};
   }
 
-  // The cells between the bounds of these windows.
-  POOL_INLINE Range cells_near(Range windows) const {
-    return {clamp(start(windows.begin), 0, size), clamp(stop(windows.end - 1), 0, size)};
+  // The inputs between the bounds of these outputs' windows.
+  POOL_INLINE Range inputs_near(Range outputs) const {
+    return {clamp(start(outputs.begin), 0, input_size),
+            clamp(stop(outputs.end - 1), 0, input_size)};
   }
 
-  // The windows whose bounds meet these cells.
-  POOL_INLINE Range windows_near(Range cells) const {
-    if (adaptive()) return {cells.begin * count / size, ceil_div(cells.end * count, size)};
-    const I low = greater(cells.begin + before - span() + 1, 0);
-    const I high = cells.end + before;
-    if (stride == 1) return {lesser(low, count), lesser(high, count)};
-    return {lesser(ceil_div(low, stride), count), lesser(ceil_div(high, stride), count)};
+  // The outputs whose windows' bounds meet these inputs.
+  POOL_INLINE Range outputs_near(Range inputs) const {
+    if (adaptive()) {
+      return {inputs.begin * output_size / input_size,
+              ceil_div(inputs.end * output_size, input_size)};
+    }
+    const I low = max(inputs.begin + before - span() + 1, 0);
+    const I high = inputs.end + before;
+    if (stride == 1) return {min(low, output_size), min(high, output_size)};
+    return {min(ceil_div(low, stride), output_size), min(ceil_div(high, stride), output_size)};
   }
 
   // The same windows with another index type, in which everything must fit.
   template <class J>
   BasicAxis<J> cast() const {
-    return {J(size),  J(count), J(kernel), J(stride), J(dilation), J(before),
-            J(after), J(radix), J(gcd),    J(period), J(inverse),  pooled};
+    return {J(input_size), J(output_size),  J(kernel), J(stride), J(dilation), J(before),
+            J(after),      J(offset_range), J(gcd),    J(period), J(inverse),  pooled};
   }
 
   // This dimension's factor of window i's divisor; never zero.
   POOL_INLINE I divisor(I i, Counting counting) const {
-    if (counting == Counting::Elements) return greater(window(i).count, 1);
-    return greater(taps_within(lesser(stop(i), size + after) - start(i)), 1);
+    if (counting == Counting::Elements) return max(window(i).count, 1);
+    return max(taps_within(min(stop(i), input_size + after) - start(i)), 1);
   }
 
  private:

@@ -27,18 +27,18 @@ struct Tag {
 };
 
 template <class T>
-POOL_INLINE T lesser(T a, typename Tag<T>::type b) {
+POOL_INLINE T min(T a, typename Tag<T>::type b) {
   return b < a ? b : a;
 }
 
 template <class T>
-POOL_INLINE T greater(T a, typename Tag<T>::type b) {
+POOL_INLINE T max(T a, typename Tag<T>::type b) {
   return b > a ? b : a;
 }
 
 template <class T>
 POOL_INLINE T clamp(T value, typename Tag<T>::type low, typename Tag<T>::type high) {
-  return lesser(greater(value, low), high);
+  return min(max(value, low), high);
 }
 
 // For a >= 0 and b > 0.

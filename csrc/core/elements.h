@@ -61,10 +61,10 @@ POOL_INLINE E narrow(T value) {
   } else if constexpr (std::is_same_v<E, Half>) {
     const uint32_t bits = bit_cast<uint32_t>(float(value));
     const uint32_t rest = bits & 0x7fffffff;
-    // Adding one half leaves a subnormal's digits, rounded, in the lowest bits.
+    // Adding one half leaves a subnormal's mantissa, rounded, in the lowest bits.
     const uint32_t subnormal = bit_cast<uint32_t>(bit_cast<float>(rest) + 0.5f) & 0x7ff;
     const uint32_t normal = (rest - (112u << 23) + 0xfff + ((rest >> 13) & 1)) >> 13;
-    const uint32_t finite = rest < (113u << 23) ? subnormal : lesser(normal, 0x7c00u);
+    const uint32_t finite = rest < (113u << 23) ? subnormal : min(normal, 0x7c00u);
     return {uint16_t(((bits >> 16) & 0x8000) | (rest > 0x7f800000 ? 0x7e00 : finite))};
   } else if constexpr (std::is_floating_point_v<E> || std::is_same_v<E, T>) {
     return E(value);

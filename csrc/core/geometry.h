@@ -31,7 +31,9 @@ inline int64_t modular_inverse(int64_t value, int64_t modulus) {
 }
 
 // A dimension that passes through.
-inline Axis passive_axis(int64_t size) { return {size, size, 1, 1, 1, 0, 0, 1, 1, 1, 0, false}; }
+inline Axis pass_through_axis(int64_t size) {
+  return {size, size, 1, 1, 1, 0, 0, 1, 1, 1, 0, false};
+}
 
 // One window over the whole dimension.
 inline Axis global_axis(int64_t size) {
@@ -39,29 +41,34 @@ inline Axis global_axis(int64_t size) {
 }
 
 // Throws unless the kernels can index these windows safely. Stride 0 asks for adaptive windows.
-inline Axis pooled_axis(int64_t size, int64_t count, int64_t kernel, int64_t stride,
+inline Axis pooled_axis(int64_t input_size, int64_t output_size, int64_t kernel, int64_t stride,
                         int64_t dilation, int64_t before, int64_t after) {
   const auto check = [](const char* name, int64_t value, int64_t low, int64_t high) {
     require(low <= value && value <= high, name, " must be between ", low, " and ", high, ", got ",
             value);
   };
-  check("size", size, 1, kMaxElements);
+  check("input_size", input_size, 1, kMaxElements);
   check("stride", stride, 0, kMaxArgument);
   check("dilation", dilation, 1, stride ? kMaxArgument : 1);
   check("padding", before, 0, stride ? kMaxArgument : 0);
   check("padding", after, 0, stride ? kMaxArgument : 0);
-  check("count", count, 0, stride ? (size + before + after - 1) / stride + 1 : kMaxElements / size);
+  check("output_size", output_size, 0,
+        stride ? (input_size + before + after - 1) / stride + 1 : kMaxElements / input_size);
   if (stride) {
     check("kernel", kernel, 1, kMaxArgument);
-  } else if (count) {
-    check("kernel", kernel, ceil_div(size + count - std::gcd(size, count), count), kMaxElements);
+  } else if (output_size) {
+    const int64_t reach = input_size + output_size - std::gcd(input_size, output_size);
+    check("kernel", kernel, ceil_div(reach, output_size), kMaxElements);
   }
-  const int64_t radix = clamp(kernel, 1, greater(size, kPlainRadix));
-  if (!stride && count && size % count == 0) kernel = stride = size / count;
-  if (stride && count == 1 && dilation == 1) stride = kernel;
+  const int64_t offset_range = clamp(kernel, 1, max(input_size, kPlainOffsetRange));
+  // Adaptive windows that divide the input evenly are ordinary ones, and one window has no stride.
+  if (!stride && output_size && input_size % output_size == 0)
+    kernel = stride = input_size / output_size;
+  if (stride && output_size == 1 && dilation == 1) stride = kernel;
   const int64_t gcd = std::gcd(stride, dilation), period = dilation / gcd;
   const int64_t inverse = period == 1 ? 0 : modular_inverse(stride / gcd % period, period);
-  return {size, count, kernel, stride, dilation, before, after, radix, gcd, period, inverse, true};
+  return {input_size, output_size,  kernel, stride, dilation, before,
+          after,      offset_range, gcd,    period, inverse,  true};
 }
 
 // Dimension 0 always passes through, and no two dimensions that pass through are neighbours.
@@ -69,28 +76,29 @@ struct Geometry {
   int rank = 1;
   Axis axes[kMaxRank];
 
-  Geometry() { axes[0] = passive_axis(1); }
+  Geometry() { axes[0] = pass_through_axis(1); }
 
   void append(const Axis& axis) {
     Axis& last = axes[rank - 1];
-    if (!axis.pooled && (!last.pooled || axis.size == 1)) {
-      if (!last.pooled) last = passive_axis(last.size * axis.size);
+    if (!axis.pooled && (!last.pooled || axis.input_size == 1)) {
+      if (!last.pooled) last = pass_through_axis(last.input_size * axis.input_size);
     } else if (is_global(last) && is_global(axis)) {
-      last = global_axis(last.size * axis.size);
+      last = global_axis(last.input_size * axis.input_size);
     } else {
       axes[rank++] = axis;
     }
   }
 
-  // The same values and offsets from fewer passes: a window of one cell only copies. Dimension 1 of
-  // the result is pooled.
+  // The same pooling with fewer pooled dimensions: a window of one tap only copies, so its
+  // dimension passes through. Dimension 1 of the result is always pooled.
   Geometry simplified() const {
     Geometry result;
     for (int d = 0; d < rank; ++d) {
       const Axis& axis = axes[d];
-      const bool copies = axis.radix == 1 && axis.size == axis.count && !axis.adaptive() &&
-                          axis.before == 0 && (axis.stride == 1 || axis.size == 1);
-      result.append(copies ? passive_axis(axis.size) : axis);
+      const bool copies = axis.offset_range == 1 && axis.input_size == axis.output_size &&
+                          !axis.adaptive() && axis.before == 0 &&
+                          (axis.stride == 1 || axis.input_size == 1);
+      result.append(copies ? pass_through_axis(axis.input_size) : axis);
     }
     if (result.rank > 1) return result;
     Geometry copy;
@@ -108,20 +116,20 @@ struct Geometry {
 
   // The elements of the input or of the output, whichever has more, from dimension `first` on.
   int64_t larger_side(int first = 0) const {
-    return greater(product(&Axis::size, first), product(&Axis::count, first));
+    return max(product(&Axis::input_size, first), product(&Axis::output_size, first));
   }
 
-  int64_t taps() const { return product(&Axis::radix); }
+  int64_t taps() const { return product(&Axis::offset_range); }
 
   int offset_bytes() const {
-    const int64_t most = taps();
-    return most <= UINT8_MAX ? 1 : most <= UINT16_MAX ? 2 : most <= UINT32_MAX ? 4 : 8;
+    const int64_t count = taps();
+    return count <= UINT8_MAX ? 1 : count <= UINT16_MAX ? 2 : count <= UINT32_MAX ? 4 : 8;
   }
 
  private:
   static bool is_global(const Axis& axis) {
-    return axis.pooled && axis.count == 1 && axis.kernel == axis.size && axis.radix == axis.size &&
-           axis.dilation == 1 && axis.before == 0;
+    return axis.pooled && axis.output_size == 1 && axis.kernel == axis.input_size &&
+           axis.offset_range == axis.input_size && axis.dilation == 1 && axis.before == 0;
   }
 };
 

@@ -8,32 +8,37 @@
 
 namespace torch_pool {
 
-// "Cells" are shaped like the pooling's input and "windows" like its result.
 enum class Op {
-  Extreme,     // cells to windows; also writes `offsets`, if given
-  Sum,         // cells to windows, over the divisor
-  Spread,      // the transpose of Sum
-  Gather,      // cells to windows, by `offsets`
-  Scatter,     // the transpose of Gather, for offsets that Extreme wrote
-  Indices,     // `offsets` to int64 positions among the pooled dimensions
-  TiedSum,     // one pooled dimension: the sum of the cells whose key equals their window's
-  TiedSpread,  // the transpose of TiedSum
-  Take,        // one pooled dimension: cells to windows, by `indices`
-  Put,         // one pooled dimension: windows to cells, by `indices`; the last duplicate stays
+  // The reductions.
+  Extreme,      // the maximum or minimum; also writes `offsets`, if given
+  MaxBackward,  // Extreme's gradient, by the `offsets` that it wrote; the transpose of Gather
+  Sum,          // over the divisor
+  SumBackward,
+  // Indexing.
+  Gather,           // each window's input at `offsets`
+  Indices,          // `offsets` as int64 positions among the pooled dimensions
+  TiedSum,          // one pooled dimension: the sum of the inputs whose key equals their output's
+  TiedSumBackward,  // its transpose
+  Take,             // one pooled dimension: the inputs at `indices`
+  Put,              // unpooling, the reverse of Take; of duplicate indices the last stays
 };
 
-inline bool writes_cells(Op op) {
-  return op == Op::Spread || op == Op::Scatter || op == Op::TiedSpread || op == Op::Put;
+inline bool is_reduction(Op op) { return op < Op::Gather; }
+
+// Whether it reads the shape of the pooling's output, and writes that of its input.
+inline bool is_backward(Op op) {
+  return op == Op::SumBackward || op == Op::MaxBackward || op == Op::TiedSumBackward ||
+         op == Op::Put;
 }
 
 // Whether the back ends have a kernel for this element type.
 inline bool supports(Op op, Type type) {
   switch (op) {
     case Op::Sum:
-    case Op::Spread: return is_float(type) || type == Type::Int64;
-    case Op::Scatter: return is_float(type);
+    case Op::SumBackward: return is_float(type) || type == Type::Int64;
+    case Op::MaxBackward: return is_float(type);
     case Op::TiedSum:
-    case Op::TiedSpread:
+    case Op::TiedSumBackward:
       return type == Type::Float64 || type == Type::Float32 || type == Type::Int64;
     default: return true;
   }
@@ -48,12 +53,39 @@ struct Job {
   void* dest = nullptr;
   void* offsets = nullptr;
   const int64_t* indices = nullptr;
-  const void* cell_keys = nullptr;
-  const void* window_keys = nullptr;
+  const void* input_keys = nullptr;
+  const void* output_keys = nullptr;
   bool minimum = false;
   Counting counting = Counting::Constant;
   int64_t divisor = 1;  // under Counting::Constant
 };
+
+// How a kernel folds its taps. Sum serves its own backward too, over the windows of each input.
+enum class Reduction { Sum, Max, Min, ArgMax, ArgMin, MaxBackward };
+constexpr const char* kReductionNames[] = {
+    "sum", "max", "min", "max with offsets", "min with offsets", "max"};
+
+// For a job whose operator is a reduction.
+inline Reduction reduction_of(const Job& job) {
+  if (job.op == Op::MaxBackward) return Reduction::MaxBackward;
+  if (job.op != Op::Extreme) return Reduction::Sum;
+  if (job.offsets) return job.minimum ? Reduction::ArgMin : Reduction::ArgMax;
+  return job.minimum ? Reduction::Min : Reduction::Max;
+}
+
+// The result of a window with no element.
+template <class T>
+constexpr T identity_of(Reduction reduction) {
+  switch (reduction) {
+    case Reduction::Max:
+    case Reduction::ArgMax: return kLowest<T>;
+    case Reduction::Min:
+    case Reduction::ArgMin: return kHighest<T>;
+    case Reduction::Sum:
+    case Reduction::MaxBackward: break;
+  }
+  return 0;
+}
 
 // The divisor, if all windows have the same.
 inline std::optional<double> common_divisor(const Job& job) {
@@ -62,9 +94,10 @@ inline std::optional<double> common_divisor(const Job& job) {
   double divisor = 1;
   for (int d = 0; d < job.geometry.rank; ++d) {
     const Axis& axis = job.geometry.axes[d];
-    const bool whole = !axis.adaptive() && (padded || axis.before == 0) &&
-                       axis.stop(axis.count - 1) <= axis.size + (padded ? axis.after : 0);
-    if (!whole && axis.count > 1) return std::nullopt;
+    const bool whole =
+        !axis.adaptive() && (padded || axis.before == 0) &&
+        axis.stop(axis.output_size - 1) <= axis.input_size + (padded ? axis.after : 0);
+    if (!whole && axis.output_size > 1) return std::nullopt;
     divisor *= axis.divisor(0, job.counting);
   }
   return divisor;

@@ -6,16 +6,16 @@
 
 namespace torch_pool {
 
-// `total`, plus `value` if the keys are equal or both NaN. Integers wrap.
+// `sum`, plus `value` if the keys are equal or both NaN. Integers wrap.
 template <class T>
-POOL_INLINE T add_if_tied(T total, T value, T key, T other) {
+POOL_INLINE T add_if_tied(T sum, T value, T key, T other) {
   if constexpr (std::is_integral_v<T>) {
-    return key == other ? T(uint64_t(total) + uint64_t(value)) : total;
+    return key == other ? T(uint64_t(sum) + uint64_t(value)) : sum;
   } else {
     // A mask, because a branch on ties cannot be predicted.
     using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
     const Bits tied = (key == other) | ((key != key) & (other != other));
-    return total + bit_cast<T>(bit_cast<Bits>(value) & (0 - tied));
+    return sum + bit_cast<T>(bit_cast<Bits>(value) & (0 - tied));
   }
 }
 

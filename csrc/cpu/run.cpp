@@ -7,16 +7,13 @@ namespace torch_pool::cpu {
 
 void run(const Job& job, const Machine& machine) {
   switch (job.op) {
-    case Op::Extreme:
-    case Op::Sum:
-    case Op::Spread:
-    case Op::Scatter: return run_tiles(job, machine);
     case Op::Gather: return gather(job, machine);
     case Op::Indices: return indices(job, machine);
     case Op::TiedSum:
-    case Op::TiedSpread: return tied(job, machine);
+    case Op::TiedSumBackward: return tied(job, machine);
     case Op::Take: return take(job, machine);
     case Op::Put: return put(job, machine);
+    default: return run_tiles(job, machine);  // a reduction
   }
 }
 

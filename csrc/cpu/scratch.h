@@ -21,7 +21,7 @@ class Scratch {
   // Room for `count` elements; never null. What was there before is lost if it has to grow.
   template <class T = char>
   T* reserve(int64_t count) {
-    const int64_t bytes = greater<int64_t>(count * sizeof(T), 1);
+    const int64_t bytes = max<int64_t>(count * sizeof(T), 1);
     if (bytes > block_.bytes) grow(bytes);
     return static_cast<T*>(block_.memory.get());
   }
@@ -30,9 +30,9 @@ class Scratch {
   static constexpr std::align_val_t kAlignment{64};
   static constexpr int kSpares = 12;
 #if defined(__SANITIZE_ADDRESS__)
-  static constexpr int64_t kMostKept = 0;  // exact sizes, so that overruns show
+  static constexpr int64_t kMaxKept = 0;  // exact sizes, so that overruns show
 #else
-  static constexpr int64_t kMostKept = 1 << 20;
+  static constexpr int64_t kMaxKept = 1 << 20;
 #endif
 
   struct Free {
@@ -62,9 +62,9 @@ class Scratch {
   // Takes the place of the smallest spare, if that is smaller.
   void give_back() {
     if (block_.bytes == 0) return;
-    Block* least = spares();
-    for (Block& spare : spares()) least = spare.bytes < least->bytes ? &spare : least;
-    if (least->bytes < block_.bytes && block_.bytes <= kMostKept) std::swap(*least, block_);
+    Block* smallest = spares();
+    for (Block& spare : spares()) smallest = spare.bytes < smallest->bytes ? &spare : smallest;
+    if (smallest->bytes < block_.bytes && block_.bytes <= kMaxKept) std::swap(*smallest, block_);
     block_ = {};
   }
 

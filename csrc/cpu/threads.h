@@ -16,7 +16,7 @@ struct Threads {
   // Calls work(Range) on the pool. An exception arrives here whole, which torch's pool cannot do.
   template <class Work>
   void run(int64_t count, int64_t grain, const Work& work) const {
-    if (count <= greater(grain, 1)) return work(Range{0, count});
+    if (count <= max(grain, 1)) return work(Range{0, count});
     struct Context {
       const Work& work;
       std::atomic<bool> failed{false};
@@ -30,7 +30,7 @@ struct Threads {
         if (!context.failed.exchange(true)) context.error = std::current_exception();
       }
     };
-    launch(count, greater(grain, 1), task, &context);
+    launch(count, max(grain, 1), task, &context);
     if (context.error) std::rethrow_exception(context.error);
   }
 };

@@ -1,4 +1,4 @@
-// How a kernel body is spread over a grid. A body is called once for each index below a count, and
+// How a kernel body is laid over a grid. A body is called once for each index below a count, and
 // its threads share nothing, so the host can run them one after another.
 #pragma once
 
@@ -7,10 +7,10 @@
 namespace torch_pool::cuda {
 
 constexpr unsigned kBlockThreads = 256;
-constexpr unsigned kMostBlocks = 1 << 20;  // far below the limit; threads loop over what remains
+constexpr unsigned kMaxBlocks = 1 << 20;  // far below the limit; threads loop over what remains
 
-inline unsigned blocks_for(int64_t count, unsigned most_blocks) {
-  return unsigned(lesser(ceil_div(count, kBlockThreads), most_blocks));
+inline unsigned blocks_for(int64_t count, unsigned max_blocks) {
+  return unsigned(min(ceil_div(count, kBlockThreads), max_blocks));
 }
 
 template <class Body>

@@ -23,7 +23,7 @@ struct Gpu {
 
   template <class Body>
   void launch(const Body& body, int64_t count) const {
-    kernel<<<blocks_for(count, kMostBlocks), kBlockThreads, 0, stream>>>(body, count);
+    kernel<<<blocks_for(count, kMaxBlocks), kBlockThreads, 0, stream>>>(body, count);
     const cudaError_t status = cudaGetLastError();
     require(status == cudaSuccess, "a CUDA kernel failed to launch: ", cudaGetErrorString(status));
   }

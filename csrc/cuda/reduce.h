@@ -1,4 +1,4 @@
-// The kernel behind Extreme, Sum, Spread and Scatter. One thread owns one destination and gathers
+// The kernel behind the reductions. One thread owns one destination and gathers
 // its taps, so backward needs no atomics. Neighbouring threads own neighbouring destinations and
 // read neighbouring taps in either layout.
 #pragma once
@@ -7,18 +7,6 @@
 #include "cuda/reductions.h"
 
 namespace torch_pool::cuda {
-
-template <class T, class I>
-struct OneLane {
-  using Scalar = T;
-  using Value = T;
-  using Index = I;
-  using Label = I;
-  using Unsigned = std::make_unsigned_t<std::conditional_t<std::is_integral_v<T>, T, I>>;
-  static constexpr bool kOrdersNan = std::is_floating_point_v<T>;
-
-  static POOL_INLINE T max(T a, T b) { return a > b ? a : b; }
-};
 
 template <class I>
 struct Divisor {
@@ -31,7 +19,7 @@ struct Divisor {
     if (counting == Counting::Constant) return sum / T(constant);
     T divisor = 1;
     for (int d = shape.rank - 1; d > 0; --d) {
-      divisor *= T(shape.axes[d].divisor(peel(window, shape.axes[d].count), counting));
+      divisor *= T(shape.axes[d].divisor(peel(window, shape.axes[d].output_size), counting));
     }
     return sum / divisor;
   }
@@ -40,104 +28,106 @@ struct Divisor {
 struct Buffer {
   void* values;
   Type type;
-  void* labels;
-  int label_bytes;
+  void* offsets;
+  int offset_bytes;
 };
 
-constexpr int kFusedAxes = 3;
+constexpr int kDirectAxes = 3;
 
 // One launch: [outer, three axes, inner] to the same, reduced. Unused axes come first, with size 1.
 template <class I>
 struct Stage {
   Buffer source, dest;
-  BasicAxis<I> axes[kFusedAxes];
-  I weights[kFusedAxes];
+  BasicAxis<I> axes[kDirectAxes];
+  I weights[kDirectAxes];
   I inner;
   I parts;  // threads that share each window of the last axis, leaving a result each
-  I taps;   // labels from here on mean "no winner"
+  I taps;   // offsets from here on mean "no winner"
   bool minimum;
   Divisor<I> divisor;
 };
 
-template <class Fold, class Element, bool Backward>
+template <class R, class E, bool Backward>
 struct Reduce {
-  using Index = typename Fold::Index;
-  using T = typename Fold::Scalar;
-  using State = typename Fold::State;
+  using Index = typename R::Index;
+  using T = typename R::Scalar;
+  using A = Accumulator<T, Index>;
 
   Stage<Index> stage;
 
   // A destination's taps along one axis.
   struct Walk {
     BasicTaps<Index> taps;
-    Index dest, step, digit_step;
+    Index dest, step, offset_step;
   };
 
   POOL_INLINE void operator()(Index index) const {
     Index rest = index;
     const Index column = peel(rest, stage.inner), part = peel(rest, stage.parts);
-    Walk walks[kFusedAxes];
+    Walk walks[kDirectAxes];
     POOL_UNROLL
-    for (int a = kFusedAxes - 1; a >= 0; --a) {
+    for (int a = kDirectAxes - 1; a >= 0; --a) {
       const BasicAxis<Index>& axis = stage.axes[a];
-      const Index dest = peel(rest, Backward ? axis.size : axis.count);
+      const Index dest = peel(rest, Backward ? axis.input_size : axis.output_size);
       walks[a] = Backward ? Walk{axis.cover(dest), dest, axis.period, -axis.stride}
                           : Walk{axis.window(dest), dest, axis.dilation, 1};
-      if (Backward && axis.gcd > 1) walks[a].digit_step /= axis.gcd;
+      if (Backward && axis.gcd > 1) walks[a].offset_step /= axis.gcd;
     }
     if (stage.parts > 1) {
-      Walk& walk = walks[kFusedAxes - 1];
-      const Index count = ceil_div(greater(walk.taps.count - part, 0), stage.parts);
-      walk = {{walk.taps.first + part, count, walk.taps.digit + part}, 0, stage.parts, stage.parts};
+      Walk& walk = walks[kDirectAxes - 1];
+      const Index count = ceil_div(max(walk.taps.count - part, 0), stage.parts);
+      walk = {
+          {walk.taps.first + part, count, walk.taps.offset + part}, 0, stage.parts, stage.parts};
     }
-    const Fold fold{{stage.weights[kFusedAxes - 1]}};
-    finish(index, fold_axis<0>(fold, fold.identity(), walks, rest, column, 0));
+    const R reduction{{stage.weights[kDirectAxes - 1]}};
+    finish(index, fold_axis<0>(reduction, reduction.identity(), walks, rest, column, 0));
   }
 
  private:
-  template <int A>
-  POOL_INLINE State fold_axis(Fold fold, State cell, const Walk (&walks)[kFusedAxes], Index row,
-                              Index column, Index code) const {
-    if constexpr (A == kFusedAxes) {
+  template <int D>
+  POOL_INLINE A fold_axis(R reduction, A accumulator, const Walk (&walks)[kDirectAxes], Index row,
+                          Index column, Index offset) const {
+    if constexpr (D == kDirectAxes) {
       const Index at = row * stage.inner + column;
-      State tap = {flip(load<Element>(stage.source.values, stage.source.type, at)), 0};
-      if constexpr (Fold::kReadsLabels) {
-        tap.label = Index(load_bits(stage.source.labels, stage.source.label_bytes, at));
+      A tap = {flip(load<E>(stage.source.values, stage.source.type, at)), 0};
+      if constexpr (R::kReadsOffsets) {
+        tap.offset = Index(load_bits(stage.source.offsets, stage.source.offset_bytes, at));
       }
-      return fold.add(cell, tap, code);
+      return reduction.add(accumulator, tap, offset);
     } else {
-      const Index count = walks[A].taps.count;
-      if (A == kFusedAxes - 1 && (count == 2 || count == 3)) {
-        if (count == 3) cell = fold_tap<A>(fold, cell, walks, row, column, code, 2);
-        cell = fold_tap<A>(fold, cell, walks, row, column, code, 1);
-        return fold_tap<A>(fold, cell, walks, row, column, code, 0);
+      const Index count = walks[D].taps.count;
+      if (D == kDirectAxes - 1 && (count == 2 || count == 3)) {
+        if (count == 3)
+          accumulator = fold_tap<D>(reduction, accumulator, walks, row, column, offset, 2);
+        accumulator = fold_tap<D>(reduction, accumulator, walks, row, column, offset, 1);
+        return fold_tap<D>(reduction, accumulator, walks, row, column, offset, 0);
       }
       for (Index j = count - 1; j >= 0; --j) {
-        cell = fold_tap<A>(fold, cell, walks, row, column, code, j);
+        accumulator = fold_tap<D>(reduction, accumulator, walks, row, column, offset, j);
       }
-      return cell;
+      return accumulator;
     }
   }
 
-  template <int A>
-  POOL_INLINE State fold_tap(Fold fold, State cell, const Walk (&walks)[kFusedAxes], Index row,
-                             Index column, Index code, Index j) const {
-    const BasicAxis<Index>& axis = stage.axes[A];
-    const Walk& walk = walks[A];
+  template <int D>
+  POOL_INLINE A fold_tap(R reduction, A accumulator, const Walk (&walks)[kDirectAxes], Index row,
+                         Index column, Index offset, Index j) const {
+    const BasicAxis<Index>& axis = stage.axes[D];
+    const Walk& walk = walks[D];
     const Index source = walk.taps.first + j * walk.step;
-    if constexpr (Fold::kReadsLabels || Fold::kWritesLabels) {
-      const Index digit = Backward && !axis.plain_digits()
-                              ? (walk.dest - axis.origin(source)) / axis.dilation
-                              : walk.taps.digit + j * walk.digit_step;
-      code += digit * stage.weights[A];
+    if constexpr (R::kReadsOffsets || R::kWritesOffsets) {
+      const Index own = Backward && !axis.plain_offsets()
+                            ? (walk.dest - axis.origin(source)) / axis.dilation
+                            : walk.taps.offset + j * walk.offset_step;
+      offset += own * stage.weights[D];
     }
-    row = row * (Backward ? axis.count : axis.size) + source;
-    return fold_axis<A + 1>(fold, cell, walks, row, column, code);
+    row = row * (Backward ? axis.output_size : axis.input_size) + source;
+    return fold_axis<D + 1>(reduction, accumulator, walks, row, column, offset);
   }
 
-  // Every extreme is a maximum, of values in reversed order.
+  // A minimum is the maximum of the values in reversed order.
   POOL_INLINE T flip(T value) const {
-    if constexpr (!Fold::kCompares) {
+    if constexpr (!R::kCompares) {
       return value;
     } else if constexpr (std::is_integral_v<T>) {
       return stage.minimum ? ~value : value;
@@ -146,15 +136,15 @@ struct Reduce {
     }
   }
 
-  POOL_INLINE void finish(Index index, State cell) const {
-    if constexpr (std::is_floating_point_v<T> && !Fold::kCompares && !Fold::kReadsLabels) {
-      cell.value = stage.divisor.divide(cell.value, index);
+  POOL_INLINE void finish(Index index, A accumulator) const {
+    if constexpr (R::kDivides) {
+      accumulator.value = stage.divisor.divide(accumulator.value, index);
     }
-    store(stage.dest.values, stage.dest.type, index, flip(cell.value));
-    if constexpr (Fold::kWritesLabels) {
-      if (!stage.dest.labels) return;
-      const Index label = stage.taps && cell.label >= stage.taps ? -1 : cell.label;
-      store_bits(stage.dest.labels, stage.dest.label_bytes, index, uint64_t(int64_t(label)));
+    store(stage.dest.values, stage.dest.type, index, flip(accumulator.value));
+    if constexpr (R::kWritesOffsets) {
+      if (!stage.dest.offsets) return;
+      const Index offset = stage.taps && accumulator.offset >= stage.taps ? -1 : accumulator.offset;
+      store_bits(stage.dest.offsets, stage.dest.offset_bytes, index, uint64_t(int64_t(offset)));
     }
   }
 };

@@ -1,133 +1,123 @@
-// The reductions, on one element at a time.
-//
-// A reduction folds the taps of a window into a Cell:
-//   identity()            the cell of an empty window
-//   first(tap, code)      the cell of one tap; `code` is its digit times the digit's weight
-//   add(cell, tap, code)  folds in a tap that lies before all those in `cell`
-//   merge(a, b)           joins two cells, in any order
+// The reductions, on one element at a time. Each one has:
+//   identity()                   the accumulator of a window with no element
+//   add(later, source, offset)   folds in a tap that lies before all those in `later`. `offset` is
+//                                the tap's part of an offset; see Note [Offsets] in core/axis.h
 #pragma once
 
-#include "core/elements.h"
+#include "core/job.h"
+#include "cuda/access.h"
 
 namespace torch_pool::cuda {
 
-// `Lanes` names Scalar and Index, Value, Label and Unsigned, and kOrdersNan.
-template <class Lanes>
-struct Cell {
-  typename Lanes::Value value;
-  typename Lanes::Label label;
+template <class T, class I>
+struct Accumulator {
+  T value;
+  I offset;
 };
 
-template <class LanesType, bool ReadsLabels, bool WritesLabels, bool Compares>
-struct Reduction {
-  using Lanes = LanesType;
-  using Scalar = typename Lanes::Scalar;
-  using Index = typename Lanes::Index;
-  using Value = typename Lanes::Value;
-  using Label = typename Lanes::Label;
-  using State = Cell<Lanes>;
-  static constexpr bool kReadsLabels = ReadsLabels;
-  static constexpr bool kWritesLabels = WritesLabels;
-  static constexpr bool kCompares = Compares;
+template <class T, class I, Reduction Which, bool ReadsOffsets, bool WritesOffsets>
+struct ReductionTraits {
+  using Scalar = T;
+  using Index = I;
+  static constexpr Reduction kReduction = Which;
+  static constexpr bool kReadsOffsets = ReadsOffsets, kWritesOffsets = WritesOffsets;
+  static constexpr bool kAdds = Which == Reduction::Sum || Which == Reduction::MaxBackward;
+  static constexpr bool kCompares = Which == Reduction::Max || Which == Reduction::ArgMax;
+  static constexpr bool kDivides = Which == Reduction::Sum && std::is_floating_point_v<T>;
 
-  Index weight;  // of this dimension's digit
+  I weight;  // of the innermost axis that the kernel reduces
 };
 
-template <class Lanes>
-struct Sum : Reduction<Lanes, false, false, false> {
-  using State = Cell<Lanes>;
-  using Value = typename Lanes::Value;
-  using Label = typename Lanes::Label;
+template <class T, class I>
+struct Sum : ReductionTraits<T, I, Reduction::Sum, false, false> {
+  using A = Accumulator<T, I>;
 
-  POOL_INLINE State identity() const { return {Value{}, Label{}}; }
-  POOL_INLINE State first(State tap, Label) const { return tap; }
-  POOL_INLINE State add(State cell, State tap, Label) const { return merge(cell, tap); }
-  POOL_INLINE State merge(State a, State b) const {
-    if constexpr (std::is_integral_v<typename Lanes::Scalar>) {  // wraps
-      using Unsigned = typename Lanes::Unsigned;
-      return {Value(Unsigned(a.value) + Unsigned(b.value)), Label{}};
+  POOL_INLINE A identity() const { return {}; }
+  POOL_INLINE A add(A later, A source, I) const {
+    if constexpr (std::is_integral_v<T>) {  // wraps
+      return {T(uint64_t(later.value) + uint64_t(source.value)), 0};
     } else {
-      return {a.value + b.value, Label{}};
+      return {later.value + source.value, 0};
     }
   }
 };
 
-template <class Lanes>
-struct Max : Reduction<Lanes, false, false, true> {
-  using State = Cell<Lanes>;
-  using Value = typename Lanes::Value;
-  using Label = typename Lanes::Label;
+// Minima too: the kernel reverses the order of their values.
+template <class T, class I>
+struct Max : ReductionTraits<T, I, Reduction::Max, false, false> {
+  using A = Accumulator<T, I>;
 
-  POOL_INLINE State identity() const {
-    return {Value(kLowest<typename Lanes::Scalar> - Value{}), Label{}};
-  }
-  POOL_INLINE State first(State tap, Label) const { return tap; }
-  POOL_INLINE State add(State cell, State tap, Label) const { return merge(cell, tap); }
-  POOL_INLINE State merge(State a, State b) const {
-    if constexpr (Lanes::kOrdersNan) {
-      if (b.value != b.value) return b;
+  POOL_INLINE A identity() const { return {kLowest<T>, 0}; }
+  POOL_INLINE A add(A later, A source, I) const {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (source.value != source.value) return source;
     }
-    return {Lanes::max(b.value, a.value), Label{}};
+    return {max(later.value, source.value), 0};
   }
 };
 
 // The maximum and its offset. Equal values go to the lower offset, so dimensions can be reduced in
-// any order. `Continues` says that the taps carry the digits of earlier passes.
-template <class Lanes, bool Continues>
-struct ArgMax : Reduction<Lanes, Continues, true, true> {
-  using State = Cell<Lanes>;
-  using Label = typename Lanes::Label;
-  using Index = typename Lanes::Index;
-  // Above every offset, with room for digits to be added.
-  static constexpr Index kNone = Index(1) << (8 * sizeof(Index) - 2);
+// any order. Chained: the taps bring the offsets that an earlier launch found.
+template <class T, class I, bool Chained>
+struct ArgMax : ReductionTraits<T, I, Reduction::ArgMax, Chained, true> {
+  using A = Accumulator<T, I>;
+  using Unsigned = std::make_unsigned_t<I>;
+  // The offset of a window with no element: above all others, with room for more to be added.
+  static constexpr I kNoOffset = I(1) << (8 * sizeof(I) - 2);
 
-  // Wraps, because lanes that will be masked hold anything.
-  static POOL_INLINE Label plus(Label a, Label b) {
-    using Unsigned = typename Lanes::Unsigned;
-    return Label(Unsigned(a) + Unsigned(b));
-  }
-
-  POOL_INLINE State identity() const { return {Max<Lanes>{}.identity().value, kNone - Label{}}; }
-  POOL_INLINE State first(State tap, Label code) const {
-    return {tap.value, Continues ? plus(tap.label, code) : code};
-  }
-  POOL_INLINE State add(State cell, State tap, Label code) const {
-    if constexpr (Continues || Lanes::kOrdersNan) {
-      return merge(cell, first(tap, code));
+  POOL_INLINE A identity() const { return {kLowest<T>, kNoOffset}; }
+  POOL_INLINE A add(A later, A source, I offset) const {
+    if constexpr (!Chained && !std::is_floating_point_v<T>) {
+      return {max(later.value, source.value), source.value >= later.value ? offset : later.offset};
     } else {
-      return {Lanes::max(tap.value, cell.value), tap.value >= cell.value ? code : cell.label};
+      return join(later,
+                  {source.value, Chained ? I(Unsigned(source.offset) + Unsigned(offset)) : offset});
     }
   }
-  POOL_INLINE State merge(State a, State b) const {
-    if constexpr (Lanes::kOrdersNan) {  // the last NaN wins
-      if (b.value != b.value) return a.value != a.value && a.label > b.label ? a : b;
+
+ private:
+  static POOL_INLINE A join(A a, A b) {
+    if constexpr (std::is_floating_point_v<T>) {  // the last NaN wins
+      if (b.value != b.value) return a.value != a.value && a.offset > b.offset ? a : b;
     }
-    const Label lower = b.label < a.label ? b.label : a.label;
-    const Label kept = b.value == a.value ? lower : a.label;
-    return {Lanes::max(b.value, a.value), b.value > a.value ? b.label : kept};
+    const I kept = b.value == a.value ? min(a.offset, b.offset) : a.offset;
+    return {max(a.value, b.value), b.value > a.value ? b.offset : kept};
   }
 };
 
-// ArgMax's transpose along one dimension: a cell takes the gradients of the windows whose leading
-// digit names it. Windows that agree in that digit's cell agree in all later digits too, so one
-// label serves them all in the next pass.
-template <class Lanes, bool Continues>
-struct Route : Reduction<Lanes, true, Continues, false> {
-  using State = Cell<Lanes>;
-  using Label = typename Lanes::Label;
-  using Unsigned = typename Lanes::Unsigned;
+// An input takes the gradient of each window whose offset names it. A launch looks only at the
+// offset along its own axes, and hands the rest to the next. Windows that differ only along those
+// axes, and whose winners agree along them, have the same winner; so one rest serves them all.
+template <class T, class I>
+struct MaxBackward : ReductionTraits<T, I, Reduction::MaxBackward, true, true> {
+  using A = Accumulator<T, I>;
+  using Unsigned = std::make_unsigned_t<I>;
 
-  POOL_INLINE State identity() const { return {typename Lanes::Value{}, Label{} - 1}; }
-  POOL_INLINE State first(State tap, Label code) const { return add(identity(), tap, code); }
-  POOL_INLINE State add(State cell, State tap, Label code) const {
-    if constexpr (Continues) {
-      const Unsigned rest = Unsigned(tap.label) - Unsigned(code);
-      const auto chosen = rest < Unsigned(this->weight - Label{});
-      return {chosen ? cell.value + tap.value : cell.value, chosen ? Label(rest) : cell.label};
-    } else {
-      return {tap.label == code ? cell.value + tap.value : cell.value, Label{}};
-    }
+  POOL_INLINE A identity() const { return {0, -1}; }
+  POOL_INLINE A add(A later, A source, I offset) const {
+    const Unsigned rest = Unsigned(source.offset) - Unsigned(offset);
+    const bool named = rest < Unsigned(this->weight);
+    return {named ? later.value + source.value : later.value, named ? I(rest) : later.offset};
   }
 };
+
+// Calls f(Tag<R>) for the reduction R on sources of type E.
+template <class E, class I, class F>
+void visit_reduction(Reduction reduction, bool chained, F f) {
+  using T = ScalarOf<E>;
+  switch (reduction) {
+    case Reduction::Sum: return f(Tag<Sum<T, I>>{});
+    case Reduction::Max:
+    case Reduction::Min: return f(Tag<Max<T, I>>{});
+    case Reduction::ArgMax:
+    case Reduction::ArgMin:
+      if (!chained) return f(Tag<ArgMax<T, I, false>>{});
+      if constexpr (!kIsHalf<E>) f(Tag<ArgMax<T, I, true>>{});  // partial results are never halves
+      return;
+    case Reduction::MaxBackward:
+      if constexpr (kIsFloat<E>) f(Tag<MaxBackward<T, I>>{});
+      return;
+  }
+}
 
 }  // namespace torch_pool::cuda

@@ -3,25 +3,26 @@
 //   allocate(count, element_bytes)  memory that lasts as long as the Device
 #pragma once
 
+#include "cuda/gather.h"
 #include "cuda/grid.h"
-#include "cuda/positions.h"
 #include "cuda/stages.h"
 #include "cuda/tied.h"
-#include "cuda/winners.h"
+#include "cuda/unpool.h"
 
 namespace torch_pool::cuda {
 
-// Whether every position, bound and label, of partial results too, fits 32 bits.
+// Whether every position, bound and offset, of partial results too, fits 32 bits.
 inline bool fits_32_bits(const Job& job) {
   double elements = 1, taps = 1;
   for (int d = 0; d < job.geometry.rank; ++d) {
     const Axis& axis = job.geometry.axes[d];
-    const double reach = axis.adaptive() ? double(axis.size + 1) * double(axis.count + 1)
-                                         : double(axis.size) + axis.before + axis.after +
-                                               axis.span() + axis.stride + axis.dilation;
+    const double reach = axis.adaptive()
+                             ? double(axis.input_size + 1) * double(axis.output_size + 1)
+                             : double(axis.input_size) + axis.before + axis.after + axis.span() +
+                                   axis.stride + axis.dilation;
     if (reach > INT32_MAX / 2) return false;
-    elements *= greater(axis.size, axis.count);
-    taps *= axis.radix;
+    elements *= max(axis.input_size, axis.output_size);
+    taps *= axis.offset_range;
   }
   // Sharing a window among threads makes up to four times as many partial results.
   return elements <= INT32_MAX / 4 && taps <= INT32_MAX / 4;
@@ -30,16 +31,13 @@ inline bool fits_32_bits(const Job& job) {
 template <class I, class Device>
 void run_with(const Job& job, Device& device) {
   switch (job.op) {
-    case Op::Extreme:
-    case Op::Sum:
-    case Op::Spread:
-    case Op::Scatter: return Stages<I, Device>(job, device).run();
     case Op::Gather:
-    case Op::Indices: return follow<I>(job, device);
+    case Op::Indices: return gather<I>(job, device);
     case Op::TiedSum:
-    case Op::TiedSpread: return tied<I>(job, device);
+    case Op::TiedSumBackward: return tied<I>(job, device);
     case Op::Take: return take<I>(job, device);
     case Op::Put: return put<I>(job, device);
+    default: return Stages<I, Device>(job, device).run();  // a reduction
   }
 }
 

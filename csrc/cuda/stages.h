@@ -7,8 +7,8 @@
 
 namespace torch_pool::cuda {
 
-constexpr int64_t kMostFusedTaps = 32;
-constexpr int64_t kFewestSharedTaps = 32;
+constexpr int64_t kMaxDirectTaps = 32;
+constexpr int64_t kMinSharedTaps = 32;
 constexpr int64_t kTapsPerPart = 8;
 constexpr int64_t kBusyThreads = 1 << 17;  // enough to fill a large GPU
 
@@ -19,7 +19,7 @@ class Stages {
       : job_(job),
         device_(device),
         geometry_(job.geometry.simplified()),
-        backward_(writes_cells(job.op)) {}
+        backward_(is_backward(job.op)) {}
 
   void run() {
     const std::optional<double> common = common_divisor(job_);
@@ -28,11 +28,11 @@ class Stages {
     current_ = {const_cast<void*>(job_.source), job_.type, backward_ ? job_.offsets : nullptr,
                 offset_bytes()};
     if (backward_ && !common) {  // a launch without windows, which only divides
-      launch(new_stage(1), geometry_.product(&Axis::count), false, true);
+      launch(new_stage(1), geometry_.product(&Axis::output_size), false, true);
     }
     int64_t outer = 1;
     for (int d = 0; d < geometry_.rank;) {
-      const int end = geometry_.axes[d].pooled ? fused_end(d) : d + 1;
+      const int end = geometry_.axes[d].pooled ? direct_end(d) : d + 1;
       if (geometry_.axes[d].pooled) reduce(outer, d, end);
       for (; d < end; ++d) outer *= dests(d);
     }
@@ -40,28 +40,29 @@ class Stages {
 
  private:
   int64_t dests(int d) const {
-    return backward_ ? geometry_.axes[d].size : geometry_.axes[d].count;
+    return backward_ ? geometry_.axes[d].input_size : geometry_.axes[d].output_size;
   }
   int offset_bytes() const { return job_.offsets ? geometry_.offset_bytes() : 0; }
 
   // How many taps a destination has along dimension d.
   int64_t taps(int d) const {
     const Axis& axis = geometry_.axes[d];
-    return backward_ ? ceil_div(axis.radix * axis.count, axis.size) : axis.radix;
+    return backward_ ? ceil_div(axis.offset_range * axis.output_size, axis.input_size)
+                     : axis.offset_range;
   }
 
-  int fused_end(int begin) const {
+  int direct_end(int begin) const {
     int end = begin + 1;
-    for (int64_t fused = taps(begin); end < geometry_.rank && end - begin < kFusedAxes; ++end) {
-      if (!geometry_.axes[end].pooled || taps(end) > kMostFusedTaps / greater(fused, 1)) break;
-      fused *= taps(end);
+    for (int64_t together = taps(begin); end < geometry_.rank && end - begin < kDirectAxes; ++end) {
+      if (!geometry_.axes[end].pooled || taps(end) > kMaxDirectTaps / max(together, 1)) break;
+      together *= taps(end);
     }
     return end;
   }
 
   Stage<I> new_stage(int64_t inner) const {
     Stage<I> stage = {};
-    for (auto& axis : stage.axes) axis = passive_axis(1).cast<I>();
+    for (auto& axis : stage.axes) axis = pass_through_axis(1).cast<I>();
     stage.inner = I(inner);
     stage.parts = 1;
     stage.minimum = job_.minimum;
@@ -71,23 +72,24 @@ class Stages {
 
   // Threads share a long window where they would otherwise be few, or read far apart.
   int64_t parts_for(const Axis& axis, int64_t windows, int64_t inner) const {
-    const int64_t length = lesser(axis.kernel, axis.size);
-    const bool overlaps = axis.count > 2 && !axis.adaptive() && axis.kernel > 2 * axis.stride;
-    if (backward_ || axis.dilation > 1 || length < kFewestSharedTaps || overlaps) return 1;
+    const int64_t length = min(axis.kernel, axis.input_size);
+    const bool overlaps = axis.output_size > 2 && !axis.adaptive() && axis.kernel > 2 * axis.stride;
+    if (backward_ || axis.dilation > 1 || length < kMinSharedTaps || overlaps) return 1;
     const bool idle = windows < kBusyThreads || inner < kTapsPerPart;
-    return idle ? greater(length / kTapsPerPart, kTapsPerPart) : 1;
+    return idle ? max(length / kTapsPerPart, kTapsPerPart) : 1;
   }
 
   void reduce(int64_t outer, int begin, int end) {
-    const int64_t inner = geometry_.product(backward_ ? &Axis::count : &Axis::size, end);
+    const int64_t inner =
+        geometry_.product(backward_ ? &Axis::output_size : &Axis::input_size, end);
     const bool last =
         end == geometry_.rank || (end == geometry_.rank - 1 && !geometry_.axes[end].pooled);
     Stage<I> stage = new_stage(inner);
     int64_t windows = outer * inner;
     for (int d = begin; d < end; ++d) {
-      const int slot = kFusedAxes - (end - d);
+      const int slot = kDirectAxes - (end - d);
       stage.axes[slot] = geometry_.axes[d].template cast<I>();
-      stage.weights[slot] = I(job_.offsets ? geometry_.product(&Axis::radix, d + 1) : 0);
+      stage.weights[slot] = I(job_.offsets ? geometry_.product(&Axis::offset_range, d + 1) : 0);
       windows = checked_product(windows, dests(d), "a partial result's size");
     }
     int64_t parts = end - begin == 1 ? parts_for(geometry_.axes[begin], windows, inner) : 1;
@@ -95,7 +97,7 @@ class Stages {
       stage.parts = I(parts);
       launch(stage, windows * parts, false, false);
       stage = new_stage(inner);
-      stage.axes[kFusedAxes - 1] = global_axis(parts).cast<I>();
+      stage.axes[kDirectAxes - 1] = global_axis(parts).cast<I>();
       parts = parts_for(global_axis(parts), windows, inner);
     }
     launch(stage, windows, last, last && (!backward_ || divisor_.counting == Counting::Constant));
@@ -125,18 +127,15 @@ class Stages {
 
   template <class E>
   void launch_for(const Stage<I>& stage, int64_t count) {
-    using L = OneLane<ScalarOf<E>, I>;
-    if (job_.op == Op::Sum) return device_.launch(Reduce<Sum<L>, E, false>{stage}, count);
-    if (job_.op == Op::Spread) return device_.launch(Reduce<Sum<L>, E, true>{stage}, count);
-    if (job_.op == Op::Scatter) {
-      if constexpr (kIsFloat<E>) device_.launch(Reduce<Route<L, true>, E, true>{stage}, count);
-    } else if (!job_.offsets) {
-      device_.launch(Reduce<Max<L>, E, false>{stage}, count);
-    } else if (!stage.source.labels) {
-      device_.launch(Reduce<ArgMax<L, false>, E, false>{stage}, count);
-    } else if constexpr (!kIsHalf<E>) {
-      device_.launch(Reduce<ArgMax<L, true>, E, false>{stage}, count);
-    }
+    visit_reduction<E, I>(reduction_of(job_), stage.source.offsets, [&](auto tag) {
+      using R = typename decltype(tag)::type;
+      if constexpr (R::kAdds) {
+        if (backward_) return device_.launch(Reduce<R, E, true>{stage}, count);
+      }
+      if constexpr (R::kReduction != Reduction::MaxBackward) {
+        device_.launch(Reduce<R, E, false>{stage}, count);
+      }
+    });
   }
 
   const Job& job_;

@@ -3,8 +3,8 @@
 // Note [Packed]
 // Converting lists of ints from Python takes longer than pooling a small tensor. So each operator
 // has an overload `packed` for eager calls, which takes its tensors and one string of all the
-// other arguments: ints, each followed by a space, and each list behind its length. It has no
-// derivative.
+// other arguments: ints, each followed by a space, and each list preceded by its length: the
+// list [2, 3] and the int 1 are "2 2 3 1 ". That overload has no derivative.
 #pragma once
 
 #include <charconv>
@@ -15,6 +15,7 @@
 
 namespace torch_pool {
 
+// Where a kernel's arguments come from, in order.
 class Stack {
  public:
   explicit Stack(StableIValue* values) : next_(values) {}
@@ -102,5 +103,14 @@ template <auto Function, class Source = Stack>
 void boxed(StableIValue* stack, uint64_t, uint64_t) {
   call_boxed<Source>(Function, stack);
 }
+
+// For an operator's two overloads.
+struct BoxedKernels {
+  void (*boxed)(StableIValue*, uint64_t, uint64_t);
+  void (*packed)(StableIValue*, uint64_t, uint64_t);
+};
+
+template <auto Function>
+constexpr BoxedKernels kBoxed = {boxed<Function>, boxed<Function, PackedStack>};
 
 }  // namespace torch_pool

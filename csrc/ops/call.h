@@ -7,8 +7,9 @@
 
 namespace torch_pool {
 
+// Defaults for what a back end may do its own way.
 struct BasicBackend {
-  // Told of each fresh tensor.
+  // Called with the memory of each new tensor, before anything is written to it.
   static void will_fill(void*, int64_t /*bytes*/) {}
   // May copy [outer, rows, columns] to [outer, columns, rows]; otherwise torch does.
   static bool transpose(const void*, void*, std::array<int64_t, 3>, int /*element_bytes*/) {
@@ -19,20 +20,22 @@ struct BasicBackend {
 template <class Backend>
 class Call {
  public:
+  // `row_major`: the operator has offsets or indices, so the pooled dimensions must lie in order.
   Call(Op op, const Tensor& first, const Ints& windows, const Ints& order, bool row_major)
-      : dest_side_(writes_cells(op) ? Side::Cells : Side::Windows),
-        source_side_(writes_cells(op) || op == Op::Indices ? Side::Windows : Side::Cells),
-        layout_(defined(first, "input"), source_side_, windows, order),
+      : dest_side_(is_backward(op) ? Side::Input : Side::Output),
+        source_side_(is_backward(op) || op == Op::Indices ? Side::Output : Side::Input),
+        layout_(defined(first, first_name(op)), source_side_, windows, order),
         device_(device_of(first)),
         has_source_(first.numel() > 0) {
     choose_order(op, first, row_major);
     job.op = op;
-    job.type = type_of(first, "input");
-    require(supports(op, job.type), "input cannot have dtype ", name_of(job.type), " here");
-    require((op != Op::TiedSum && op != Op::TiedSpread) || layout_.pooled_count() == 1,
+    job.type = type_of(first, first_name(op));
+    require(supports(op, job.type), first_name(op), " cannot have dtype ", name_of(job.type),
+            " here");
+    require((op != Op::TiedSum && op != Op::TiedSumBackward) || layout_.pooled_count() == 1,
             "windows must have one dimension here, got ", layout_.pooled_count());
     job.geometry = op == Op::Take || op == Op::Put ? layout_.flat_geometry() : layout_.geometry();
-    if (op != Op::Indices) job.source = read(first, "input", source_side_, job.type);
+    if (op != Op::Indices) job.source = read(first, first_name(op), source_side_, job.type);
   }
 
   // The tensor's elements, dense in the order of the job.
@@ -84,6 +87,10 @@ class Call {
   Job job = {};
 
  private:
+  static const char* first_name(Op op) {
+    return is_backward(op) && op != Op::Put ? "grad_output" : "input";
+  }
+
   static const Tensor& defined(const Tensor& tensor, const char* argument) {
     require(tensor.defined(), argument, " must be a tensor, got None");
     return tensor;
@@ -91,9 +98,10 @@ class Call {
 
   // An input in another order is pooled as it lies if its result is the cheaper to copy.
   void choose_order(Op op, const Tensor& first, bool row_major) {
-    const int64_t cells = layout_.volume(Side::Cells), windows = layout_.volume(Side::Windows);
-    const bool cheaper = row_major ? windows < cells : windows <= cells;  // offsets are copied too
-    const bool pools = op == Op::Extreme || op == Op::Sum;
+    const int64_t inputs = layout_.volume(Side::Input), outputs = layout_.volume(Side::Output);
+    const bool cheaper =
+        row_major ? outputs < inputs : outputs <= inputs;  // offsets are copied too
+    const bool pools = is_reduction(op) && !is_backward(op);
     const bool follows = pools && cheaper && has_source_ && !layout_.is_dense(first);
     if (!follows && (!row_major || layout_.has_pooled_sorted())) return;
     asked_.emplace(layout_);
@@ -103,9 +111,9 @@ class Call {
   }
 
   static void copy(const Tensor& from, Tensor& to, const Layout& layout, Type type) {
-    const auto turn = layout.as_transposed(from);
-    if (!turn ||
-        !Backend::transpose(from.const_data_ptr(), to.data_ptr(), turn->shape, bytes_of(type))) {
+    const auto transposed = layout.as_transposed(from);
+    if (!transposed || !Backend::transpose(from.const_data_ptr(), to.data_ptr(), transposed->shape,
+                                           bytes_of(type))) {
       torch::stable::copy_(to, from);
     }
   }

@@ -1,4 +1,4 @@
-// The CUDA kernels behind the schemas of cpu.cpp.
+// Registers the CUDA kernels behind the operators that cpu.cpp defines.
 #define USE_CUDA  // declares the stream accessor
 #include <torch/csrc/stable/accelerator.h>
 

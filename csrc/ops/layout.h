@@ -2,9 +2,9 @@
 // sides.
 //
 // Note [Arguments]
-// `windows` has eight ints for each pooled dimension: the dimension (negative, increasing), size,
-// count, kernel, stride, dilation, and the padding before and after. `order` lists the result's
-// dimensions from the outermost in memory; empty means contiguous. Where a tensor lies
+// `windows` has eight ints for each pooled dimension: the dimension (negative, increasing), input
+// size, output size, kernel, stride, dilation, and the padding before and after. `order` lists the
+// result's dimensions from the outermost in memory; empty means contiguous. Where a tensor lies
 // otherwise, either it or the result is copied.
 #pragma once
 
@@ -18,7 +18,7 @@
 
 namespace torch_pool {
 
-enum class Side { Cells, Windows };
+enum class Side { Input, Output };
 
 class Layout {
  public:
@@ -28,23 +28,23 @@ class Layout {
     require(windows.size() % kFields == 0 && pooled >= 1 && pooled <= kMaxPooled,
             "windows must have 8 ints for each of 1 to 8 dimensions, got ", windows.size());
     const auto sizes = tensor.sizes();
-    cell_sizes_.assign(sizes.begin(), sizes.end());
-    window_sizes_ = cell_sizes_;
-    for (int64_t i = 0, least = -rank_; i < pooled; ++i) {
+    input_sizes_.assign(sizes.begin(), sizes.end());
+    output_sizes_ = input_sizes_;
+    for (int64_t i = 0, lowest = -rank_; i < pooled; ++i) {
       const int64_t* fields = &windows[i * kFields];
-      require(least <= fields[0] && fields[0] < 0, "windows must name increasing dimensions from ",
+      require(lowest <= fields[0] && fields[0] < 0, "windows must name increasing dimensions from ",
               -rank_, " to -1, got ", fields[0]);
-      least = fields[0] + 1;
+      lowest = fields[0] + 1;
       require(fields[1] >= 0 && fields[2] >= 0,
-              "windows has a negative size: ", lesser(fields[1], fields[2]));
-      cell_sizes_[rank_ + fields[0]] = fields[1];
-      window_sizes_[rank_ + fields[0]] = fields[2];
+              "windows has a negative size: ", min(fields[1], fields[2]));
+      input_sizes_[rank_ + fields[0]] = fields[1];
+      output_sizes_[rank_ + fields[0]] = fields[2];
     }
     check_shape(tensor, side, "the first tensor");
     check_order();
   }
 
-  const Ints& sizes(Side side) const { return side == Side::Cells ? cell_sizes_ : window_sizes_; }
+  const Ints& sizes(Side side) const { return side == Side::Input ? input_sizes_ : output_sizes_; }
 
   void check_shape(const Tensor& tensor, Side side, const char* argument) const {
     require(tensor.dim() == rank_, argument, " must have ", rank_, " dimensions, got ",
@@ -62,7 +62,7 @@ class Layout {
   int64_t volume(Side side) const {
     int64_t volume = 1;
     for (const int64_t size : sizes(side)) {
-      volume = checked_product(volume, greater(size, 1), "the number of elements");
+      volume = checked_product(volume, max(size, 1), "the number of elements");
     }
     return volume;
   }
@@ -71,7 +71,7 @@ class Layout {
     Ints strides(rank_);
     for (int64_t i = rank_ - 1, stride = 1; i >= 0; --i) {
       strides[order_[i]] = stride;
-      stride *= greater(sizes(side)[order_[i]], 1);
+      stride *= max(sizes(side)[order_[i]], 1);
     }
     return strides;
   }
@@ -99,6 +99,7 @@ class Layout {
     return std::nullopt;
   }
 
+  // Takes the order in which the tensor lies, if one transposition leads there.
   void follow(const Tensor& tensor) {
     if (const auto transposed = as_transposed(tensor)) order_ = transposed->order;
   }
@@ -124,7 +125,7 @@ class Layout {
     for (const int64_t d : order_) {
       const int64_t* f = fields_of(d);
       geometry.append(f ? pooled_axis(f[1], f[2], f[3], f[4], f[5], f[6], f[7])
-                        : passive_axis(cell_sizes_[d]));
+                        : pass_through_axis(input_sizes_[d]));
     }
     return geometry;
   }
@@ -134,13 +135,13 @@ class Layout {
     Geometry geometry;
     for (const int64_t d : order_) {
       if (!fields_of(d)) {
-        geometry.append(passive_axis(cell_sizes_[d]));
+        geometry.append(pass_through_axis(input_sizes_[d]));
         continue;
       }
       if (geometry.rank == 1) geometry.axes[geometry.rank++] = global_axis(1);
       require(geometry.rank == 2, "order must keep the pooled dimensions together");
-      geometry.axes[1].size *= cell_sizes_[d];
-      geometry.axes[1].count *= window_sizes_[d];
+      geometry.axes[1].input_size *= input_sizes_[d];
+      geometry.axes[1].output_size *= output_sizes_[d];
     }
     return geometry;
   }
@@ -180,7 +181,7 @@ class Layout {
 
   const Ints& windows_;
   int64_t rank_;
-  Ints order_, cell_sizes_, window_sizes_;
+  Ints order_, input_sizes_, output_sizes_;
 };
 
 }  // namespace torch_pool

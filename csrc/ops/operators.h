@@ -1,4 +1,4 @@
-// The operators for any back end. `Backend` derives from BasicBackend and has
+// The operators and their schemas, for any back end. `Backend` derives from BasicBackend and has
 // run(const Job&, Device).
 #pragma once
 
@@ -21,7 +21,7 @@ struct Operators {
   static std::tuple<Tensor, Tensor> extreme_offsets(const Tensor& input, const Ints& windows,
                                                     const Ints& order, bool minimum) {
     Call<Backend> call(Op::Extreme, input, windows, order, true);
-    const Tensor offsets = call.allocate(Side::Windows, call.offset_type());
+    const Tensor offsets = call.allocate(Side::Output, call.offset_type());
     call.job.minimum = minimum;
     call.job.offsets = offsets.data_ptr();
     const Tensor values = call.run();
@@ -45,22 +45,22 @@ struct Operators {
   static Tensor by_offsets(const Tensor& input, const Tensor& offsets, const Ints& windows,
                            const Ints& order) {
     Call<Backend> call(Which, input, windows, order, true);
-    call.job.offsets = call.read(offsets, "offsets", Side::Windows, call.offset_type());
+    call.job.offsets = call.read(offsets, "offsets", Side::Output, call.offset_type());
     return call.run();
   }
 
   static Tensor indices(const Tensor& offsets, const Ints& windows, const Ints& order) {
     Call<Backend> call(Op::Indices, offsets, windows, order, true);
-    call.job.offsets = call.read(offsets, "offsets", Side::Windows, call.offset_type());
+    call.job.offsets = call.read(offsets, "offsets", Side::Output, call.offset_type());
     return call.run(Type::Int64);
   }
 
   template <Op Which>
-  static Tensor tied(const Tensor& input, const Tensor& cell_keys, const Tensor& window_keys,
+  static Tensor tied(const Tensor& input, const Tensor& input_keys, const Tensor& output_keys,
                      const Ints& windows, const Ints& order) {
     Call<Backend> call(Which, input, windows, order, false);
-    call.job.cell_keys = call.read(cell_keys, "cell_keys", Side::Cells, call.job.type);
-    call.job.window_keys = call.read(window_keys, "window_keys", Side::Windows, call.job.type);
+    call.job.input_keys = call.read(input_keys, "input_keys", Side::Input, call.job.type);
+    call.job.output_keys = call.read(output_keys, "output_keys", Side::Output, call.job.type);
     return call.run();
   }
 
@@ -69,30 +69,53 @@ struct Operators {
                            const Ints& order) {
     Call<Backend> call(Which, input, windows, order, true);
     call.job.indices =
-        static_cast<const int64_t*>(call.read(indices, "indices", Side::Windows, Type::Int64));
+        static_cast<const int64_t*>(call.read(indices, "indices", Side::Output, Type::Int64));
     return call.run();
+  }
+
+  // Declares the schemas, which one library must do for all.
+  template <class Library>
+  static void define(Library& library) {
+    for (const Row& row : table()) {
+      const std::string ints = ", SymInt[] windows, int[] order" + row.options;
+      library.def((row.name + "(" + row.tensors + ints + ") -> " + row.result).c_str());
+      library.def((row.name + ".packed(" + row.tensors + ", str packed) -> " + row.result).c_str());
+    }
   }
 
   template <class Library>
   static void implement(Library& library) {
-    add<extreme>(library, "extreme");
-    add<extreme_offsets>(library, "extreme_offsets");
-    add<sum<Op::Sum>>(library, "sum");
-    add<sum<Op::Spread>>(library, "spread");
-    add<by_offsets<Op::Gather>>(library, "gather");
-    add<by_offsets<Op::Scatter>>(library, "scatter");
-    add<indices>(library, "indices");
-    add<tied<Op::TiedSum>>(library, "tied_sum");
-    add<tied<Op::TiedSpread>>(library, "tied_spread");
-    add<by_indices<Op::Take>>(library, "take");
-    add<by_indices<Op::Put>>(library, "put");
+    for (const Row& row : table()) {
+      library.impl(row.name.c_str(), row.kernels.boxed);
+      library.impl((row.name + ".packed").c_str(), row.kernels.packed);
+    }
   }
 
  private:
-  template <auto Function, class Library>
-  static void add(Library& library, const std::string& name) {
-    library.impl(name.c_str(), boxed<Function>);
-    library.impl((name + ".packed").c_str(), boxed<Function, PackedStack>);
+  struct Row {
+    std::string name;
+    BoxedKernels kernels;
+    std::string tensors, options = "", result = "Tensor";
+  };
+
+  // See Op in core/job.h, Note [Arguments] in layout.h and Note [Packed] in boxing.h.
+  static std::vector<Row> table() {
+    const std::string keys = ", Tensor input_keys, Tensor output_keys";
+    const std::string divisor = ", int counting, SymInt divisor";
+    return {
+        {"extreme", kBoxed<extreme>, "Tensor input", ", bool minimum"},
+        {"extreme_offsets", kBoxed<extreme_offsets>, "Tensor input", ", bool minimum",
+         "(Tensor, Tensor)"},
+        {"max_backward", kBoxed<by_offsets<Op::MaxBackward>>, "Tensor grad_output, Tensor offsets"},
+        {"sum", kBoxed<sum<Op::Sum>>, "Tensor input", divisor},
+        {"sum_backward", kBoxed<sum<Op::SumBackward>>, "Tensor grad_output", divisor},
+        {"gather", kBoxed<by_offsets<Op::Gather>>, "Tensor input, Tensor offsets"},
+        {"indices", kBoxed<indices>, "Tensor offsets"},
+        {"tied_sum", kBoxed<tied<Op::TiedSum>>, "Tensor input" + keys},
+        {"tied_sum_backward", kBoxed<tied<Op::TiedSumBackward>>, "Tensor grad_output" + keys},
+        {"take", kBoxed<by_indices<Op::Take>>, "Tensor input, Tensor indices"},
+        {"put", kBoxed<by_indices<Op::Put>>, "Tensor input, Tensor indices"},
+    };
   }
 };
 

@@ -5,8 +5,8 @@
 namespace torch_pool::cpu {
 namespace {
 
-constexpr int64_t kMostChannels = 1 << 16;  // bounds the rows that stand in for padding
-constexpr int64_t kPaddingRun = 2048;       // elements: how far one call reads along those rows
+constexpr int64_t kMaxChannels = 1 << 16;  // bounds the rows that stand in for padding
+constexpr int64_t kPaddingRun = 2048;      // elements: how far one call reads along those rows
 
 ChannelsLastKernel kernel_for(const Problem& problem, int dim, Type type) {
   return problem.kernels->channels_last(window_at(problem.geometry, dim), problem.reduction, type,
@@ -25,7 +25,7 @@ struct Placing {
   }
   Range blocks_inside(Range range) const {
     return {ceil_div(range.begin - shift, step),
-            (greater(range.end - shift - count, -step) + step) / step};
+            (max(range.end - shift - count, -step) + step) / step};
   }
 };
 
@@ -52,8 +52,8 @@ class ChannelsLast : public Stage {
         columns_(width_, problem.backward, 1),
         kernel_(kernel_for(problem, step.last, step.reads.type)),
         element_bytes_(bytes_of(step.reads.type)),
-        run_(lesser(greater(kPaddingRun, step.inner),
-                    greater(width_.size, width_.count) * step.inner)) {}
+        run_(min(max(kPaddingRun, step.inner),
+                 max(width_.input_size, width_.output_size) * step.inner)) {}
 
   void run(const View& source, const View& dest) override {
     const Range rows = rows_.dest.blocks_meeting(dest.ranges[step_.first]);
@@ -82,7 +82,7 @@ class ChannelsLast : public Stage {
     const View& view;
     int64_t count, next_row;  // of its rows; the position of the one below
     bool padded;
-    int64_t rows[kMostBlockRows] = {};  // their positions; negative outside the view
+    int64_t rows[kMaxBlockRows] = {};  // their positions; negative outside the view
   };
 
   Side side(const View& view, int64_t origin, const Placing& rows, int64_t block) const {
@@ -111,7 +111,7 @@ class ChannelsLast : public Stage {
     for (int64_t column = columns.begin, count; column < columns.end; column += count) {
       count = alike.begin <= column && column < alike.end ? alike.end - column : 1;
       if (source.padded || dest.padded)
-        count = lesser(count, (run_ - step_.inner) / (width_.stride * step_.inner) + 1);
+        count = min(count, (run_ - step_.inner) / (width_.stride * step_.inner) + 1);
       params.blocks = width_.stride == 1 ? 1 : count;
       params.channels = width_.stride == 1 ? count * step_.inner : step_.inner;
       aim(params.sources, params.source_offsets, source, columns_.source, column, identities_);
@@ -120,9 +120,8 @@ class ChannelsLast : public Stage {
         params.column_divisors[j] = divisor(width_, window_columns.at(column, j), 1);
       }
       for (int i = 0; dest.view.offsets && i < window_rows.count; ++i) {
-        params.first_offsets[i] =
-            greater(-height_.start(window_rows.at(row, i)), 0) * width_.kernel +
-            greater(-width_.start(column), 0);
+        params.first_offsets[i] = max(-height_.start(window_rows.at(row, i)), 0) * width_.kernel +
+                                  max(-width_.start(column), 0);
       }
       kernel_(params);
       params.ahead += count * block_windows(height_.stride) * height_.stride * width_.stride *
@@ -172,7 +171,7 @@ class ChannelsLast : public Stage {
 bool channels_last_applies(const Problem& problem, const Step& step) {
   const Axis* axes = problem.geometry.axes;
   return !step.chained && !problem.nested && problem.kernels->lanes <= step.inner &&
-         step.inner <= kMostChannels && kernel_for(problem, step.last, problem.lane) &&
+         step.inner <= kMaxChannels && kernel_for(problem, step.last, problem.lane) &&
          !has_empty_windows(axes[step.last]) && !has_empty_windows(axes[step.last - 1]);
 }
 
@@ -184,7 +183,7 @@ void set_up_channels_last(const Problem& problem, Step& step, Cut* cuts) {
   const Placing rows = BlockAxis(height, problem.backward, block_windows(height.stride)).dest;
   cuts[step.first].multiple = rows.step;
   cuts[step.first].shift = -rows.shift % rows.step;
-  cuts[step.last + 1].least = Cut::kNever;
+  cuts[step.last + 1].min_extent = Cut::kNever;
 }
 
 std::unique_ptr<Stage> make_channels_last(const Problem& problem, const Step& step) {

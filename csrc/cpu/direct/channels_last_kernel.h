@@ -15,7 +15,7 @@
 namespace torch_pool::POOL_TARGET {
 
 // Calls pool(source position, destination position) for each vector of channels in each block. The
-// last vector steps back to end with the channels.
+// last vector overlaps the one before, so that it ends with the channels.
 template <class T, class E, class W, class Pool>
 POOL_INLINE void for_each_vector(const ChannelsLastParams& p, const Pool& pool) {
   constexpr int kVector = kLanes<T>;
@@ -30,7 +30,7 @@ POOL_INLINE void for_each_vector(const ChannelsLastParams& p, const Pool& pool) 
       ahead += kNewPixels * 2 * kVector * sizeof(E);
     }
     for (; from < end; from += kVector, to += kVector) {
-      const int64_t back = greater(from + kVector - end, 0);
+      const int64_t back = max(from + kVector - end, 0);
       pool(from - back, to - back);
       prefetch<kNewPixels * kVector * sizeof(E)>(ahead);
       ahead += kNewPixels * (kVector - back) * sizeof(E);
@@ -45,12 +45,12 @@ POOL_INLINE void for_each_vector(const ChannelsLastParams& p, const Pool& pool) 
 }
 
 template <class R, class E, class W>
-void channels_last_forward(const ChannelsLastParams& shared) {
+void channels_last_forward(const ChannelsLastParams& params) {
   using T = typename R::Lane;
   using A = Accumulator<T>;
   constexpr int kWindows = block_windows(W::kStrideH);
   constexpr int kRows = (kWindows - 1) * W::kStrideH + W::kHeight;
-  const ChannelsLastParams p = shared;  // stores cannot alias a copy
+  const ChannelsLastParams p = params;  // a copy, which no store can alias
   const auto pool = [&](int64_t from, int64_t to) POOL_LAMBDA {
     A rows[kRows];
     each<kRows>([&](int i) POOL_LAMBDA {
@@ -64,7 +64,7 @@ void channels_last_forward(const ChannelsLastParams& shared) {
       A result = fold<R, W::kHeight>(rows + i * W::kStrideH, W::kWidth);
       if constexpr (R::kDivides) result.value /= p.row_divisors[i] * p.column_divisors[0];
       store<T, kFitOf<R>>(static_cast<E*>(p.dests[i][0]) + to, result.value);
-      if constexpr (R::kWritesOffsets) {  // padding comes first among equals, but never wins
+      if constexpr (R::kWritesOffsets) {  // if all taps are -inf, padding must not win
         store<int32_t>(p.dest_offsets[i][0] + to,
                        extreme_of<int32_t, false>(result.offset, splat(p.first_offsets[i])));
       }
@@ -73,15 +73,16 @@ void channels_last_forward(const ChannelsLastParams& shared) {
   for_each_vector<T, E, W>(p, pool);
 }
 
-// The block's inputs are those that its last windows are the first to leave behind.
+// Backward, a block is the inputs from the start of its windows to the start of the next block's.
+// Their gradients come from those windows and from the earlier ones that overlap them.
 template <class R, class E, class W>
-void channels_last_backward(const ChannelsLastParams& shared) {
+void channels_last_backward(const ChannelsLastParams& params) {
   constexpr int kWindows = block_windows(W::kStrideH), kRows = kWindows + W::kCoverH - 1;
-  const ChannelsLastParams p = shared;
-  float row_shares[kRows], column_shares[W::kCoverW];
+  const ChannelsLastParams p = params;
+  float row_reciprocals[kRows], column_reciprocals[W::kCoverW];
   if constexpr (R::kDivides) {
-    each<kRows>([&](int i) POOL_LAMBDA { row_shares[i] = 1 / p.row_divisors[i]; });
-    each<W::kCoverW>([&](int j) POOL_LAMBDA { column_shares[j] = 1 / p.column_divisors[j]; });
+    each<kRows>([&](int i) POOL_LAMBDA { row_reciprocals[i] = 1 / p.row_divisors[i]; });
+    each<W::kCoverW>([&](int j) POOL_LAMBDA { column_reciprocals[j] = 1 / p.column_divisors[j]; });
   }
   const auto add_up = [&](int64_t from, int64_t to) POOL_LAMBDA {
     Vec<float> sums[kWindows * W::kStrideH][W::kStrideW];
@@ -90,7 +91,7 @@ void channels_last_backward(const ChannelsLastParams& shared) {
       each<W::kCoverW>([&](int d) POOL_LAMBDA {
         const int j = W::kCoverW - 1 - d;
         windows[d] = {load<float>(static_cast<const E*>(p.sources[i][j]) + from), Vec<int32_t>{}};
-        if constexpr (R::kDivides) windows[d].value *= column_shares[j];
+        if constexpr (R::kDivides) windows[d].value *= column_reciprocals[j];
         if constexpr (R::kReadsOffsets)
           windows[d].offset = load<int32_t>(p.source_offsets[i][j] + from);
       });
@@ -99,7 +100,7 @@ void channels_last_backward(const ChannelsLastParams& shared) {
         if (row < 0 || row >= kWindows * W::kStrideH) return;
         each<W::kStrideW>([&](int c) POOL_LAMBDA {
           Vec<float> added = gradient_of<R, W>(windows, tap, c);
-          if constexpr (R::kDivides) added *= row_shares[i];
+          if constexpr (R::kDivides) added *= row_reciprocals[i];
           sums[row][c] = tap + W::kStrideH < W::kHeight ? sums[row][c] + added : added;
         });
       });
@@ -115,8 +116,7 @@ void channels_last_backward(const ChannelsLastParams& shared) {
 
 template <class R, class E, class W>
 struct ChannelsLastKernels {
-  static constexpr bool kFits =
-      1 < W::kHeight && W::kWidth <= kMostBlockColumns && W::kStrideW <= 2;
+  static constexpr bool kFits = 1 < W::kHeight && W::kWidth <= kMaxBlockColumns && W::kStrideW <= 2;
 
   static ChannelsLastKernel find([[maybe_unused]] bool backward) {
     if constexpr (kFits && R::kAdds) {

@@ -9,15 +9,16 @@ namespace torch_pool::cpu {
 // have no kernel of its own.
 inline CommonWindow window_at(const Geometry& geometry, int dim) {
   const Axis &height = geometry.axes[dim - 1], &width = geometry.axes[dim];
-  if (width.dilation > 1 || width.kernel > 5 || width.stride > 4 || width.radix != width.kernel)
+  if (width.dilation > 1 || width.kernel > 5 || width.stride > 4 ||
+      width.offset_range != width.kernel)
     return {0, 0, false};
   return {int(width.kernel), int(width.stride),
           height.pooled && height.dilation == 1 && height.kernel == width.kernel &&
               height.stride == width.stride};
 }
 
-// Common windows have kernels on some tensors' own elements, for when they are the only step.
-// has_kernel(Type) says on which.
+// A step that is the whole plan reads and writes the tensor's own type, if has_kernel(Type) allows.
+// Any other works on the lanes' type.
 template <class HasKernel>
 void ask_for_direct_formats(const Problem& problem, Step& step, const HasKernel& has_kernel) {
   const Type own = problem.source.type;

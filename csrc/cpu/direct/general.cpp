@@ -13,17 +13,17 @@ class RunList {
     if (!(dest.ranges[dim_] == listed_)) list(dest.ranges[dim_], source.ranges[dim_].begin);
     const TapRun *begin = runs_.data(), *end = begin + runs_.size();
     const int64_t source_pitch = source.pitches[dim_], dest_pitch = dest.pitches[dim_];
-    return {begin, end, source_pitch, dest_pitch, axis_.step(), axis_.digit_step(), weight_};
+    return {begin, end, source_pitch, dest_pitch, axis_.step(), axis_.offset_step(), weight_};
   }
 
  private:
   void list(Range dests, int64_t first_source) {
     const Axis& axis = axis_.axis;
-    const Range interior = axis.plain_digits() ? clipped(axis_.interior(), dests) : Range{0, 0};
+    const Range interior = axis.plain_offsets() ? clipped(axis_.interior(), dests) : Range{0, 0};
     const auto add = [&](int64_t dest, int64_t count, TapRun::Position step) {
       const Taps taps = axis_.taps(dest);
       runs_.push_back(
-          {count, taps.count, {taps.first - first_source, dest - dests.begin, taps.digit}, step});
+          {count, taps.count, {taps.first - first_source, dest - dests.begin, taps.offset}, step});
     };
     // Backward, the interior repeats itself with the stride.
     const int64_t period = axis_.backward ? axis.stride : 1;
@@ -31,7 +31,7 @@ class RunList {
     runs_.clear();
     listed_ = dests;
     for (int64_t i = dests.begin; i < dests.end;) {
-      if (i == interior.begin && interior.size() >= greater(period * period, 1)) {
+      if (i == interior.begin && interior.size() >= max(period * period, 1)) {
         for (int64_t phase = 0; phase < period; ++phase) {
           add(i + phase, ceil_div(interior.size() - phase, period), {advance, period, 0});
         }
@@ -49,9 +49,10 @@ class RunList {
   int64_t end_of_same_windows(int64_t input) const {
     const Axis& axis = axis_.axis;
     if (!axis_.backward || axis.dilation > 1) return input + 1;
-    const Range windows = axis.windows_near({input, input + 1});
-    const int64_t next_start = windows.end < axis.count ? axis.start(windows.end) : axis.size;
-    return windows.size() > 0 ? lesser(next_start, axis.stop(windows.begin)) : next_start;
+    const Range windows = axis.outputs_near({input, input + 1});
+    const int64_t next_start =
+        windows.end < axis.output_size ? axis.start(windows.end) : axis.input_size;
+    return windows.size() > 0 ? min(next_start, axis.stop(windows.begin)) : next_start;
   }
 
   const DirectedAxis axis_;

@@ -26,19 +26,19 @@ struct PixelGrid {
 };
 
 template <class R, class E, class G>
-__attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid& shared) {
+__attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid& params) {
   using T = typename R::Lane;
   using A = Accumulator<T>;
   constexpr int kCount = G::kCount;
-  const PixelGrid grid = shared;  // stores cannot alias a copy
+  const PixelGrid grid = params;  // a copy, which no store can alias
   const Source source = p.source;
   const Writer<R> writer(p.dest, p.scale);
   const int64_t ahead = p.ahead, row_jump = p.rows.step * p.rows.source_pitch;
   const int64_t jump = p.columns.step * p.columns.source_pitch;
   const int64_t row_length = grid.column_taps * jump;
   const Int<T> weight = p.columns.weight;
-  const auto row_step = splat(Int<T>(p.rows.digit_step * p.rows.weight));
-  const auto step = splat(Int<T>(p.columns.digit_step * p.columns.weight));
+  const auto row_step = splat(Int<T>(p.rows.offset_step * p.rows.weight));
+  const auto step = splat(Int<T>(p.columns.offset_step * p.columns.weight));
 
   const auto fold = [&](A(&results)[kCount], int64_t at, IntVec<T> offset) POOL_LAMBDA {
     const auto read_taps = [&](A(&taps)[kCount]) POOL_LAMBDA {
@@ -98,7 +98,7 @@ struct General {
   static void run(const GeneralParams& p) {
     const auto place = [](const TapRuns& axis, TapRun::Position at) {
       return Place{at.source * axis.source_pitch, at.dest * axis.dest_pitch,
-                   at.digit * axis.weight};
+                   at.offset * axis.weight};
     };
     for (const TapRun* row = p.rows.begin; row != p.rows.end; ++row) {
       for (const TapRun* column = p.columns.begin; column != p.columns.end; ++column) {
@@ -108,7 +108,7 @@ struct General {
         grid.first += place(p.columns, column->first);
         grid.row_step = place(p.rows, row->step);
         const Place step = grid.column_step = place(p.columns, column->step);
-        // At stride 1 the pixels join up.
+        // At stride 1 the channels of neighbouring pixels form one long run.
         const bool joins = step.from == p.channels && step.to == p.channels && step.offset == 0;
         if (joins) grid.channels *= std::exchange(grid.columns, 1);
         visit_group<R, R::kReadsOffsets && R::kWritesOffsets>(

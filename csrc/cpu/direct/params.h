@@ -33,7 +33,8 @@ struct PlanarParams {
   int64_t planes;
   PlanarAxis height, width;
   int64_t column, strips;
-  // A sum's divisor is the product of these, each less by one for a short window.
+  // A sum's divisor is the product of these. Each is 1 less for a window that the border cuts
+  // short.
   float whole_height, whole_width;
   // What is prefetched first, and how many bytes that moves on with each row of windows.
   uintptr_t ahead;
@@ -42,13 +43,13 @@ struct PlanarParams {
 
 constexpr int64_t kPlanarMargin = 2 * 64 + 4;
 
-// A channels-last kernel computes a block of pixels, of this many windows one above the other.
+// A channels-last kernel computes this many windows, one above the other, at once: a block.
 constexpr int block_windows(int stride) { return stride == 1 ? 2 : 1; }
 
-constexpr int kMostBlockRows = 4, kMostBlockColumns = 3;
+constexpr int kMaxBlockRows = 4, kMaxBlockColumns = 3;
 
 template <class E>
-using Pixels = E* [kMostBlockRows][kMostBlockColumns];
+using Pixels = E* [kMaxBlockRows][kMaxBlockColumns];
 
 // Blocks side by side. Pixels in the padding point to a row of identities, and results that are not
 // wanted to a row that nobody reads.
@@ -58,15 +59,16 @@ struct ChannelsLastParams {
   Pixels<void> sources, dests;
   Pixels<uint8_t> source_offsets, dest_offsets;
   // A window's divisor is the product of its row's and its column's.
-  float row_divisors[kMostBlockRows], column_divisors[kMostBlockColumns];
-  uintptr_t ahead;  // prefetching starts here, and keeps pace with the input that the kernel meets
+  float row_divisors[kMaxBlockRows], column_divisors[kMaxBlockColumns];
+  uintptr_t ahead;  // the first address to prefetch; it advances as fast as the input is read
   int32_t first_offsets[2];  // of each window's first tap inside the input
 };
 
-// Destinations along one dimension that have alike taps. All is relative to the views.
+// `dests` destinations along one dimension, with `taps` taps each. From one destination to the
+// next, everything moves by `step`. Positions count from the start of the tile.
 struct TapRun {
   struct Position {
-    int64_t source, dest, digit;  // of a destination, and its first tap
+    int64_t source, dest, offset;  // `source` and `offset` are those of the first tap
   };
   int64_t dests, taps;
   Position first, step;
@@ -75,8 +77,8 @@ struct TapRun {
 struct TapRuns {
   const TapRun *begin, *end;
   int64_t source_pitch, dest_pitch;
-  int64_t step, digit_step;  // from one tap to the next
-  int64_t weight;            // of a digit
+  int64_t step, offset_step;  // from one tap to the next
+  int64_t weight;             // see Note [Offsets] in core/axis.h
 };
 
 struct GeneralParams {

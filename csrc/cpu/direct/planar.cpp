@@ -7,15 +7,15 @@ namespace {
 
 constexpr int64_t kStripsOfLongRow = 16;
 
-// A walk this long pays for its set-up, and for the rows that it shares with the one above.
-int64_t least_steps(int64_t kernel, int64_t stride) { return greater(4 * (kernel - stride), 8); }
+// The fewest output rows for which a walk down a strip is worth its set-up, and its halo.
+int64_t min_steps(int64_t kernel, int64_t stride) { return max(4 * (kernel - stride), 8); }
 
 // Whether the middle tap of every window, or the one before the middle, lies inside the input. At
 // longer strides all taps must.
 bool fits(const Axis& axis) {
-  const int64_t middle = (axis.kernel - 1) / 2, last = axis.start(axis.count - 1);
-  if (axis.stride > 2) return axis.before == 0 && last + axis.kernel <= axis.size;
-  return axis.before <= middle && last + middle < axis.size;
+  const int64_t middle = (axis.kernel - 1) / 2, last = axis.start(axis.output_size - 1);
+  if (axis.stride > 2) return axis.before == 0 && last + axis.kernel <= axis.input_size;
+  return axis.before <= middle && last + middle < axis.input_size;
 }
 
 PlanarKernel kernel_for(const Problem& problem, const Step& step, Type type,
@@ -92,26 +92,27 @@ class Planar : public Stage {
     return {inputs.size(), outputs.size(), inputs.begin - start,
             counting == Counting::Elements && start < 0,
             step_.divisor.uneven() &&
-                stop > axis.size + (counting == Counting::Padded ? axis.after : 0)};
+                stop > axis.input_size + (counting == Counting::Padded ? axis.after : 0)};
   }
 
-  // The planes whose margins the kernel may read, and which its strips may overrun.
+  // The kernel reads beyond the ends of a row, and writes whole strips. These are the planes for
+  // which that stays inside the buffers and spoils no result.
   Range safe_planes(const Side& from, const Side& to, const Slabs& slabs,
                     int64_t source_size) const {
-    const int64_t pitch = greater(from.planes.plane_pitch, 1);
+    const int64_t pitch = max(from.planes.plane_pitch, 1);
     const int64_t end = slabs.source_at + (from.rows - 1) * from.planes.row_pitch + from.columns;
     const int64_t before = problem_.backward ? kernel_size_ - 1 : params_.width.lead;
     const int64_t room = source_size - end - (stride_ * kernels_.lanes + kernel_size_ - 1);
-    Range safe = {ceil_div(greater(before - slabs.source_at, 0), pitch),
+    Range safe = {ceil_div(max(before - slabs.source_at, 0), pitch),
                   room < 0 || from.rows == 0 ? 0 : room / pitch + 1};
     if (to.columns < strip_) {  // what runs over is overwritten, if it belongs to a later row
       const int64_t overrun = ceil_div(strip_ - to.columns, to.rows * to.columns);
-      safe.end = lesser(safe.end, to.is_dense() ? slabs.count - overrun : 0);
+      safe.end = min(safe.end, to.is_dense() ? slabs.count - overrun : 0);
     }
     return clipped(safe, {0, slabs.count});
   }
 
-  // On copies that have room around them.
+  // Runs the other planes on copies that have room around them.
   void run_padded(const Side& from, const Side& to, Range planes) {
     if (planes.size() == 0) return;
     const auto padded = [&](const Side& side, Scratch& memory) {
@@ -153,20 +154,20 @@ class Planar : public Stage {
     const int64_t columns =
         has_rest ? clamp(from.columns * stride_, strip_, to.columns) : to.columns;
     const int64_t strips = ceil_div(columns, strip_),
-                  block = problem_.machine->tuning.block * lesser(stride_, 2);
-    const int64_t plane_bytes = greater(height.inputs * p.width.inputs * element_bytes_, 1);
-    const int64_t together = greater(block / plane_bytes, square_ ? 1 : 4);
-    const int64_t walks = height.outputs / least_steps(kernel_size_, stride_);
-    const int64_t blocks = greater(lesser(plane_bytes / block, walks), 1);
+                  block = problem_.machine->tuning.block * min(stride_, 2);
+    const int64_t plane_bytes = max(height.inputs * p.width.inputs * element_bytes_, 1);
+    const int64_t together = max(block / plane_bytes, square_ ? 1 : 4);
+    const int64_t walks = height.outputs / min_steps(kernel_size_, stride_);
+    const int64_t blocks = max(min(plane_bytes / block, walks), 1);
     const int64_t rows = round_up(ceil_div(to.rows, blocks), stride_);
     const int64_t ahead =
         clamp(together * plane_bytes / blocks, kPrefetchBytes, 4 * kPrefetchBytes);
-    p.advance = ceil_div(plane_bytes, strips * greater(height.outputs, 1));
+    p.advance = ceil_div(plane_bytes, strips * max(height.outputs, 1));
     for (int64_t plane = planes.begin; plane < planes.end; plane += together) {
-      p.planes = lesser(together, planes.end - plane);
+      p.planes = min(together, planes.end - plane);
       for (int64_t row = 0; row < to.rows; row += rows) {
         const int64_t source_row =
-            blocks == 1 ? 0 : crop(height, {row, lesser(row + rows, to.rows)}, p.height);
+            blocks == 1 ? 0 : crop(height, {row, min(row + rows, to.rows)}, p.height);
         p.source = moved(from.planes,
                          plane * from.planes.plane_pitch + source_row * from.planes.row_pitch);
         p.dest = moved(to.planes, plane * to.planes.plane_pitch + row * to.planes.row_pitch);
@@ -184,7 +185,7 @@ class Planar : public Stage {
   // Makes `part` the windows of these destination rows, and returns their first source row.
   int64_t crop(const PlanarAxis& all, Range dests, PlanarAxis& part) const {
     Axis axis = problem_.geometry.axes[step_.first];
-    axis.size = all.inputs, axis.count = all.outputs, axis.before = all.lead;
+    axis.input_size = all.inputs, axis.output_size = all.outputs, axis.before = all.lead;
     const Range sources = DirectedAxis{axis, problem_.backward}.reach(dests);
     const Range inputs = problem_.backward ? dests : sources,
                 outputs = problem_.backward ? sources : dests;
@@ -201,9 +202,9 @@ class Planar : public Stage {
     down.planes = 1;
     down.source.row_pitch = along.source.plane_pitch;
     down.dest.row_pitch = along.dest.plane_pitch;
-    // The strips from 1 up to this one meet no border, so the masks of the first serve them all.
+    // Strips 1 to end - 1 meet no border, so they have the same masks and can be one strip's rows.
     const int64_t end =
-        lesser(strips - 2, (along.width.outputs - along.width.lead - 1) / kernels_.lanes);
+        min(strips - 2, (along.width.outputs - along.width.lead - 1) / kernels_.lanes);
     if (end < kStripsOfLongRow) return run_strips(down, 0, strips, columns);
     along.height = {end - 1, end - 1, 0, false, false};
     along.source.row_pitch = kernels_.lanes * (problem_.backward ? 1 : stride_);
@@ -213,7 +214,7 @@ class Planar : public Stage {
     run_strips(down, end, strips, columns);
   }
 
-  // The last strip of a row steps back to end with it.
+  // The last strip of a row overlaps the one before, so that it ends with the row.
   void run_strips(PlanarParams& p, int64_t begin, int64_t end, int64_t columns) const {
     const auto run = [&](int64_t column, int64_t strips) {
       if (strips == 0) return;
@@ -224,7 +225,7 @@ class Planar : public Stage {
     };
     const int64_t whole = end - (end * strip_ > columns);
     run(begin * strip_, whole - begin);
-    run(greater(columns - strip_, 0), end - whole);
+    run(max(columns - strip_, 0), end - whole);
   }
 
   Planes moved(Planes planes, int64_t elements) const {
@@ -255,7 +256,8 @@ void set_up_planar(const Problem& problem, Step& step, Cut* cuts) {
   ask_for_direct_formats(problem, step, [&](Type type) { return kernel_for(problem, step, type); });
   const Axis& width = problem.geometry.axes[step.last];
   for (int d = step.first; d <= step.last; ++d) cuts[d].multiple = width.stride;
-  if (step.first < step.last) cuts[step.first].least = 2 * least_steps(width.kernel, width.stride);
+  if (step.first < step.last)
+    cuts[step.first].min_extent = 2 * min_steps(width.kernel, width.stride);
 }
 
 std::unique_ptr<Stage> make_planar(const Problem& problem, const Step& step) {

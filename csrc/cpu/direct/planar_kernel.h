@@ -15,7 +15,7 @@
 
 namespace torch_pool::POOL_TARGET {
 
-// Each lane's factor of the divisor, given the number of its window.
+// The width that each of these windows counts towards its divisor.
 template <class W>
 POOL_INLINE Vec<float> widths_of(const PlanarParams& p, Vec<int32_t> windows) {
   const auto missing =
@@ -24,7 +24,7 @@ POOL_INLINE Vec<float> widths_of(const PlanarParams& p, Vec<int32_t> windows) {
   return p.whole_width + __builtin_convertvector(missing, Vec<float>);
 }
 
-// The input is prefetched in the order of memory; for the outputs, that of the walk serves.
+// Prefetches at a fixed distance from the current output. The input has its own pointer, `ahead`.
 template <class R, class E>
 POOL_INLINE void prefetch_outputs(const Planes& outputs, int64_t at) {
   prefetch(static_cast<const E*>(outputs.values) + at, kPrefetchBytes);
@@ -34,16 +34,16 @@ POOL_INLINE void prefetch_outputs(const Planes& outputs, int64_t at) {
 
 // Each window's middle tap, or the first of two, must lie inside the input.
 template <class R, class E, class W>
-void planar_forward(const PlanarParams& shared) {
+void planar_forward(const PlanarParams& params) {
   using T = typename R::Lane;
   using A = Accumulator<T>;
   using Columns = Strided<T, E, W::kStrideW>;
   constexpr int kMiddle = (W::kWidth - 1) / 2;
-  const PlanarParams p = shared;  // stores cannot alias a copy
+  const PlanarParams p = params;  // a copy, which no store can alias
   const auto lanes = Columns::template in_order<Int<T>>(lane_numbers<Int<T>>());
   // How many windows have their tap j before the input's end.
   const auto ending_inside = [](PlanarAxis axis, int j, int stride) POOL_LAMBDA {
-    return ceil_div(greater(axis.inputs + axis.lead - j, 0), stride);
+    return ceil_div(max(axis.inputs + axis.lead - j, 0), stride);
   };
   E* output = static_cast<E*>(p.dest.values);
   const int64_t whole_steps = ending_inside(p.height, W::kHeight - 1, W::kStrideH);
@@ -123,29 +123,29 @@ void planar_forward(const PlanarParams& shared) {
 
 // The same walk. A lane owns as many input columns as the stride. Each row of windows adds to the
 // input rows under it, which wait in registers until no later window reaches them.
-// Phase is the tap, modulo the stride, that a lane's first column is of the windows over it.
+// Phase is 1 if, at stride 2, a lane's first column is tap 1 of a window, and 0 if it is tap 0.
 template <class R, class E, class W, int Phase>
-void planar_backward(const PlanarParams& shared) {
+void planar_backward(const PlanarParams& params) {
   constexpr int kStrip = W::kStrideW * kLanes<float>, kCarried = W::kHeight - W::kStrideH;
   constexpr int kRows = kCarried > 0 ? W::kHeight : W::kStrideH;
   constexpr int kWindows = W::kCoverW == 1 ? 1 + Phase : W::kCoverW;  // over a lane's columns
-  const PlanarParams p = shared;
+  const PlanarParams p = params;
   E* input = static_cast<E*>(p.dest.values);
   const int64_t steps = ceil_div(p.height.inputs + p.height.lead, W::kStrideH);
   const uint64_t whole_rows =
-      greater(p.height.outputs - p.height.first_is_short - p.height.last_is_short, 0);
+      max(p.height.outputs - p.height.first_is_short - p.height.last_is_short, 0);
   uintptr_t ahead = p.ahead;
 
   for (int64_t strip = 0, column = p.column; strip < p.strips; ++strip, column += kStrip) {
     // Window d of a lane lies d further left than its rightmost.
     const int64_t right =
-        lesser((column + p.width.lead + Phase) / W::kStrideW, p.width.outputs + kWindows - 1);
+        min((column + p.width.lead + Phase) / W::kStrideW, p.width.outputs + kWindows - 1);
     Vec<int32_t> exists[kWindows];
-    Vec<float> shares[kWindows];
+    Vec<float> reciprocals[kWindows];
     each<kWindows>([&](int d) POOL_LAMBDA {
       const auto windows = lane_numbers<int32_t>() + int32_t(right - d);
       exists[d] = (windows >= 0) & (windows < int32_t(p.width.outputs));
-      if constexpr (R::kDivides) shares[d] = 1 / (widths_of<W>(p, windows) * p.whole_height);
+      if constexpr (R::kDivides) reciprocals[d] = 1 / (widths_of<W>(p, windows) * p.whole_height);
     });
 
     for (int64_t plane = 0; plane < p.planes; ++plane) {
@@ -169,7 +169,7 @@ void planar_backward(const PlanarParams& shared) {
             windows[d] = {keep<float>(exists[d], gradients), Vec<int32_t>{}};
             if constexpr (R::kReadsOffsets)
               windows[d].offset = load<int32_t>(p.source.offsets + from - d);
-            if constexpr (R::kDivides) windows[d].value *= shares[d];
+            if constexpr (R::kDivides) windows[d].value *= reciprocals[d];
           });
           if (R::kDivides && W::kHeight > 1 &&
               !POOL_LIKELY(uint64_t(step - p.height.first_is_short) < whole_rows)) {

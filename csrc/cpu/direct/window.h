@@ -15,7 +15,9 @@ struct Window {
 };
 
 template <class R>
-constexpr Fit kFitOf = R::kAdds ? Fit::Sum : Fit::Exact;
+constexpr Fit kFitOf = R::kAdds       ? Fit::Sum
+                       : R::kCompares ? Fit::Exact
+                                      : Fit::Any;
 
 // Count accumulators in a row as one. Each one's offset grows by `weight` over the one before.
 template <class R, int Count, class A>
@@ -30,8 +32,8 @@ POOL_INLINE A fold(const A* parts, int weight) {
   return Count % 2 ? result : R::join(result, placed[Count - 1]);
 }
 
-// Backward: what one row of windows gives to the inputs under its tap row i, in the column that is
-// tap `column` of windows[0]. windows[d] lies d windows further left.
+// The gradient that one row of windows sends to the input at tap (i, column) of windows[0].
+// windows[d] lies d windows further left.
 template <class R, class W, class A>
 POOL_INLINE Vec<float> gradient_of(const A* windows, int i, int column) {
   const auto from = [&](int d) POOL_LAMBDA {

@@ -5,31 +5,30 @@
 
 namespace torch_pool::POOL_TARGET {
 
-// How far the first Count digits of each number move a position. Unused ones have a jump of 0.
+// The sum of the first Count terms for each number. Unused terms have a jump of 0.
 template <int Count>
-POOL_INLINE Vec<uint32_t> distance_of(Vec<uint32_t> number, const Digit* digits) {
-  // The half keeps each quotient clear of the integers, whatever the rounding.
+POOL_INLINE Vec<uint32_t> distance_of(Vec<uint32_t> number, const Term* terms) {
+  // Adding a half keeps 6 * (1 / 3.0f) from coming out just below 2.
   const auto real = __builtin_convertvector(Vec<int32_t>(number), Vec<float>) + 0.5f;
-  Vec<uint32_t> distance = number * digits[0].jump;
+  Vec<uint32_t> distance = number * terms[0].jump;
   each<Count, 1>([&](int d) POOL_LAMBDA {
-    const auto quotient = __builtin_convertvector(real * digits[d].reciprocal, Vec<int32_t>);
-    distance += Vec<uint32_t>(quotient) * digits[d].jump;
+    const auto quotient = __builtin_convertvector(real * terms[d].reciprocal, Vec<int32_t>);
+    distance += Vec<uint32_t>(quotient) * terms[d].jump;
   });
   return distance;
 }
 
 template <int Count, class Offset>
-void locate_as(const Digits& shared, const Offset* offsets, Range windows, uint32_t origin,
+void locate_as(const LocateParams& params, const Offset* offsets, Range windows, uint32_t origin,
                int64_t* positions) {
   constexpr int kVector = kLanes<uint32_t>;
-  const Digits digits = shared;  // stores cannot alias a copy
+  const LocateParams p = params;  // a copy, which no store can alias
   const int64_t length = windows.size();
   const auto first = lane_numbers<uint32_t>() + uint32_t(windows.begin);
   const auto locate = [&](Vec<uint32_t> offset, int64_t at, int64_t* to) POOL_LAMBDA {
-    const auto position = origin + distance_of<2>(first + uint32_t(at), digits.of_window) +
-                          distance_of<Count>(offset, digits.of_offset);
-    const auto invalid =
-        (Vec<int32_t>(offset) >= int32_t(digits.taps)) | (position >= digits.inputs);
+    const auto position = origin + distance_of<2>(first + uint32_t(at), p.of_window) +
+                          distance_of<Count>(offset, p.of_offset);
+    const auto invalid = (Vec<int32_t>(offset) >= int32_t(p.taps)) | (position >= p.inputs);
     store<int32_t>(to, Vec<int32_t>(position) | invalid);
   };
   if (length < kVector) {
@@ -39,21 +38,21 @@ void locate_as(const Digits& shared, const Offset* offsets, Range windows, uint3
     return;
   }
   for (int64_t next = 0; next < length; next += kVector) {
-    const int64_t at = lesser(next, length - kVector);
+    const int64_t at = min(next, length - kVector);
     locate(load<uint32_t>(offsets + at), at, positions + at);
     prefetch<kVector * sizeof(int64_t)>(positions + at, kPrefetchBytes);
   }
 }
 
-inline void locate(const Digits& digits, const void* offsets, Range windows, uint32_t origin,
+inline void locate(const LocateParams& p, const void* offsets, Range windows, uint32_t origin,
                    int64_t* positions) {
   const auto with = [&](const auto* typed) {
-    digits.count <= 2   ? locate_as<2>(digits, typed, windows, origin, positions)
-    : digits.count == 3 ? locate_as<3>(digits, typed, windows, origin, positions)
-                        : locate_as<kMaxPooled>(digits, typed, windows, origin, positions);
+    p.terms <= 2   ? locate_as<2>(p, typed, windows, origin, positions)
+    : p.terms == 3 ? locate_as<3>(p, typed, windows, origin, positions)
+                   : locate_as<kMaxPooled>(p, typed, windows, origin, positions);
   };
-  digits.bytes == 1 ? with(static_cast<const uint8_t*>(offsets))
-                    : with(static_cast<const uint16_t*>(offsets));
+  p.offset_bytes == 1 ? with(static_cast<const uint8_t*>(offsets))
+                      : with(static_cast<const uint16_t*>(offsets));
 }
 
 }  // namespace torch_pool::POOL_TARGET

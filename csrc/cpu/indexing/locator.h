@@ -19,7 +19,7 @@ class Locator {
     constexpr int64_t kBatch = 512;
     int64_t positions[kBatch];
     for (int64_t first = windows.begin; first < windows.end; first += kBatch) {
-      const int64_t count = lesser(kBatch, windows.end - first);
+      const int64_t count = min(kBatch, windows.end - first);
       list(offsets, first, count, positions);
       use(first, positions, count);
     }
@@ -31,10 +31,10 @@ class Locator {
   const Geometry& geometry_;
   const uint64_t taps_;
   int last_;       // rows run along the last dimension that has more than one window
-  int above_ = 0;  // the next such, along which the kernel joins rows
-  int64_t most_rows_ = 1;
+  int above_ = 0;  // the next such dimension; one call of the kernel takes several of its rows
+  int64_t max_rows_ = 1;
   uint64_t weights_[kMaxRank], inputs_ = 1;
-  Digits digits_ = {};
+  LocateParams params_ = {};
   LocateKernel kernel_ = nullptr;  // if the numbers fit its lanes
 };
 

@@ -8,8 +8,8 @@ namespace torch_pool::cpu {
 
 using Operator = void(const Job&, const Machine&);
 
-Operator gather, indices;  // winners.cpp; they skip an offset that leads outside the tensor
-Operator take, put;        // positions.cpp; they skip index -1, and throw on others out of range
+Operator gather, indices;  // gather.cpp; they skip an offset that leads outside the tensor
+Operator take, put;        // unpool.cpp; they skip index -1, and throw on others out of range
 Operator tied;
 
 }  // namespace torch_pool::cpu

@@ -22,7 +22,7 @@ class Scatter : public Stage {
       : Stage(problem, step), locator_(problem.geometry, false, problem.isa) {}
 
   void run(const View& source, const View& dest) override {
-    const Range inputs = run_of(dest, &Axis::size);
+    const Range inputs = run_of(dest, &Axis::input_size);
     T* sums = static_cast<T*>(dest.values) + dest.at;
     std::fill_n(sums, inputs.size(), 0);
     const auto scatter = [&](int64_t first, const int64_t* positions, int64_t count) {
@@ -38,11 +38,11 @@ class Scatter : public Stage {
       }
       for (int64_t i = kParts * length; i < count; ++i) add(i);
     };
-    locator_.for_each_batch(source.offsets, run_of(source, &Axis::count), scatter);
+    locator_.for_each_batch(source.offsets, run_of(source, &Axis::output_size), scatter);
   }
 
  private:
-  // The tensor's elements in a tile, which only dimensions 0 and 1 cut.
+  // A tile's positions in the tensor. They are contiguous, since only dimensions 0 and 1 are cut.
   Range run_of(const View& view, int64_t Axis::* side) const {
     const int64_t row = problem_.geometry.product(side, 2), rows = problem_.geometry.axes[1].*side;
     return {(view.ranges[0].begin * rows + view.ranges[1].begin) * row,
@@ -57,7 +57,7 @@ class Scatter : public Stage {
 void set_up_scatter(const Problem& problem, Step& step, Cut* cuts) {
   step.first = 1;
   step.reads = problem.source;
-  for (int d = 2; d < problem.geometry.rank; ++d) cuts[d].least = Cut::kNever;
+  for (int d = 2; d < problem.geometry.rank; ++d) cuts[d].min_extent = Cut::kNever;
 }
 
 std::unique_ptr<Stage> make_scatter(const Problem& problem, const Step& step) {

@@ -14,23 +14,22 @@ namespace {
 
 template <class T>
 void tied_as(const Job& job, const Machine& machine) {
-  const bool backward = writes_cells(job.op);
+  const bool backward = is_backward(job.op);
   const DirectedAxis axis{job.geometry.axes[1], backward};
-  const int64_t dests = axis.dests(), inner = job.geometry.product(&Axis::size, 2);
+  const int64_t dests = axis.dests(), inner = job.geometry.product(&Axis::input_size, 2);
   const T* values = static_cast<const T*>(job.source);
-  const T* source_keys = static_cast<const T*>(backward ? job.window_keys : job.cell_keys);
-  const T* dest_keys = static_cast<const T*>(backward ? job.cell_keys : job.window_keys);
+  const T* source_keys = static_cast<const T*>(backward ? job.output_keys : job.input_keys);
+  const T* dest_keys = static_cast<const T*>(backward ? job.input_keys : job.output_keys);
   T* totals = static_cast<T*>(job.dest);
-  // At stride 1 the interior's rows have the same taps, one row further, and so form one long row.
+  // At stride 1, each interior row's taps lie one row after the last one's, so one loop takes many.
   const Range joined = axis.axis.stride == 1 ? axis.interior() : Range{0, 0};
-  const int64_t longest = greater(machine.tuning.buffer / int64_t(4 * sizeof(T)) / inner, 1);
+  const int64_t longest = max(machine.tuning.buffer / int64_t(4 * sizeof(T)) / inner, 1);
   const int64_t grain = machine.tuning.per_thread / int64_t(4 * sizeof(T)) / inner;
-  machine.threads.run(job.geometry.axes[0].size * dests, grain, [&](Range rows) {
+  machine.threads.run(job.geometry.axes[0].input_size * dests, grain, [&](Range rows) {
     TapTable table(axis);
     for (int64_t row = rows.begin, slab = row / dests, i = row % dests; row < rows.end;) {
-      const int64_t alike = i >= joined.begin ? lesser(joined.end, dests) - i : 1;
-      const int64_t count = clamp(alike, 1, lesser(longest, rows.end - row)),
-                    length = count * inner;
+      const int64_t alike = i >= joined.begin ? min(joined.end, dests) - i : 1;
+      const int64_t count = clamp(alike, 1, min(longest, rows.end - row)), length = count * inner;
       const Taps taps = *table.of({i, i + 1});
       T* __restrict total = totals + row * inner;
       const T* key = dest_keys + row * inner;

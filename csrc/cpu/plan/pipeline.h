@@ -5,7 +5,7 @@
 
 namespace torch_pool::cpu {
 
-// Lays `view`, whose box and format are set, over a dense buffer.
+// Gives dense memory to a view whose ranges and format are set.
 class Buffer {
  public:
   void hold(View& view) {

@@ -5,20 +5,13 @@
 namespace torch_pool::cpu {
 namespace {
 
-constexpr int64_t kMostNarrowTaps = 1 << 28;  // whose offsets fit 32 bits, with room for sums
-
-Reduction reduction_of(const Job& job) {
-  if (job.op == Op::Scatter) return Reduction::MaxBackward;
-  if (job.op != Op::Extreme) return Reduction::Sum;
-  if (job.offsets) return job.minimum ? Reduction::ArgMin : Reduction::ArgMax;
-  return job.minimum ? Reduction::Min : Reduction::Max;
-}
+constexpr int64_t kMaxNarrowTaps = 1 << 28;  // whose offsets fit 32 bits, with room for sums
 
 // The narrowest lane that holds the elements exactly, and their offsets.
 Type lane_of(const Job& job) {
   const int bytes = bytes_of(job.type);
   if (bytes == 1 && !job.offsets) return Type::UInt8;
-  const bool wide = job.op == Op::Extreme && job.offsets && job.geometry.taps() > kMostNarrowTaps;
+  const bool wide = job.op == Op::Extreme && job.offsets && job.geometry.taps() > kMaxNarrowTaps;
   if (!wide && (bytes <= 2 || job.type == Type::Float32)) return Type::Float32;
   return is_float(job.type) ? Type::Float64 : Type::Int64;
 }
@@ -34,20 +27,22 @@ Step open_step(const Problem& problem, int dim, bool chained, bool inner_is_pool
   const bool finds_offsets = problem.has_offsets() && !problem.backward;
   const bool follows_offsets = problem.has_offsets() && problem.backward;
   const auto format = [&](bool offsets) { return Format{problem.lane, offsets * Format::kEither}; };
-  const auto side = inner_is_pooled != problem.backward ? &Axis::count : &Axis::size;
+  const auto side = inner_is_pooled != problem.backward ? &Axis::output_size : &Axis::input_size;
   const Format reads = format(follows_offsets || (finds_offsets && chained));
   const Format writes = format(finds_offsets || (follows_offsets && chained));
   return {nullptr, dim, dim, chained, problem.geometry.product(side, dim + 1), reads, writes};
 }
 
-// Offsets dictate the order; see Note [Order] in simd/reductions.h. Otherwise a transposition goes
-// on the smaller side. A direct step goes on the input's, where it prefetches. What is left starts
-// with the outermost, so that no halo is reduced twice.
+// Whether the steps run from the innermost dimension outwards. With offsets there is no choice: see
+// Note [Order] in simd/reductions.h. Otherwise the innermost step runs next to the input if it
+// takes two dimensions forward, since its kernel prefetches, and on the smaller tensor if it
+// transposes. In all other cases the outermost goes first, so that no halo is reduced twice.
 bool starts_innermost(const Problem& problem, const Step& innermost) {
   const Geometry& geometry = problem.geometry;
   if (problem.has_offsets()) return !problem.backward;
   if (!innermost.nested) return !problem.backward && innermost.first < innermost.last;
-  return problem.backward && geometry.product(&Axis::size) > 2 * geometry.product(&Axis::count);
+  return problem.backward &&
+         geometry.product(&Axis::input_size) > 2 * geometry.product(&Axis::output_size);
 }
 
 void choose_routes(Plan& plan) {
@@ -64,18 +59,18 @@ void choose_routes(Plan& plan) {
   }
 }
 
-// Settles what `writes` hands to `reads`, where either takes offsets of any width.
+// Chooses the width of the offsets between two steps, if either of them leaves it open.
 void agree(Format& writes, Format& reads, const Problem& problem) {
   const int lane_bytes = bytes_of(problem.lane);
-  const bool bytes_serve = greater(problem.source.offset_bytes, problem.dest.offset_bytes) == 1;
+  const bool bytes_serve = max(problem.source.offset_bytes, problem.dest.offset_bytes) == 1;
   if (writes.offset_bytes == Format::kEither) {
     writes.offset_bytes = bytes_serve && reads.offset_bytes != lane_bytes ? 1 : lane_bytes;
   }
   if (reads.offset_bytes == Format::kEither) reads.offset_bytes = writes.offset_bytes;
 }
 
-// Gives the divisor to the step at the output's end, and puts a conversion wherever formats differ
-// or that step cannot divide.
+// Lets the step next to the output divide. Inserts a conversion wherever two steps' formats differ,
+// and one to divide if that step cannot.
 void connect(Plan& plan) {
   const Problem& problem = plan.problem;
   std::vector<Step>& steps = plan.steps;
@@ -98,15 +93,16 @@ void connect(Plan& plan) {
   }
 }
 
-// Neighbouring tiles read the same halo, and repeat on it the work of the steps before.
+// Where windows overlap, neighbouring tiles both need the sources along their border, the halo, and
+// each repeats the earlier steps' work on it. So tiles must be large beside their halo.
 void allow_for_halos(Plan& plan) {
   for (const Step& step : plan.steps) {
     for (int d = step.first; d <= step.last; ++d) {
       const int64_t overlap = plan.problem.axis(d).overlap();
       const bool is_first = &step == &plan.steps.front() && d == step.last && !step.nested;
       // The halo is an eighth of a tile, or a quarter where tiles would otherwise be too few.
-      const int64_t ample = greater(4 * overlap, lesser(8 * overlap, 64));
-      plan.cuts[d].least = greater(plan.cuts[d].least, is_first ? overlap + 1 : ample);
+      const int64_t ample = max(4 * overlap, min(8 * overlap, 64));
+      plan.cuts[d].min_extent = max(plan.cuts[d].min_extent, is_first ? overlap + 1 : ample);
     }
   }
 }
@@ -130,7 +126,7 @@ Plan make_plan(const Job& job, const Machine& machine) {
   problem.geometry = job.geometry.simplified();
   problem.machine = &machine;
   problem.reduction = reduction_of(job);
-  problem.backward = writes_cells(job.op);
+  problem.backward = is_backward(job.op);
   if (problem.reduction == Reduction::Sum) {
     const std::optional<double> common = common_divisor(job);
     problem.divisor = common ? Divisor{Counting::Constant, *common} : Divisor{job.counting};

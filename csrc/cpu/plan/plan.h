@@ -2,7 +2,7 @@
 //
 // Note [Plans]
 // A plan is a list of steps. Each takes one or more pooled dimensions by one of the routes in
-// routes.cpp, or only converts elements. The destination is cut into boxes, the tiles, and each
+// routes.cpp, or only converts elements. The destination is cut into rectangular tiles, and each
 // tile goes through all steps, by way of buffers that stay in cache. The plan ignores the number of
 // threads, which is why results do not depend on it.
 #pragma once
@@ -36,14 +36,14 @@ struct Problem {
   Format source, dest;
   Type lane;  // what it computes in
   const Kernels* kernels;
-  bool nested = false;
-  bool chained = false;  // nested: pooled dimensions lie further in
-  int64_t weight = 1;    // of the innermost digit of an offset
+  bool nested = false;   // it is such a part
+  bool chained = false;  // if nested: as for its Step
+  int64_t weight = 1;    // of the innermost axis; see Note [Offsets] in core/axis.h
 
   DirectedAxis axis(int dim) const { return {geometry.axes[dim], backward}; }
   bool has_offsets() const { return source.offset_bytes || dest.offset_bytes; }
   int64_t weight_of(int dim) const {
-    return has_offsets() ? weight * geometry.product(&Axis::radix, dim + 1) : 0;
+    return has_offsets() ? weight * geometry.product(&Axis::offset_range, dim + 1) : 0;
   }
 };
 
@@ -51,9 +51,9 @@ struct Problem {
 struct Cut {
   static constexpr int64_t kNever = kMaxElements;
 
-  int64_t least = 1;
+  int64_t min_extent = 1;
   int64_t multiple = 1;
-  int64_t shift = 0;  // cuts lie this far before the multiples of the extent
+  int64_t shift = 0;  // cuts lie this far before the multiples of a tile's extent
 };
 
 struct Route;
@@ -62,7 +62,7 @@ struct Plan;
 struct Step {
   const Route* route;  // null if it only converts
   int first, last;     // its dimensions
-  bool chained;        // pooled dimensions lie further in
+  bool chained;        // other steps take the pooled dimensions inside these
   int64_t inner;       // elements after `last`
   Format reads, writes;
   bool takes_any_type = false, takes_any_divisor = false;
@@ -76,7 +76,7 @@ struct Plan {
   Cut cuts[kMaxRank];
 };
 
-// For Extreme, Sum, Spread and Scatter.
+// For a job whose operator is a reduction.
 Plan make_plan(const Job& job, const Machine& machine);
 
 // Fills in the steps and cuts for `plan.problem`.

@@ -19,7 +19,7 @@ bool is_narrow(const Problem& problem, const Step& step) {
 bool has_two_left(const Problem& problem, const Step& step) {
   return problem.geometry.axes[step.last - 1].pooled;
 }
-bool can_share_results(const Problem& problem, const Step&) {
+bool can_reuse_results(const Problem& problem, const Step&) {
   return problem.reduction != Reduction::MaxBackward;
 }
 bool scatter_applies(const Problem& problem, const Step& step) {
@@ -34,7 +34,7 @@ bool must_scatter(const Problem& problem) {
   const Geometry& geometry = problem.geometry;
   return problem.source.offset_bytes > 1 ||
          !std::all_of(geometry.axes, geometry.axes + geometry.rank,
-                      [](const Axis& axis) { return axis.plain_digits(); });
+                      [](const Axis& axis) { return axis.plain_offsets(); });
 }
 
 // Comparing costs every input a few instructions per window over it, but a vector at a time. The
@@ -43,8 +43,9 @@ bool scatter_pays(const Problem& problem, const Step& step) {
   double comparing = 0, outputs = 1;  // per input
   for (int d = step.last; d > 0; --d) {
     const Axis& axis = problem.geometry.axes[d];
-    if (axis.pooled) comparing += outputs * (1 + 1.5 * axis.kernel * axis.count / axis.size);
-    outputs *= double(axis.count) / axis.size;
+    if (axis.pooled)
+      comparing += outputs * (1 + 1.5 * axis.kernel * axis.output_size / axis.input_size);
+    outputs *= double(axis.output_size) / axis.input_size;
   }
   if (planar_applies(problem, step) || channels_last_applies(problem, step)) {
     comparing /= 2;
@@ -56,39 +57,39 @@ bool scatter_pays(const Problem& problem, const Step& step) {
 
 bool along_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
-  const int64_t lanes = problem.kernels->lanes, taps = axis.most_taps();
+  const int64_t lanes = problem.kernels->lanes, taps = axis.max_taps();
   if (problem.backward) return axis.axis.kernel > (has_two_left(problem, step) ? lanes : lanes / 2);
   const bool few = axis.dests() <= 2;
-  const int64_t shortest = lesser(lanes, 16) * (problem.has_offsets() && !few ? 4 : 1);
+  const int64_t shortest = min(lanes, 16) * (problem.has_offsets() && !few ? 4 : 1);
   return shortest <= taps && taps <= kLongestAlong && (few || taps <= 2 * axis.fresh_taps());
 }
 
 bool sliding_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
-  if (is_narrow(problem, step) && axis.most_taps() <= kLongestJoined) return false;
-  return axis.most_taps() > 2 * axis.fresh_taps() + 4 && axis.dests() > 2;
+  if (is_narrow(problem, step) && axis.max_taps() <= kLongestJoined) return false;
+  return axis.max_taps() > 2 * axis.fresh_taps() + 4 && axis.dests() > 2;
 }
 
 bool transposed_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
   // At stride 1 the interior of a long row fills the lanes as it lies.
   const bool joins = axis.axis.stride == 1 && axis.dests() / 32 >= axis.axis.span();
-  if (joins && axis.most_taps() <= kLongestJoined) return false;
-  if (axis.most_taps() > kLongestAlong && !sliding_pays(problem, step)) return false;
+  if (joins && axis.max_taps() <= kLongestJoined) return false;
+  if (axis.max_taps() > kLongestAlong && !sliding_pays(problem, step)) return false;
   return 2 * step.inner <= problem.kernels->lanes &&
          axis.longest_reach(1) * step.inner <= kLongestTransposed;
 }
 
 bool long_pays(const Problem& problem, const Step& step) {
-  return problem.axis(step.last).most_taps() > kLongestInOnePass;
+  return problem.axis(step.last).max_taps() > kLongestInOnePass;
 }
 
 // One pass over all taps, or two with a buffer between them.
 bool general_pays(const Problem& problem, const Step& step) {
   const DirectedAxis rows = problem.axis(step.last - 1), columns = problem.axis(step.last);
-  const double taps = double(rows.most_taps()) * columns.most_taps();
-  const double apart = greater(rows.fresh_taps(), 1) * (columns.most_taps() + 2) + rows.most_taps();
-  return !is_narrow(problem, step) && taps <= lesser(apart, kLargestInOnePass);
+  const double taps = double(rows.max_taps()) * columns.max_taps();
+  const double apart = max(rows.fresh_taps(), 1) * (columns.max_taps() + 2) + rows.max_taps();
+  return !is_narrow(problem, step) && taps <= min(apart, kLargestInOnePass);
 }
 
 }  // namespace
@@ -101,8 +102,8 @@ const Route kRoutes[] = {
  {"channels-last", channels_last_applies, always,          set_up_channels_last, make_channels_last},
  {"along",         along_applies,         along_pays,      set_up_along,         make_along},
  {"transposed",    not_nested,            transposed_pays, set_up_transposed,    make_transposed},
- {"sliding",       can_share_results,     sliding_pays,    one_dimension,        make_sliding},
- {"long",          can_share_results,     long_pays,       take_any_type,        make_long},
+ {"sliding",       can_reuse_results,     sliding_pays,    one_dimension,        make_sliding},
+ {"long",          can_reuse_results,     long_pays,       take_any_type,        make_long},
  {"general",       has_two_left,          general_pays,    set_up_general,       make_general},
  {"separable",     always,                always,          set_up_separable,     make_general},
 };

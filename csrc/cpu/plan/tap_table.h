@@ -20,18 +20,18 @@ class TapTable {
  private:
   static constexpr int64_t kLongestListed = 4096;  // a longer axis is listed a part at a time
 
-  // The interior repeats itself, which saves its divisions.
+  // Away from the borders, taps are those of an earlier destination, shifted. That saves dividing.
   void list(Range dests) {
     const Axis& axis = axis_.axis;
     const Range interior = axis_.interior();
     const int64_t period = axis_.backward ? axis.stride : 1,
                   advance = axis_.backward ? 1 : axis.stride;
-    const Range repeats = {greater(interior.begin, dests.begin) + period,
-                           axis.plain_digits() ? interior.end : 0};
+    const Range repeats = {max(interior.begin, dests.begin) + period,
+                           axis.plain_offsets() ? interior.end : 0};
     Taps* taps = taps_ = memory_.reserve<Taps>(dests.size());
     for (int64_t i = dests.begin; i < dests.end; ++i, ++taps) {
       if (repeats.begin <= i && i < repeats.end) {
-        *taps = {taps[-period].first + advance, taps[-period].count, taps[-period].digit};
+        *taps = {taps[-period].first + advance, taps[-period].count, taps[-period].offset};
       } else {
         *taps = axis_.taps(i);
       }

@@ -29,7 +29,7 @@ class Tiling {
       if (counts_[d] == 1) continue;
       const int64_t index = tile % counts_[d], begin = index * extents_[d] - plan_.cuts[d].shift;
       tile /= counts_[d];
-      dest.ranges[d] = {greater(begin, 0),
+      dest.ranges[d] = {max(begin, 0),
                         index == counts_[d] - 1 ? axis.dests() : begin + extents_[d]};
       source.ranges[d] = axis.reach(dest.ranges[d]);
       source.at += source.ranges[d].begin * source.pitches[d];
@@ -41,7 +41,7 @@ class Tiling {
   // The largest buffer between two steps.
   double buffer_bytes() const {
     bool pooled[kMaxRank] = {};
-    double most = 0;
+    double largest = 0;
     for (size_t i = 0; i + 1 < plan_.steps.size(); ++i) {
       const Step& step = plan_.steps[i];
       double bytes = bytes_of(step.writes.type) + step.writes.offset_bytes;
@@ -49,41 +49,41 @@ class Tiling {
         pooled[d] |= step.first <= d && d <= step.last;
         bytes *= pooled[d] ? extents_[d] : problem_.axis(d).longest_reach(extents_[d]);
       }
-      most = greater(most, bytes);
+      largest = max(largest, bytes);
     }
-    return most;
+    return largest;
   }
 
   // Cuts dimensions, the outermost first, until the buffers fit and there is work for all threads.
   void cut_to_fit() {
     const Tuning& tuning = problem_.machine->tuning;
-    const double share = clamp(bytes_ / kEnoughTiles, tuning.tile / 4, tuning.tile);
-    bool one_run = true;  // whether a cut would leave the tile one run of the destination
+    const double target_bytes = clamp(bytes_ / kEnoughTiles, tuning.tile / 4, tuning.tile);
+    bool one_run = true;  // whether tiles cut along d are contiguous
     for (int d = 0; d < rank_; one_run &= extents_[d++] == 1) {
       const double for_buffers =
-          (one_run ? tuning.buffer : tuning.largest) / greater(buffer_bytes(), 1);
+          (one_run ? tuning.buffer : tuning.largest) / max(buffer_bytes(), 1);
       const double for_threads =
-          (d < 2 || tiles_ < kEnoughTiles ? share : 16 * share) / tile_bytes();
-      if (lesser(for_buffers, for_threads) >= 1) return;
+          (d < 2 || tiles_ < kEnoughTiles ? target_bytes : 16 * target_bytes) / tile_bytes();
+      if (min(for_buffers, for_threads) >= 1) return;
       Cut cut = plan_.cuts[d];
       if (d == rank_ - 1) {
         cut.multiple = std::lcm(cut.multiple, 2 * problem_.kernels->lanes);
         // Short runs are slow to read, so threads get those only if they would idle.
         const int64_t run = tuning.tile / 16 / bytes_of(problem_.source.type);
         if (for_buffers >= 1)
-          cut.least = greater(cut.least, tiles_ > 1 ? run : lesser(run, extents_[d] / 2));
+          cut.min_extent = max(cut.min_extent, tiles_ > 1 ? run : min(run, extents_[d] / 2));
       }
-      shrink(d, lesser(for_buffers, for_threads), cut);
+      shrink(d, min(for_buffers, for_threads), cut);
     }
   }
 
-  // Into equal pieces, none below the least.
+  // Cuts dimension d into equal pieces of about `factor` times its size, as far as `cut` allows.
   void shrink(int d, double factor, Cut cut) {
     const int64_t whole = extents_[d];
-    if (cut.least >= whole) return;
-    const int64_t wanted = greater(int64_t(whole * factor) / cut.multiple, 1) * cut.multiple;
-    const int64_t pieces = lesser(ceil_div(whole, wanted), whole / cut.least);
-    extents_[d] = lesser(round_up(ceil_div(whole, pieces), cut.multiple), whole);
+    if (cut.min_extent >= whole) return;
+    const int64_t wanted = max(int64_t(whole * factor) / cut.multiple, 1) * cut.multiple;
+    const int64_t pieces = min(ceil_div(whole, wanted), whole / cut.min_extent);
+    extents_[d] = min(round_up(ceil_div(whole, pieces), cut.multiple), whole);
     counts_[d] = ceil_div(whole, extents_[d]);
     tiles_ *= counts_[d];
   }
@@ -109,18 +109,6 @@ View whole(const Job& job, const Problem& problem, bool is_source) {
   return view;
 }
 
-const char* task_of(const Problem& problem) {
-  switch (problem.reduction) {
-    case Reduction::Sum: return problem.backward ? "sum backward" : "sum";
-    case Reduction::Max: return "max";
-    case Reduction::Min: return "min";
-    case Reduction::ArgMax: return "max with offsets";
-    case Reduction::ArgMin: return "min with offsets";
-    case Reduction::MaxBackward: break;
-  }
-  return "max backward";
-}
-
 // Such as "separable 1, transposed 2 (sliding 1)": each route with its dimensions.
 std::string describe(const Plan& plan) {
   std::string text;
@@ -138,11 +126,12 @@ void print(const Plan& plan, const Tiling& tiling) {
   std::string inputs, outputs, tile;
   for (int d = 0; d < problem.geometry.rank; ++d) {
     const char* times = d ? "x" : "";
-    inputs += times + std::to_string(problem.geometry.axes[d].size);
-    outputs += times + std::to_string(problem.geometry.axes[d].count);
+    inputs += times + std::to_string(problem.geometry.axes[d].input_size);
+    outputs += times + std::to_string(problem.geometry.axes[d].output_size);
     tile += times + std::to_string(tiling.extent(d));
   }
-  std::fprintf(stderr, "torch_pool: %s, %s to %s, %s: %s; tiles of %s\n", task_of(problem),
+  std::fprintf(stderr, "torch_pool: %s%s, %s to %s, %s: %s; tiles of %s\n",
+               kReductionNames[int(problem.reduction)], problem.backward ? " backward" : "",
                inputs.c_str(), outputs.c_str(), kIsaNames[int(problem.isa)], describe(plan).c_str(),
                tile.c_str());
 }
@@ -153,7 +142,7 @@ void run_tiles(const Job& job, const Machine& machine) {
   const Plan plan = make_plan(job, machine);
   const Tiling tiling(plan);
   if (machine.verbose) print(plan, tiling);
-  const int64_t grain = machine.tuning.per_thread / greater(tiling.tile_bytes(), 1);
+  const int64_t grain = machine.tuning.per_thread / max(tiling.tile_bytes(), 1);
   machine.threads.run(tiling.tiles(), grain, [&](Range tiles) {
     View source = whole(job, plan.problem, true), dest = whole(job, plan.problem, false);
     Pipeline pipeline(plan);

@@ -1,4 +1,4 @@
-// A box of a tensor, or a buffer that stands for one.
+// A tile of a tensor, or a buffer that holds one.
 #pragma once
 
 #include "core/geometry.h"
@@ -20,15 +20,15 @@ struct View {
   void *values, *offsets;
   Format format;
   int64_t size;  // of the memory, in elements
-  int64_t at;    // where the box starts in it
+  int64_t at;    // where the tile starts in it
   int rank;
-  Range ranges[kMaxRank];  // the box's coordinates in the tensor
+  Range ranges[kMaxRank];  // the tile's coordinates in the tensor
   int64_t pitches[kMaxRank];
 
   Source source() const { return {values, offsets, format.offset_bytes, size}; }
   Dest dest() const { return {values, offsets, format.offset_bytes}; }
 
-  // For a buffer that holds just the box.
+  // For a buffer that holds just the tile.
   void make_dense() {
     at = 0;
     size = 1;

@@ -19,14 +19,14 @@ class Along : public Stage {
         const Taps taps = axis.window(i);
         const Slabs windows = {count, rows.from(row) + taps.first - source.ranges[dim].begin,
                                rows.to(row) + i - dests.begin, source_pitch, dest_pitch};
-        kernel({source.source(), dest.dest(), windows, taps.count, taps.digit, 0, scale()});
+        kernel({source.source(), dest.dest(), windows, taps.count, taps.offset, 0, scale()});
       };
       if (interior == dests && rows.source_pitch == dests.size() * axis.stride &&
           rows.dest_pitch == dests.size()) {
         return from(0, dests.begin, rows.count * dests.size(), axis.stride, 1);  // the rows join up
       }
       for (int64_t i = dests.begin; i < dests.end; ++i) {
-        if (i == interior.begin && interior.size() > lesser(rows.count, 3)) {
+        if (i == interior.begin && interior.size() > min(rows.count, 3)) {
           for (int64_t row = 0; row < rows.count; ++row)
             from(row, i, interior.size(), axis.stride, 1);
           i = interior.end - 1;
@@ -64,7 +64,7 @@ class Repeat : public Stage {
       }
       for (int64_t row = 0; row < rows.count; ++row) {
         for (int64_t at = begin; at < covered;) {
-          const int64_t length = lesser(axis.kernel - at % axis.kernel, covered - at);
+          const int64_t length = min(axis.kernel - at % axis.kernel, covered - at);
           const int64_t count = length == axis.kernel ? (covered - at) / length : 1;
           fill(row, at, count, length);
           at += count * length;

@@ -62,13 +62,13 @@ class Along {
  public:
   static constexpr bool kExists = !R::kReadsOffsets;
 
-  static void run(const AlongParams& shared) {
-    const AlongParams p = shared;  // stores cannot alias a copy
+  static void run(const AlongParams& params) {
+    const AlongParams p = params;  // a copy, which no store can alias
     const Writer<R> writer(p.dest, p.scale);
     const int64_t next = kTogether * p.windows.source_pitch * sizeof(E);
-    const int64_t ahead = next > 4 * kPrefetchBytes ? 0 : greater(next, kPrefetchBytes);
+    const int64_t ahead = next > 4 * kPrefetchBytes ? 0 : max(next, kPrefetchBytes);
     for (int64_t first = 0; first < p.windows.count; first += kTogether) {
-      const int64_t count = lesser(p.windows.count - first, kTogether);
+      const int64_t count = min(p.windows.count - first, kTogether);
       int64_t starts[kTogether];
       starts[0] = p.windows.from(first);
       each<kTogether, 1>([&](int w) POOL_LAMBDA {  // spare ones repeat the last
@@ -111,7 +111,7 @@ class Along {
       };
       each<kTogether>([&](int w) POOL_LAMBDA { block[w] = tap(w); });
       fetch(at);
-      const int64_t end = lesser(at + kBlock, whole);
+      const int64_t end = min(at + kBlock, whole);
       while ((at += kVector) < end) {
         each<kTogether>([&](int w) POOL_LAMBDA { block[w] = R::join(block[w], tap(w)); });
         fetch(at);
@@ -149,10 +149,10 @@ class Along {
 // The backward of sums over windows laid end to end: each input takes its window's gradient.
 // Stores ascend, so they may run over into a later window.
 template <class T>
-void repeat(const void* gradients, void* input, int64_t windows, int64_t length, double share) {
+void repeat(const void* gradients, void* input, int64_t windows, int64_t length, double scale) {
   const int64_t whole = round_up(length, kLanes<T>), last = windows * length - whole;
   for (int64_t i = 0, at = 0; i < windows; ++i) {
-    const Vec<T> value = splat<T>(static_cast<const T*>(gradients)[i] * T(share));
+    const Vec<T> value = splat<T>(static_cast<const T*>(gradients)[i] * T(scale));
     T* to = static_cast<T*>(input) + i * length;
     for (at = 0; at + 2 * kLanes<T> <= length; at += 2 * kLanes<T>) {
       each<2>([&](int half) POOL_LAMBDA { store<T>(to + at + half * kLanes<T>, value); });

@@ -4,7 +4,7 @@
 namespace torch_pool::cpu {
 namespace {
 
-// One lane for each window of a box. Tiles that are alike share the work.
+// The divisor of each window of a tile. The next tile reuses them if it meets the borders alike.
 class Divisors {
  public:
   const void* of(const View& windows, const Problem& problem, Counting counting) {
@@ -31,7 +31,8 @@ class Divisors {
     int64_t size = 1;
     for (int d = 0; d < windows.rank; ++d) size *= windows.ranges[d].size();
     if (size == 0) return nullptr;
-    T* divisors = memory_.reserve<T>(size + problem.kernels->lanes);  // short runs read on
+    T* divisors =
+        memory_.reserve<T>(size + problem.kernels->lanes);  // a vector may read past the end
     divisors[0] = 1;
     for (int64_t d = windows.rank - 1, length = 1; d >= 0; length *= windows.ranges[d--].size()) {
       const Axis& axis = problem.geometry.axes[d];

@@ -12,8 +12,8 @@ constexpr bool kHolds = (kIsFloat<T> == kIsFloat<E> && sizeof(E) <= sizeof(T)) |
 
 // to[i] = change(from[i], the number of elements before), a vector of T at a time.
 template <class T, class From, class To, class Change>
-POOL_INLINE void for_each_element(const ConvertParams& shared, const Change& change) {
-  const ConvertParams p = shared;  // stores cannot alias a copy
+POOL_INLINE void for_each_element(const ConvertParams& params, const Change& change) {
+  const ConvertParams p = params;  // a copy, which no store can alias
   for (int64_t slab = 0; slab < p.slabs.count; ++slab) {
     const From* from = static_cast<const From*>(p.source) + p.slabs.from(slab);
     To* to = static_cast<To*>(p.dest) + p.slabs.to(slab);
@@ -29,7 +29,7 @@ POOL_INLINE void for_each_element(const ConvertParams& shared, const Change& cha
       each<4>([&](int u) POOL_LAMBDA { move(i + u * kLanes<T>); });
       prefetch<4 * kLanes<T> * sizeof(From)>(from + i, kPrefetchBytes);
     }
-    for (; i < p.length; i += kLanes<T>) move(lesser(i, p.length - kLanes<T>));
+    for (; i < p.length; i += kLanes<T>) move(min(i, p.length - kLanes<T>));
   }
 }
 

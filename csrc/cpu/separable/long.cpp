@@ -9,9 +9,9 @@ namespace torch_pool::cpu {
 namespace {
 
 constexpr int64_t kBranches = 16;
-constexpr int kMostLevels = 16;  // of a window of 2^60 taps
+constexpr int kMaxLevels = 16;  // of a window of 2^60 taps
 constexpr int64_t kPieceElements = 4096;
-constexpr int64_t kMostChannels = 2048;  // at a time
+constexpr int64_t kMaxChannels = 2048;  // at a time
 
 class Long : public Stage {
  public:
@@ -25,7 +25,7 @@ class Long : public Stage {
                    : nullptr),
         fold_(kernels_.general(problem.reduction, step.chained, type_)),
         fold_results_(kernels_.general(problem.reduction, true, problem.lane)),
-        piece_(along_ ? lesser(kPieceElements, problem.machine->tuning.block)
+        piece_(along_ ? min(kPieceElements, problem.machine->tuning.block)
                       : clamp(kPieceElements / step.inner, 9, 33)) {}
 
   void run(const View& source, const View& dest) override {
@@ -33,7 +33,7 @@ class Long : public Stage {
     source_ = source.source();
     jump_ = axis_.step() * source.pitches[dim];
     for_each_slabs(source, dest, dim, dim, [&](const Slabs& slabs, int64_t channels) {
-      const int64_t width = round_up(ceil_div(channels, ceil_div(channels, kMostChannels)), 64);
+      const int64_t width = round_up(ceil_div(channels, ceil_div(channels, kMaxChannels)), 64);
       for (int64_t slab = 0; slab < slabs.count; ++slab) {
         for (int64_t i = 0; i < dest.ranges[dim].size(); ++i) {
           const Taps taps = axis_.taps(dest.ranges[dim].begin + i);
@@ -41,8 +41,8 @@ class Long : public Stage {
               slabs.from(slab) + (taps.first - source.ranges[dim].begin) * source.pitches[dim];
           const int64_t to = slabs.to(slab) + i * dest.pitches[dim];
           for (int64_t c = 0; c < channels; c += width) {
-            channels_ = lesser(width, channels - c);
-            fold({from + c, taps.count, taps.digit}, 0, dest.dest(), to + c, scale());
+            channels_ = min(width, channels - c);
+            fold({from + c, taps.count, taps.offset}, 0, dest.dest(), to + c, scale());
           }
         }
       }
@@ -61,10 +61,10 @@ class Long : public Stage {
     const int64_t fitting = 2 * problem_.machine->tuning.buffer / (part * channels_ * lane_bytes_);
     const int64_t together = part > piece_               ? 1
                              : type_ == step_.reads.type ? parts
-                                                         : greater(fitting, 1);
+                                                         : max(fitting, 1);
     for (int64_t i = 0; i < parts; i += together) {
-      const int64_t done = i * part, count = lesser(together * part, taps.count - done);
-      const Taps own = {taps.first + done * jump_, count, taps.digit + done};
+      const int64_t done = i * part, count = min(together * part, taps.count - done);
+      const Taps own = {taps.first + done * jump_, count, taps.offset + done};
       part > piece_ ? fold(own, level + 1, results, i * channels_, {})
                     : fold_pieces(own, results, i * channels_);
     }
@@ -97,15 +97,14 @@ class Long : public Stage {
     const int64_t bytes = piece_ * jump * bytes_of(type_),
                   ahead = bytes < 8 * kPrefetchBytes ? bytes : 0;
     for (int64_t done = 0; done < taps.count;) {  // the whole pieces, then what is left
-      const int64_t length = lesser(taps.count - done, piece_),
-                    count = (taps.count - done) / length;
+      const int64_t length = min(taps.count - done, piece_), count = (taps.count - done) / length;
       const int64_t from = taps.first + done * jump, at = to + done / piece_ * channels_,
-                    digit = taps.digit + done;
+                    offset = taps.offset + done;
       if (along_) {
-        along_({source, results, {count, from, at, length, 1}, length, digit, length, {}});
+        along_({source, results, {count, from, at, length, 1}, length, offset, length, {}});
       } else {
         fold_run(fold_, {source, results, from, at, {}, {}, channels_, {}, ahead},
-                 {count, length, {0, 0, digit}, {length, 1, length}}, jump,
+                 {count, length, {0, 0, offset}, {length, 1, length}}, jump,
                  problem_.weight_of(step_.last));
       }
       done += count * length;
@@ -117,7 +116,7 @@ class Long : public Stage {
   const AlongKernel along_;  // if the taps are adjacent
   const GeneralKernel fold_, fold_results_;
   const int64_t piece_;  // in taps
-  Scratch results_[kMostLevels], converted_;
+  Scratch results_[kMaxLevels], converted_;
   // Of the window at hand:
   Source source_;
   int64_t jump_;  // from one tap to the next

@@ -11,14 +11,13 @@ struct SlidingParams {
   Slabs slabs;
   const Taps* taps;  // for each destination
   int64_t dests;
-  int64_t first_source;  // what `taps` calls the source's first row
+  int64_t first_source;  // the coordinate, as `taps` counts, at which the source's tile starts
   int64_t source_pitch, dest_pitch;
-  int64_t step, weight;  // of a tap; of a digit
+  int64_t step, weight;  // from one tap to the next; see Note [Offsets] in core/axis.h
   int64_t period;        // destinations this far apart share sources
   int64_t channels;
   Scale scale;
-  void* suffixes;  // scratch: for each destination that shares a source, two vectors for each
-                   // vector of channels up to four, and one more
+  void* suffixes;  // scratch, for the values and offsets of the windows that straddle one pivot
 };
 
 // Each slab is one window: `length` adjacent sources, and one destination.
@@ -50,13 +49,13 @@ struct TransposeParams {
   const int64_t* starts;
   void* columns;
   int64_t length, pitch;
-  uintptr_t ahead;  // as much is prefetched from here as the rows hold
+  uintptr_t ahead;  // the first address to prefetch; it advances as fast as the rows are moved
 };
 
 using SlidingKernel = void (*)(const SlidingParams&);
 using AlongKernel = void (*)(const AlongParams&);
 using RepeatKernel = void (*)(const void* gradients, void* input, int64_t windows, int64_t length,
-                              double share);
+                              double scale);
 using ConvertKernel = void (*)(const ConvertParams&);
 using TransposeKernel = void (*)(const TransposeParams&);
 

@@ -14,11 +14,13 @@ class Sliding : public Stage {
     const Range dests = dest.ranges[dim];
     const Taps* taps = table_.of(dests);
     const int64_t lanes = kernels_.lanes;
-    const int64_t sharing =
-        axis.axis.adaptive() ? dests.size() : lesser(axis.axis.span(), dests.size());
+    const int64_t straddling =
+        axis.axis.adaptive() ? dests.size() : min(axis.axis.span(), dests.size());
     for_each_slabs(source, dest, dim, dim, [&](const Slabs& slabs, int64_t channels) {
+      // Per window: values and offsets for up to four vectors of channels, and one shift of
+      // offsets.
       const int64_t vectors = 2 * clamp(channels / lanes, 1, 4) + 1;
-      void* suffixes = suffixes_.reserve(sharing * vectors * lanes * lane_bytes_);
+      void* suffixes = suffixes_.reserve(straddling * vectors * lanes * lane_bytes_);
       kernel_({source.source(), dest.dest(), slabs, taps, dests.size(), source.ranges[dim].begin,
                source.pitches[dim], dest.pitches[dim], axis.step(), problem_.weight_of(dim),
                axis.period(), channels, scale(), suffixes});

@@ -47,7 +47,7 @@ POOL_INLINE void slide(const SlidingParams& p, const Writer<R>& writer, Range de
       if constexpr (R::kWritesOffsets) suffix[G::kCount + u] = Vec<T>(running[u].offset);
     });
     if constexpr (R::kWritesOffsets)
-      suffix[kSlots - 1] = Vec<T>(Int<T>(window.digit * weight) - offset);
+      suffix[kSlots - 1] = Vec<T>(Int<T>(window.offset * weight) - offset);
   }
 
   each<G::kCount>([&](int u) POOL_LAMBDA { running[u] = {R::identity().value, IntVec<T>{}}; });
@@ -75,14 +75,14 @@ POOL_INLINE void slide(const SlidingParams& p, const Writer<R>& writer, Range de
 }
 
 template <class R, class G>
-void slide_all(const SlidingParams& shared) {
-  const SlidingParams p = shared;  // stores cannot alias a copy
+void slide_all(const SlidingParams& params) {
+  const SlidingParams p = params;  // a copy, which no store can alias
   const Writer<R> writer(p.dest, p.scale);
   const Taps* taps = p.taps;
   for (int64_t slab = 0; slab < p.slabs.count; ++slab) {
     const int64_t from = p.slabs.from(slab) - p.first_source * p.source_pitch;
     const int64_t to = p.slabs.to(slab);
-    for (int64_t residue = 0; residue < lesser(p.period, p.dests); ++residue) {
+    for (int64_t residue = 0; residue < min(p.period, p.dests); ++residue) {
       for (int64_t i = residue, end; i < p.dests; i = end) {
         const int64_t pivot = taps[i].first + taps[i].count * p.step;
         for (end = i + p.period; end < p.dests && taps[i].count; end += p.period) {

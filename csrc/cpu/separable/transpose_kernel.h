@@ -13,9 +13,9 @@ namespace torch_pool::POOL_TARGET {
 
 // Rows have elements E: lanes, or offsets of one byte.
 template <class T, class E>
-void to_columns(const TransposeParams& shared) {
+void to_columns(const TransposeParams& params) {
   constexpr int kSide = kPiece<T>;
-  const TransposeParams p = shared;  // stores cannot alias a copy
+  const TransposeParams p = params;  // a copy, which no store can alias
   T* columns = static_cast<T*>(p.columns);
   const E* rows[kLanes<T>];
   each<kLanes<T>>([&](int i) POOL_LAMBDA { rows[i] = static_cast<E*>(p.rows) + p.starts[i]; });
@@ -40,9 +40,9 @@ void to_columns(const TransposeParams& shared) {
 
 // The inverse, for a whole group of rows.
 template <class T, class E>
-void to_rows(const TransposeParams& shared) {
+void to_rows(const TransposeParams& params) {
   constexpr int kSide = kPiece<T>, kGroup = transposed_group(kLanes<T>);
-  const TransposeParams p = shared;
+  const TransposeParams p = params;
   uintptr_t ahead = p.ahead;
   for (int lane = 0; lane < kGroup; lane += kSide) {
     const T* columns = static_cast<const T*>(p.columns) + lane;
@@ -50,7 +50,7 @@ void to_rows(const TransposeParams& shared) {
     each<kSide>([&](int j) POOL_LAMBDA { rows[j] = static_cast<E*>(p.rows) + p.starts[lane + j]; });
     const auto block = [&](int64_t c, int64_t count) POOL_LAMBDA {
       transpose_block<T>(
-          [&](int i) POOL_LAMBDA { return columns + (c + lesser<int64_t>(i, count - 1)) * kGroup; },
+          [&](int i) POOL_LAMBDA { return columns + (c + min<int64_t>(i, count - 1)) * kGroup; },
           [&](int j, Vec<T> vector) POOL_LAMBDA {
             if constexpr (sizeof(E) < sizeof(T)) vector = saturated<T, E>(vector);
             store_within<T>(rows[j] + c, vector, count);

@@ -29,9 +29,10 @@ class Transposed : public Stage {
       columns_out_.ranges[d] = {0, nested.axis(d).dests()};
     }
     const int64_t elements = nested.geometry.larger_side();
-    const double share = double(problem.machine->tuning.buffer) / lane_bytes_ / elements;
-    block_ = greater(int64_t(share * axis_.dests()), greater(kHalosPerBlock * axis_.overlap(), 1));
-    rows_per_lane_ = greater(int64_t(share / 2), 1);
+    // How many groups of whole rows fit a buffer; below 1, the part of one that does.
+    const double fitting = double(problem.machine->tuning.buffer) / lane_bytes_ / elements;
+    block_ = max(int64_t(fitting * axis_.dests()), max(kHalosPerBlock * axis_.overlap(), 1));
+    rows_per_lane_ = max(int64_t(fitting / 2), 1);
   }
 
   void run(const View& source, const View& dest) override {
@@ -41,11 +42,11 @@ class Transposed : public Stage {
       const bool adjacent = dests.size() == axis_.dests() &&
                             rows.dest_pitch == dests.size() * dest.pitches[step_.first] &&
                             rows.source_pitch == axis_.sources() * source.pitches[step_.first];
-      for (int64_t row = 0, each; row < rows.count; row += each * group_) {
-        each = adjacent ? clamp((rows.count - row) / group_, 1, rows_per_lane_) : 1;
-        columns_in_.ranges[0] = columns_out_.ranges[0] = {0, each};
-        const Slabs group = {lesser(group_, rows.count - row), rows.from(row), rows.to(row),
-                             each * rows.source_pitch, each * rows.dest_pitch};
+      for (int64_t row = 0, per_lane; row < rows.count; row += per_lane * group_) {
+        per_lane = adjacent ? clamp((rows.count - row) / group_, 1, rows_per_lane_) : 1;
+        columns_in_.ranges[0] = columns_out_.ranges[0] = {0, per_lane};
+        const Slabs group = {min(group_, rows.count - row), rows.from(row), rows.to(row),
+                             per_lane * rows.source_pitch, per_lane * rows.dest_pitch};
         const Range pieces = 2 * group.count <= group_ ? run_in_pieces(source, dest, group)
                                                        : Range{dests.end, dests.end};
         run_group(source, dest, group, {dests.begin, pieces.begin});
@@ -55,13 +56,14 @@ class Transposed : public Stage {
   }
 
  private:
-  // With few rows, each lane takes a piece of one row's interior instead. Returns what was done.
+  // With few rows, each lane takes a piece of one row's interior instead. Returns the
+  // destinations that it filled.
   Range run_in_pieces(const View& source, const View& dest, const Slabs& rows) {
     const int dim = step_.first;
     const Range interior = clipped(axis_.interior(), dest.ranges[dim]);
-    const int64_t stride = greater(axis_.axis.stride, 1), unit = problem_.backward ? stride : 1;
+    const int64_t stride = max(axis_.axis.stride, 1), unit = problem_.backward ? stride : 1;
     const int64_t piece = interior.size() / group_ / unit * unit;
-    if (piece < greater(axis_.overlap(), 1)) return {dest.ranges[dim].end, dest.ranges[dim].end};
+    if (piece < max(axis_.overlap(), 1)) return {dest.ranges[dim].end, dest.ranges[dim].end};
     const int64_t source_piece = problem_.backward ? piece / stride : piece * stride;
     for (int64_t row = 0; row < rows.count; ++row) {
       run_group(source, dest,
@@ -74,9 +76,9 @@ class Transposed : public Stage {
 
   void run_group(const View& source, const View& dest, const Slabs& rows, Range dests) {
     if (dests.size() == 0) return;
-    const int64_t block = ceil_div(dests.size(), greater(dests.size() / block_, 1));
+    const int64_t block = ceil_div(dests.size(), max(dests.size() / block_, 1));
     for (int64_t begin = dests.begin; begin < dests.end; begin += block) {
-      columns_out_.ranges[1] = {begin, lesser(begin + block, dests.end)};
+      columns_out_.ranges[1] = {begin, min(begin + block, dests.end)};
       columns_in_.ranges[1] = axis_.reach(columns_out_.ranges[1]);
       buffer_in_.hold(columns_in_);
       buffer_out_.hold(columns_out_);
@@ -86,14 +88,14 @@ class Transposed : public Stage {
     }
   }
 
-  // Between `columns` and the same part of `count` rows, of which spare lanes repeat the last.
+  // Copies between `columns` and the same part of `count` rows. Unused lanes repeat the last row.
   void transpose(bool into_lanes, const View& rows, int64_t at, int64_t pitch, int64_t count,
                  const View& columns) const {
     const int64_t length = columns.size / group_, lanes = kernels_.lanes;
     if (length == 0) return;
     at += (columns.ranges[1].begin - rows.ranges[step_.first].begin) * rows.pitches[step_.first];
     int64_t starts[transposed_group(64)];
-    for (int64_t i = 0; i < group_; ++i) starts[i] = at + lesser(i, count - 1) * pitch;
+    for (int64_t i = 0; i < group_; ++i) starts[i] = at + min(i, count - 1) * pitch;
     const auto move = [&](void* in_rows, int row_bytes, void* in_columns) {
       const TransposeKernel kernel = kernels_.transpose(into_lanes, row_bytes);
       for (int64_t lane = 0; lane < group_; lane += into_lanes ? lanes : group_) {
@@ -127,10 +129,12 @@ void set_up_transposed(const Problem& problem, Step& step, Cut* cuts) {
     if (length > kLargestPlane || 2 * geometry.larger_side() < group * length) break;
     // Rows that fill the lanes are better pooled first, if that leaves less to transpose.
     const Axis &above = geometry.axes[step.first - 1], &own = geometry.axes[step.first];
-    if (!problem.has_offsets() && own.size >= group && above.size >= 2 * above.count) break;
+    if (!problem.has_offsets() && own.input_size >= group &&
+        above.input_size >= 2 * above.output_size)
+      break;
     --step.first;
   }
-  for (int d = step.first + 1; d < geometry.rank; ++d) cuts[d].least = Cut::kNever;
+  for (int d = step.first + 1; d < geometry.rank; ++d) cuts[d].min_extent = Cut::kNever;
   for (int64_t d = step.first - 1, rows = group; d >= 0 && rows > 1; --d) {
     cuts[d].multiple = rows;
     rows = ceil_div(rows, problem.axis(d).dests());
@@ -141,7 +145,7 @@ void set_up_transposed(const Problem& problem, Step& step, Cut* cuts) {
   nested.geometry = {};
   for (int d = step.first; d <= step.last; ++d)
     nested.geometry.axes[nested.geometry.rank++] = geometry.axes[d];
-  nested.geometry.axes[nested.geometry.rank++] = passive_axis(group * step.inner);
+  nested.geometry.axes[nested.geometry.rank++] = pass_through_axis(group * step.inner);
   nested.source = {problem.lane, step.reads.offset_bytes ? bytes_of(problem.lane) : 0};
   nested.dest = {problem.lane, step.writes.offset_bytes ? bytes_of(problem.lane) : 0};
   nested.nested = true;

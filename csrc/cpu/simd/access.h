@@ -31,8 +31,8 @@ template <class T, class E>
 POOL_INLINE IntVec<T> saturated(IntVec<T> offsets) {
   using Unsigned = std::make_unsigned_t<Int<T>>;
   if constexpr (sizeof(E) < sizeof(T)) {
-    const auto most = splat(Unsigned(std::make_unsigned_t<E>(-1)));
-    return IntVec<T>(extreme_of<Unsigned, true>(UnsignedVec<T>(offsets), most));
+    const auto all_ones = splat(Unsigned(std::make_unsigned_t<E>(-1)));
+    return IntVec<T>(extreme_of<Unsigned, true>(UnsignedVec<T>(offsets), all_ones));
   } else {
     return offsets | (UnsignedVec<T>(offsets) >= Unsigned(kNoOffset<T>));
   }
@@ -103,20 +103,21 @@ struct Group {
 template <class R, bool Crowded, class F, class T = typename R::Lane>
 POOL_INLINE void visit_group(int64_t length, const F& f) {
   // Four would not fit the registers if Crowded, and rare types are not worth compiling.
-  constexpr int kMost = Crowded || sizeof(T) == 8 ? 2 : 4;
+  constexpr int kMax = Crowded || sizeof(T) == 8 ? 2 : 4;
   const uint64_t pairs = ceil_div<uint64_t>(length, 2 * kLanes<T>);
   if (length < 2 * kLanes<T>) return f(Group<1, true>{});
-  length < 4 * kLanes<T> || pairs == 3 ? f(Group<2, false>{}) : f(Group<kMost, false>{});
+  length < 4 * kLanes<T> || pairs == 3 ? f(Group<2, false>{}) : f(Group<kMax, false>{});
 }
 
-// Calls f(first element, lanes to store) for each group of a run. The last one steps back.
+// Calls f(first element, lanes to store) for each group of a run. The last group overlaps the one
+// before, so that it ends with the run.
 template <class T, class G, class F>
 POOL_INLINE void for_each_group(int64_t length, const F& f) {
   constexpr int kWidth = G::kCount * kLanes<T>;
   if constexpr (G::kPartial) {
     for (int64_t at = 0; at < length; at += kWidth) f(at, length - at);
   } else {
-    for (int64_t at = 0, last = length - kWidth;; at = lesser(at + kWidth, last)) {
+    for (int64_t at = 0, last = length - kWidth;; at = min(at + kWidth, last)) {
       f(at, kLanes<T>);
       if (at == last) return;
     }

@@ -1,26 +1,9 @@
 // What kernels are told about their memory. Positions and pitches count elements.
 #pragma once
 
-#include "core/axis.h"
-#include "core/elements.h"
+#include "core/job.h"
 
 namespace torch_pool::cpu {
-
-// Sum serves its own backward too, over the windows that hold each input.
-enum class Reduction { Sum, Max, Min, ArgMax, ArgMin, MaxBackward };
-
-template <class T>
-constexpr T identity_of(Reduction reduction) {
-  switch (reduction) {
-    case Reduction::Max:
-    case Reduction::ArgMax: return kLowest<T>;
-    case Reduction::Min:
-    case Reduction::ArgMin: return kHighest<T>;
-    case Reduction::Sum:
-    case Reduction::MaxBackward: break;
-  }
-  return 0;
-}
 
 // Forward, the source is the input and the destination the output; backward, the reverse.
 // Offsets are bytes, or as wide as a lane.
@@ -46,7 +29,7 @@ struct Scale {
 // How many bytes ahead of a stream of loads or stores to prefetch; measured on Zen 3.
 constexpr int64_t kPrefetchBytes = 4096;
 
-// Evenly spaced copies of one problem, such as planes or images.
+// Evenly spaced parts of a tensor that are all pooled alike, such as its planes or images.
 struct Slabs {
   int64_t count;
   int64_t source_at, dest_at;  // of the first

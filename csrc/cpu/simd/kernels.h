@@ -8,21 +8,23 @@
 
 namespace torch_pool::cpu {
 
-// One digit of a number below 2^16: floor(number * reciprocal) is that digit with all higher ones.
-struct Digit {
+// One term of a position: floor(number * reciprocal) * jump, modulo 2^32, for a number below 2^16.
+// The constructor in indexing/locator.cpp has an example.
+struct Term {
   float reciprocal;
-  uint32_t jump;  // how far, modulo 2^32, each unit of that quotient moves a position
+  uint32_t jump;
 };
 
-struct Digits {
-  int bytes, count;  // of an offset: 1 or 2; of its digits
+struct LocateParams {
+  int offset_bytes;  // 1 or 2
+  int terms;         // how many of `of_offset` are used
   uint32_t taps, inputs;
-  Digit of_offset[kMaxPooled], of_window[2];  // the last first
+  Term of_offset[kMaxPooled], of_window[2];  // the innermost dimension first
 };
 
 // The positions of the winners of `windows`, which count from the window at `origin`.
-using LocateKernel = void (*)(const Digits&, const void* offsets, Range windows, uint32_t origin,
-                              int64_t* positions);
+using LocateKernel = void (*)(const LocateParams&, const void* offsets, Range windows,
+                              uint32_t origin, int64_t* positions);
 
 // The kernels that compute in one type of lane. The functions return null where there is none.
 // See ArgExtreme and MaxBackward in reductions.h for `chained`.

@@ -55,11 +55,11 @@ POOL_INLINE Vec<T> load(const E* from) {
   }
 }
 
-// How the values of a store relate to the elements that take them.
+// What is known of the values that a store narrows to its elements. The more, the cheaper it is.
 enum class Fit {
   Any,
-  Sum,    // sums of such elements, so a NaN has no low bits that rounding could carry
-  Exact,  // such elements
+  Sum,    // they are sums of such elements, so rounding cannot turn a NaN into a number
+  Exact,  // they are such elements, and need no rounding
 };
 
 // Floats whose upper halves are their values as bfloat16, rounded to nearest even.
@@ -106,14 +106,15 @@ POOL_INLINE void store(E* to, Vec<T> vector) {
   }
 }
 
-// Copies fewer than Most bytes, a power of two. A call to memcpy would spill every vector register.
-template <int Most>
+// Copies fewer than Limit bytes, a power of two. A call to memcpy would spill every vector
+// register.
+template <int Limit>
 POOL_INLINE void copy_few(void* to, const void* from, int64_t bytes) {
-  if constexpr (Most > 1) {
-    const int64_t piece = bytes & Most / 2;
-    if (piece) memcpy(to, from, Most / 2);
-    copy_few<Most / 2>(static_cast<char*>(to) + piece, static_cast<const char*>(from) + piece,
-                       bytes);
+  if constexpr (Limit > 1) {
+    const int64_t piece = bytes & Limit / 2;
+    if (piece) memcpy(to, from, Limit / 2);
+    copy_few<Limit / 2>(static_cast<char*>(to) + piece, static_cast<const char*>(from) + piece,
+                        bytes);
   }
 }
 

@@ -29,6 +29,8 @@ struct ReductionTraits {
   static constexpr Reduction kReduction = Which;
   static constexpr bool kReadsOffsets = ReadsOffsets, kWritesOffsets = WritesOffsets;
   static constexpr bool kAdds = Which == Reduction::Sum || Which == Reduction::MaxBackward;
+  static constexpr bool kCompares = Which == Reduction::Max || Which == Reduction::Min ||
+                                    Which == Reduction::ArgMax || Which == Reduction::ArgMin;
   static constexpr bool kDivides = Which == Reduction::Sum && std::is_floating_point_v<T>;
 
   // Of a window with no element.
@@ -51,25 +53,25 @@ struct Sum : ReductionTraits<T, Reduction::Sum, false, false> {
   }
 };
 
-template <class T, bool Least>
-struct Extreme : ReductionTraits<T, Least ? Reduction::Min : Reduction::Max, false, false> {
+template <class T, bool Minimum>
+struct Extreme : ReductionTraits<T, Minimum ? Reduction::Min : Reduction::Max, false, false> {
   using A = Accumulator<T>;
 
   static POOL_INLINE A tap(A source, IntVec<T>, Int<T>) { return source; }
   static POOL_INLINE A join(A a, A b) {
 #if POOL_NEON  // whose instructions pass NaNs on
     if constexpr (std::is_same_v<T, float>)
-      return {Least ? vminq_f32(a.value, b.value) : vmaxq_f32(a.value, b.value), IntVec<T>{}};
+      return {Minimum ? vminq_f32(a.value, b.value) : vmaxq_f32(a.value, b.value), IntVec<T>{}};
 #endif
-    const Vec<T> value = extreme_of<T, Least>(a.value, b.value);
+    const Vec<T> value = extreme_of<T, Minimum>(a.value, b.value);
     return {with_nans_of<T>(value, a.value, a.value), IntVec<T>{}};
   }
 };
 
 // The extreme and its offset. Chained: the taps bring the offsets of inner dimensions.
-template <class T, bool Least, bool Chained>
+template <class T, bool Minimum, bool Chained>
 struct ArgExtreme
-    : ReductionTraits<T, Least ? Reduction::ArgMin : Reduction::ArgMax, Chained, true> {
+    : ReductionTraits<T, Minimum ? Reduction::ArgMin : Reduction::ArgMax, Chained, true> {
   using A = Accumulator<T>;
 
   static POOL_INLINE A tap(A source, IntVec<T> offset, Int<T>) {
@@ -79,7 +81,7 @@ struct ArgExtreme
   }
   // Needs 0 <= a.offset <= b.offset wherever b wins.
   static POOL_INLINE A join(A a, A b) {
-    const auto wins = (Least ? b.value < a.value : b.value > a.value) | (b.value != b.value);
+    const auto wins = (Minimum ? b.value < a.value : b.value > a.value) | (b.value != b.value);
     if constexpr (POOL_X86 == 32 && sizeof(T) == 4) {  // more ports run these two than one blend
       return {select<T>(wins, b.value, a.value),
               extreme_of<Int<T>, false>(b.offset & wins, a.offset)};
@@ -91,9 +93,11 @@ struct ArgExtreme
 
 // An input takes the gradient of each window whose offset names it.
 //
-// Chained: inner dimensions follow, so this one looks at its own digit and hands on the rest of the
-// offset. Windows that differ only here, and whose winners share this coordinate, have the same
-// winner; so one rest serves them all. It is the least, since any other is too large to name a tap.
+// Chained: inner dimensions follow, so this step looks only at the offset along its own axis, and
+// hands on the rest. In a 3x3 window, offset 7 names row 2, which takes the gradient and the
+// rest 1. Windows that differ only along this axis, and whose winners lie in the same row, have the
+// same winner, so they hand on the same rest. Any other window's rest is too large, or wraps around
+// to be, so `join` keeps the smallest.
 template <class T, bool Chained>
 struct MaxBackward : ReductionTraits<T, Reduction::MaxBackward, true, Chained> {
   using A = Accumulator<T>;
@@ -115,10 +119,11 @@ struct MaxBackward : ReductionTraits<T, Reduction::MaxBackward, true, Chained> {
 template <class R, class A>
 POOL_INLINE A join(A a, A b, A c) {
   using T = typename R::Lane;
-  if constexpr (!R::kAdds && !R::kWritesOffsets && !POOL_NEON) {
+  if constexpr (R::kCompares && !R::kWritesOffsets && !POOL_NEON) {
     // `extreme_of` keeps a NaN in its last argument, and one test finds those in the other two.
-    constexpr bool kLeast = R::kReduction == Reduction::Min;
-    const Vec<T> value = extreme_of<T, kLeast>(extreme_of<T, kLeast>(a.value, b.value), c.value);
+    constexpr bool kMinimum = R::kReduction == Reduction::Min;
+    const Vec<T> value =
+        extreme_of<T, kMinimum>(extreme_of<T, kMinimum>(a.value, b.value), c.value);
     return {with_nans_of<T>(value, a.value, b.value), IntVec<T>{}};
   } else {
     return R::join(R::join(a, b), c);

@@ -15,8 +15,8 @@ class Strided {
   static constexpr int kBlock = kScrambled ? kPiece<T> : kLanes<T>;
 
  public:
-  // from[first], from[first + Stride] and so on, in the order of lanes that `in_order` mends. Calls
-  // for neighbouring `first` share their loads and shuffles, once the compiler has seen them.
+  // from[first], from[first + Stride] and so on; `in_order` puts the lanes in that order. The
+  // compiler merges the loads and shuffles that calls for neighbouring `first` have in common.
   static POOL_INLINE Vec<T> load_from(const E* from, int first) {
     if constexpr (Stride == 1) {
       return load<T>(from + first);
@@ -51,7 +51,7 @@ class Strided {
     } else if constexpr (Stride > 2) {
       Vec<T> lines[] = {sums[0], sums[1], sums[2], sums[Stride - 1]};
       transpose_pieces<T>(lines);
-      each<kLanes<T>>([&](int lane) POOL_LAMBDA {  // each overwrites what the last had too much
+      each<kLanes<T>>([&](int lane) POOL_LAMBDA {  // at stride 3, the next store covers the fourth
         const T* line = reinterpret_cast<const T*>(&lines[lane % 4]) + lane / 4 * 4;
         memcpy(to + lane * Stride, line, sizeof(T) * (lane + 1 < kLanes<T> ? 4 : Stride));
       });

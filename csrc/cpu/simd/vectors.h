@@ -83,17 +83,19 @@ POOL_INLINE Vec<T> keep(IntVec<T> mask, Vec<T> vector) {
   return Vec<T>(IntVec<T>(vector) & mask);
 }
 
-// The lesser (if Least) or the greater of two, and b if either is NaN, as on x86.
-template <class T, bool Least>
+// The minimum or the maximum of two, and b if either is NaN, as on x86.
+template <class T, bool Minimum>
 POOL_INLINE Vec<T> extreme_of(Vec<T> a, Vec<T> b) {
 #if POOL_X86 == 64
   if constexpr (std::is_same_v<T, float>)
-    return Least ? _mm512_maskz_min_ps(0xffff, a, b) : _mm512_maskz_max_ps(0xffff, a, b);
+    return Minimum ? _mm512_maskz_min_ps(0xffff, a, b) : _mm512_maskz_max_ps(0xffff, a, b);
 #elif POOL_X86 == 32
-  if constexpr (std::is_same_v<T, float>) return Least ? _mm256_min_ps(a, b) : _mm256_max_ps(a, b);
-  if constexpr (std::is_same_v<T, double>) return Least ? _mm256_min_pd(a, b) : _mm256_max_pd(a, b);
+  if constexpr (std::is_same_v<T, float>)
+    return Minimum ? _mm256_min_ps(a, b) : _mm256_max_ps(a, b);
+  if constexpr (std::is_same_v<T, double>)
+    return Minimum ? _mm256_min_pd(a, b) : _mm256_max_pd(a, b);
 #endif
-  if constexpr (Least) return a < b ? a : b;
+  if constexpr (Minimum) return a < b ? a : b;
   return a > b ? a : b;
 }
 

@@ -4,8 +4,9 @@
 namespace torch_pool::cpu {
 
 template <class Work>
-static void share_windows(const Job& job, const Machine& machine, Work work) {
-  machine.threads.run(job.geometry.product(&Axis::count), machine.tuning.per_thread / 8, work);
+static void in_parallel(const Job& job, const Machine& machine, Work work) {
+  machine.threads.run(job.geometry.product(&Axis::output_size), machine.tuning.per_thread / 8,
+                      work);
 }
 
 void gather(const Job& job, const Machine& machine) {
@@ -17,14 +18,14 @@ void gather(const Job& job, const Machine& machine) {
       Bits* dest = static_cast<Bits*>(job.dest) + first;
       for (int64_t i = 0; i < count; ++i) dest[i] = positions[i] < 0 ? 0 : source[positions[i]];
     };
-    share_windows(job, machine,
-                  [&](Range windows) { locator.for_each_batch(job.offsets, windows, fetch); });
+    in_parallel(job, machine,
+                [&](Range windows) { locator.for_each_batch(job.offsets, windows, fetch); });
   });
 }
 
 void indices(const Job& job, const Machine& machine) {
   const Locator locator(job.geometry, true, machine.isa);
-  share_windows(job, machine, [&](Range windows) {
+  in_parallel(job, machine, [&](Range windows) {
     locator.list(job.offsets, windows.begin, windows.size(),
                  static_cast<int64_t*>(job.dest) + windows.begin);
   });

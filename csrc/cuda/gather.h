@@ -7,7 +7,7 @@
 namespace torch_pool::cuda {
 
 template <class I>
-struct Follow {
+struct Gather {
   using Index = I;
 
   Shape<I> shape;
@@ -21,15 +21,16 @@ struct Follow {
   POOL_INLINE void operator()(I index) const {
     const uint64_t offset = load_bits(offsets, offset_bytes, index);
     bool found = offset < taps;
-    I digits = I(offset), rest = index, position = 0, weight = 1;
+    I offset_left = I(offset), index_left = index, position = 0, weight = 1;
     for (int d = shape.rank - 1; d >= 0 && found; --d) {
       const BasicAxis<I>& axis = shape.axes[d];
-      const I window = peel(rest, axis.count);
+      const I window = peel(index_left, axis.output_size);
       if (!source && !axis.pooled) continue;
-      const I cell = axis.origin(window) + peel(digits, axis.radix) * axis.dilation;
-      found = 0 <= cell && cell < axis.size;
-      if (found) position += cell * weight;
-      weight *= axis.size;
+      const I coordinate =
+          axis.origin(window) + peel(offset_left, axis.offset_range) * axis.dilation;
+      found = 0 <= coordinate && coordinate < axis.input_size;
+      if (found) position += coordinate * weight;
+      weight *= axis.input_size;
     }
     if (source) {
       store_bits(dest, element_bytes, index,
@@ -41,11 +42,11 @@ struct Follow {
 };
 
 template <class I, class Device>
-void follow(const Job& job, Device& device) {
+void gather(const Job& job, Device& device) {
   const Geometry& geometry = job.geometry;
-  device.launch(Follow<I>{Shape<I>::of(geometry), job.offsets, geometry.offset_bytes(),
+  device.launch(Gather<I>{Shape<I>::of(geometry), job.offsets, geometry.offset_bytes(),
                           uint64_t(geometry.taps()), job.source, job.dest, bytes_of(job.type)},
-                geometry.product(&Axis::count));
+                geometry.product(&Axis::output_size));
 }
 
 }  // namespace torch_pool::cuda

@@ -5,18 +5,20 @@
 namespace torch_pool::cpu {
 namespace {
 
-// Calls move(window, input or -1) for these windows, in order, of the tensor [outer, count, inner].
+// Calls move(output, input or -1) for these outputs, in order, of the tensor [outer, output_size,
+// inner].
 template <class Move>
 void follow(const Job& job, int64_t slab, Range rows, Range columns, Move move) {
-  const int64_t size = job.geometry.axes[1].size, count = job.geometry.axes[1].count;
-  const int64_t inner = job.geometry.product(&Axis::size, 2);
+  const int64_t input_size = job.geometry.axes[1].input_size,
+                output_size = job.geometry.axes[1].output_size;
+  const int64_t inner = job.geometry.product(&Axis::input_size, 2);
   const int64_t* indices = job.indices;
   const auto one = [&](int64_t row, int64_t column, int64_t pitch) {
-    const int64_t window = (slab * count + row) * pitch + column, index = indices[window];
-    if (uint64_t(index) < uint64_t(size))
-      return move(window, (slab * size + index) * pitch + column);
-    require(index == -1, "indices must be -1 or from 0 to ", size - 1, ", got ", index);
-    move(window, -1);
+    const int64_t output = (slab * output_size + row) * pitch + column, index = indices[output];
+    if (uint64_t(index) < uint64_t(input_size))
+      return move(output, (slab * input_size + index) * pitch + column);
+    require(index == -1, "indices must be -1 or from 0 to ", input_size - 1, ", got ", index);
+    move(output, -1);
   };
   if (inner == 1) {
     for (int64_t row = rows.begin; row < rows.end; ++row) one(row, 0, 1);
@@ -29,16 +31,17 @@ void follow(const Job& job, int64_t slab, Range rows, Range columns, Move move) 
 
 template <class Bits>
 void take_as(Tag<Bits>, const Job& job, const Machine& machine) {
-  const int64_t count = job.geometry.axes[1].count, inner = job.geometry.product(&Axis::size, 2);
+  const int64_t output_size = job.geometry.axes[1].output_size,
+                inner = job.geometry.product(&Axis::input_size, 2);
   const Bits* source = static_cast<const Bits*>(job.source);
   Bits* dest = static_cast<Bits*>(job.dest);
   const int64_t grain = machine.tuning.per_thread / 8 / inner;
-  machine.threads.run(job.geometry.axes[0].size * count, grain, [&](Range rows) {
-    for (int64_t slab = rows.begin / count; slab * count < rows.end; ++slab) {
-      const Range own = {greater(rows.begin - slab * count, 0),
-                         lesser(rows.end - slab * count, count)};
+  machine.threads.run(job.geometry.axes[0].input_size * output_size, grain, [&](Range rows) {
+    for (int64_t slab = rows.begin / output_size; slab * output_size < rows.end; ++slab) {
+      const Range own = {max(rows.begin - slab * output_size, 0),
+                         min(rows.end - slab * output_size, output_size)};
       follow(job, slab, own, {0, inner},
-             [=](int64_t window, int64_t input) { dest[window] = input < 0 ? 0 : source[input]; });
+             [=](int64_t output, int64_t input) { dest[output] = input < 0 ? 0 : source[input]; });
     }
   });
 }
@@ -48,16 +51,17 @@ template <class Bits>
 void put_as(Tag<Bits>, const Job& job, const Machine& machine) {
   constexpr int64_t kFewSlabs = 4, kColumnsPerLine = 64 / sizeof(Bits);
   const Axis& axis = job.geometry.axes[1];
-  const int64_t outer = job.geometry.axes[0].size, inner = job.geometry.product(&Axis::size, 2);
-  const int64_t inputs = axis.size * inner, grain = machine.tuning.per_thread / sizeof(Bits);
+  const int64_t outer = job.geometry.axes[0].input_size,
+                inner = job.geometry.product(&Axis::input_size, 2);
+  const int64_t inputs = axis.input_size * inner, grain = machine.tuning.per_thread / sizeof(Bits);
   const Bits* source = static_cast<const Bits*>(job.source);
   Bits* dest = static_cast<Bits*>(job.dest);
   const auto clear = [=](Range range) {
     memset(dest + range.begin, 0, range.size() * sizeof(Bits));
   };
   const auto fill = [&](int64_t slab, Range columns) {
-    follow(job, slab, {0, axis.count}, columns, [=](int64_t window, int64_t input) {
-      if (input >= 0) dest[input] = source[window];
+    follow(job, slab, {0, axis.output_size}, columns, [=](int64_t output, int64_t input) {
+      if (input >= 0) dest[input] = source[output];
     });
   };
   if (outer >= kFewSlabs || inner <= kColumnsPerLine) {
@@ -70,10 +74,10 @@ void put_as(Tag<Bits>, const Job& job, const Machine& machine) {
   }
   machine.threads.run(outer * inputs, grain, clear);
   const int64_t lines = ceil_div(inner, kColumnsPerLine);
-  machine.threads.run(outer * lines, grain / (axis.size * kColumnsPerLine), [&](Range own) {
+  machine.threads.run(outer * lines, grain / (axis.input_size * kColumnsPerLine), [&](Range own) {
     for (int64_t slab = own.begin / lines; slab * lines < own.end; ++slab) {
-      fill(slab, {greater(own.begin - slab * lines, 0) * kColumnsPerLine,
-                  lesser((own.end - slab * lines) * kColumnsPerLine, inner)});
+      fill(slab, {max(own.begin - slab * lines, 0) * kColumnsPerLine,
+                  min((own.end - slab * lines) * kColumnsPerLine, inner)});
     }
   });
 }
