@@ -1,10 +1,12 @@
-import inspect
-
 import pytest
-import support
 import torch
 
-from torch_pool import _backends, _cache, _extension, _portable
+from torch_pool import _backends
+from torch_pool._backends.native import loader
+from torch_pool._backends.portable import backend as portable
+from torch_pool._base import cache
+
+import support
 
 
 def pytest_addoption(parser):
@@ -15,7 +17,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     support.DEVICE = torch.device(config.getoption("--device"))
     for device in {"cpu", support.DEVICE.type}:
-        if failure := _extension.FAILURES.get(device):
+        if failure := loader.FAILURES.get(device):
             raise pytest.UsageError(f"the {device} kernels did not load: {failure}")
     if overlay := config.getoption("--overlay"):
         torch.ops.load_library(overlay)
@@ -35,16 +37,16 @@ def _portable_is_never_silent(request, monkeypatch):
     def refuse(*args, **kwargs):
         raise AssertionError("the portable back end ran in place of the kernels")
 
-    for name, _ in inspect.getmembers(_backends._native, inspect.isfunction):
-        if name != "scatter" and hasattr(_portable, name):  # unpooling's second derivative uses it
-            monkeypatch.setattr(_portable, name, refuse)
+    for name in vars(_backends.Backend):
+        if not name.startswith("_"):
+            monkeypatch.setattr(portable, name, refuse)
 
 
 @pytest.fixture(params=["native", pytest.param("portable", marks=pytest.mark.portable)])
 def backend(request, monkeypatch):
     if request.param == "portable":
-        monkeypatch.setattr(_backends, "NATIVE_DEVICES", set())
-        _cache.entries.clear()  # shortcuts lead to the kernels
+        monkeypatch.setattr(loader, "DEVICES", set())
+        cache.entries.clear()  # shortcuts lead to the kernels
     return request.param
 
 
@@ -57,7 +59,7 @@ def threads():
 
 @pytest.fixture(params=support.instruction_sets())
 def instruction_set(request):
-    before = _extension.instruction_set()
-    assert _extension.instruction_set(request.param) == request.param
+    before = loader.instruction_set()
+    assert loader.instruction_set(request.param) == request.param
     yield request.param
-    _extension.instruction_set(before)
+    loader.instruction_set(before)

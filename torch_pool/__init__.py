@@ -1,10 +1,10 @@
 """Fast pooling for PyTorch, forward and backward, in any number of dimensions."""
 
 from torch_pool import functional, grad, nn, reference
-from torch_pool._convert import convert, revert
-from torch_pool._errors import PoolError
-from torch_pool._patch import patched
-from torch_pool._windows import output_shape
+from torch_pool._adoption.convert import convert, revert
+from torch_pool._adoption.patch import patched
+from torch_pool._base.check import PoolError
+from torch_pool._frontend.general import output_shape
 
 __version__ = "0.1.0"
 

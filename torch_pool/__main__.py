@@ -5,7 +5,8 @@ import platform
 import numpy
 import torch
 
-from torch_pool import __version__, _extension
+from torch_pool import __version__
+from torch_pool._backends.native import loader
 
 
 def _report() -> dict[str, object]:
@@ -16,10 +17,10 @@ def _report() -> dict[str, object]:
         "python": platform.python_version(),
         **{
             f"{device.upper()} kernels": f"not loaded: {failure}" if failure else "loaded"
-            for device, failure in _extension.FAILURES.items()
+            for device, failure in loader.FAILURES.items()
         },
         "portable back end": "available",
-        "instruction set": "none" if _extension.FAILURES["cpu"] else _extension.instruction_set(),
+        "instruction set": "none" if loader.FAILURES["cpu"] else loader.instruction_set(),
         "threads": torch.get_num_threads(),
     }
 

@@ -5,13 +5,17 @@ from typing import Any as _Any
 
 from torch import Tensor as _Tensor
 
-from torch_pool import _arguments, _drop_in, _extremes, _general, _sums
-from torch_pool._arguments import Ints as _Ints
-from torch_pool._arguments import OutputSize as _OutputSize
-from torch_pool._arguments import Padding as _Padding
-from torch_pool._arguments import PaddingMode as _PaddingMode
-from torch_pool._arguments import Ties as _Ties
-from torch_pool._handoff import public as _public
+from torch_pool._base import check as _check
+from torch_pool._base.check import Ints as _Ints
+from torch_pool._base.check import OutputSize as _OutputSize
+from torch_pool._base.check import Padding as _Padding
+from torch_pool._base.check import PaddingMode as _PaddingMode
+from torch_pool._base.check import Ties as _Ties
+from torch_pool._frontend import drop_in as _drop_in
+from torch_pool._frontend import general as _general
+from torch_pool._frontend.entry import public as _public
+from torch_pool._pooling import extremes as _extremes
+from torch_pool._pooling import sums as _sums
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -65,8 +69,8 @@ def max_pool(
         dilation: The step between taps.
         ceil_mode: Keep a last, partial window if it starts before the input's end.
         dims: The pooled dimensions, in increasing order; by default the last `len(kernel_size)`.
-        padding_mode: Under "ignore" padded cells are no elements. "zeros", "replicate", "reflect"
-            and "circular" make them elements.
+        padding_mode: Under "ignore" the padding holds no elements. "zeros", "replicate", "reflect"
+            and "circular" fill it with elements.
         mask: A bool tensor that broadcasts to `input`; where it is false there is no element.
         ties: Who gets the gradient: the "first" of the greatest elements, "all" of them, or each
             an equal share ("split").
@@ -75,7 +79,7 @@ def max_pool(
     A window with no element gives `-inf` or the type's least value, and index -1.
     """
     windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    return_indices = _arguments.flag("return_indices", return_indices)
+    return_indices = _check.flag("return_indices", return_indices)
     return _extremes.pool(input, mask, windows, False, padding_mode, ties, return_indices)
 
 
@@ -96,7 +100,7 @@ def min_pool(
 ) -> _Any:
     """The least element of each window, or NaN if it holds one. Arguments as for `max_pool`."""
     windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    return_indices = _arguments.flag("return_indices", return_indices)
+    return_indices = _check.flag("return_indices", return_indices)
     return _extremes.pool(input, mask, windows, True, padding_mode, ties, return_indices)
 
 

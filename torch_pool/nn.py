@@ -5,8 +5,8 @@ All read their attributes at call time. Pickles name these classes, so they stay
 
 from torch import nn as _nn
 
-from torch_pool import _modules
 from torch_pool import functional as _functional
+from torch_pool._frontend import modules as _modules
 
 __all__ = [
     "AdaptiveAvgPool1d",

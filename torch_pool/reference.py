@@ -10,7 +10,7 @@ from typing import Any as _Any
 import numpy as _np
 from numpy.lib.stride_tricks import sliding_window_view as _sliding_window_view
 
-from torch_pool._errors import PoolError as _PoolError
+from torch_pool._base.check import PoolError as _PoolError
 
 __all__ = [
     "avg_pool",
@@ -24,7 +24,7 @@ __all__ = [
 ]
 
 _Array = _np.ndarray
-# What a tap holds if not a cell of the input.
+# What a tap holds if not a position in the input.
 _ZERO, _NOTHING, _OVERHANG = -1, -2, -3
 _NUMPY_MODES = {"replicate": "edge", "reflect": "reflect", "circular": "wrap"}
 
@@ -49,7 +49,7 @@ def _padding(padding: _Any, n: int, span: int, stride: int) -> tuple[int, int]:
 
 
 class _Windows:
-    """`cell[*result_index, tap]` is the flat position in the input that each tap reads."""
+    """`position[*result_index, tap]` is the flat position in the input that each tap reads."""
 
     def __init__(
         self,
@@ -74,9 +74,9 @@ class _Windows:
         given = {"kernel_size": kernel_size, "stride": stride, "dilation": dilation}
         sizes = [map(_operator.index, _each(k, v, len(dims))) for k, v in given.items()]
 
-        cell = _np.arange(_np.prod(shape, dtype=int)).reshape(shape)
+        position = _np.arange(_np.prod(shape, dtype=int)).reshape(shape)
         if mask is not None:
-            cell = _np.where(_np.broadcast_to(mask, shape), cell, _NOTHING)
+            position = _np.where(_np.broadcast_to(mask, shape), position, _NOTHING)
         pads, overhangs, spans, steps = [(0, 0)] * len(shape), [(0, 0)] * len(shape), [], []
         starts = [slice(None)] * len(shape)
         paddings = _each("padding", padding, len(dims))
@@ -94,40 +94,46 @@ class _Windows:
             spans.append(span)
             steps.append(slice(None, None, d))
         if padding_mode in _NUMPY_MODES:
-            cell = _np.pad(cell, pads, _NUMPY_MODES[padding_mode])  # type: ignore[call-overload]
+            position = _np.pad(position, pads, _NUMPY_MODES[padding_mode])  # type: ignore[call-overload]
         else:
-            cell = _np.pad(
-                cell, pads, constant_values=_ZERO if padding_mode == "zeros" else _NOTHING
+            position = _np.pad(
+                position, pads, constant_values=_ZERO if padding_mode == "zeros" else _NOTHING
             )
-        cell = _np.pad(cell, overhangs, constant_values=_OVERHANG)
-        cell = _sliding_window_view(cell, spans, self.dims)[(*starts, *steps)]  # type: ignore[call-overload]
-        taps = _np.prod(cell.shape[len(shape) :], dtype=int)
-        self.cell = cell.reshape(*cell.shape[: len(shape)], taps)
-        self.is_element = self.cell >= _ZERO
+        position = _np.pad(position, overhangs, constant_values=_OVERHANG)
+        position = _sliding_window_view(position, spans, self.dims)[(*starts, *steps)]  # type: ignore[call-overload]
+        taps = _np.prod(position.shape[len(shape) :], dtype=int)
+        self.position = position.reshape(*position.shape[: len(shape)], taps)
+        self.is_element = self.position >= _ZERO
         self.masked = mask is not None
 
     def read(self, input: _Array) -> _Array:
-        """Each tap's value; zero if it reads no cell."""
-        return _np.append(input.ravel(), _np.zeros(1, input.dtype))[_np.maximum(self.cell, -1)]
+        """Each tap's value; zero if it reads no input."""
+        return _np.append(input.ravel(), _np.zeros(1, input.dtype))[_np.maximum(self.position, -1)]
 
-    def send(self, grad_output: _Array, receives: _Array, divisor: _Any) -> _Array:
-        """Gives `grad_output / divisor` to the cell of each tap that `receives`."""
-        if grad_output.shape != self.cell.shape[:-1]:
-            raise _PoolError(f"grad_output must be {self.cell.shape[:-1]}, got {grad_output.shape}")
-        shares = _np.broadcast_to((grad_output.astype(float) / divisor)[..., None], self.cell.shape)
-        receives = receives & (self.cell >= 0)
-        sums = _np.bincount(self.cell[receives], shares[receives], _np.prod(self.shape, dtype=int))
+    def backward(self, grad_output: _Array, receives: _Array, divisor: _Any) -> _Array:
+        """Gives `grad_output / divisor` to the input of each tap that `receives`."""
+        if grad_output.shape != self.position.shape[:-1]:
+            raise _PoolError(
+                f"grad_output must be {self.position.shape[:-1]}, got {grad_output.shape}"
+            )
+        gradients = _np.broadcast_to(
+            (grad_output.astype(float) / divisor)[..., None], self.position.shape
+        )
+        receives = receives & (self.position >= 0)
+        sums = _np.bincount(
+            self.position[receives], gradients[receives], _np.prod(self.shape, dtype=int)
+        )
         return sums.reshape(self.shape).astype(grad_output.dtype)
 
     def divisor(self, count_include_pad: bool, divisor_override: int | None) -> _Any:
         if divisor_override == 0:
             raise _PoolError("divisor_override must not be 0")
         counted = (
-            self.cell != _OVERHANG if count_include_pad and not self.masked else self.is_element
+            self.position != _OVERHANG if count_include_pad and not self.masked else self.is_element
         )
         return divisor_override or _np.maximum(counted.sum(-1), 1)
 
-    def contest(self, input: _Array, pick: _np.ufunc) -> tuple[_Array, _Array, _Array]:
+    def extremes(self, input: _Array, pick: _np.ufunc) -> tuple[_Array, _Array, _Array]:
         """The extremes, the taps that equal them, and the one tap that wins."""
         if input.dtype.kind == "f":
             limits = [-_np.inf, _np.inf]
@@ -159,13 +165,13 @@ def _extreme(
     _check_ties(ties)
     input = _np.asarray(input)
     windows = _Windows(input.shape, *window, **options)
-    result, _, wins = windows.contest(input, pick)
+    result, _, wins = windows.extremes(input, pick)
     if not return_indices:
         return result
-    cell = _np.where(wins, windows.cell, -1).max(-1)
-    place = _np.unravel_index(_np.maximum(cell, 0), [max(n, 1) for n in input.shape])
+    position = _np.where(wins, windows.position, -1).max(-1)
+    place = _np.unravel_index(_np.maximum(position, 0), [max(n, 1) for n in input.shape])
     pooled = [place[d] for d in windows.dims], [input.shape[d] for d in windows.dims]
-    return result, _np.where(cell < 0, -1, _np.ravel_multi_index(*pooled)).astype(_np.int64)
+    return result, _np.where(position < 0, -1, _np.ravel_multi_index(*pooled)).astype(_np.int64)
 
 
 def _extreme_grad(
@@ -178,9 +184,9 @@ def _extreme_grad(
 ) -> _Array:
     _check_ties(ties)
     windows = _Windows(_np.shape(input), *window, **options)
-    _, tied, wins = windows.contest(_np.asarray(input), pick)
-    sharers = _np.maximum(tied.sum(-1), 1) if ties == "split" else 1
-    return windows.send(_np.asarray(grad_output), wins if ties == "first" else tied, sharers)
+    _, tied, wins = windows.extremes(_np.asarray(input), pick)
+    tie_counts = _np.maximum(tied.sum(-1), 1) if ties == "split" else 1
+    return windows.backward(_np.asarray(grad_output), wins if ties == "first" else tied, tie_counts)
 
 
 def max_pool(
@@ -263,7 +269,7 @@ def sum_pool_grad(
 ) -> _Array:
     """The gradient of `sum_pool` for an input of shape `input_size`."""
     windows = _Windows(input_size, kernel_size, stride, padding, **options)
-    return windows.send(_np.asarray(grad_output), windows.is_element, 1)
+    return windows.backward(_np.asarray(grad_output), windows.is_element, 1)
 
 
 def avg_pool_grad(
@@ -280,4 +286,4 @@ def avg_pool_grad(
     """The gradient of `avg_pool` for an input of shape `input_size`."""
     windows = _Windows(input_size, kernel_size, stride, padding, **options)
     divisor = windows.divisor(count_include_pad, divisor_override)
-    return windows.send(_np.asarray(grad_output), windows.is_element, divisor)
+    return windows.backward(_np.asarray(grad_output), windows.is_element, divisor)

@@ -1,0 +1,125 @@
+"""torch.compile, and the operator registrations that it relies on."""
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.testing import assert_close
+
+import torch_pool
+from torch_pool import functional
+from torch_pool._backends.native.dispatch import pack
+
+import support
+from support.calls import CALLS, example, with_gradient
+from support.operator_samples import SAMPLES
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_one_graph_serves_every_size(name):
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(CALLS[name], backend=counter, fullgraph=True, dynamic=True)
+    for batch, grow in [(2, 3), (4, 4), (5, 6)] if name[-2:] != "3d" else [(2, 3), (4, 4)]:
+        function, input = example(name, batch=batch, grow=grow)
+        assert_close(with_gradient(compiled, input), with_gradient(function, input))
+    assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("layout", [torch.Tensor.contiguous, support.channels_last])
+def test_inductor_runs_our_kernels(layout):
+    names = [
+        "max_pool2d",
+        "max_unpool2d",
+        "same",
+        "kernel from shape",
+        "masked average",
+        "split ties",
+        "grad.max_pool",
+        "adaptive_avg_pool2d",
+    ]
+
+    def everything(x):
+        return sum(CALLS[name](x).square().mean() for name in names)
+
+    compiled = torch.compile(everything, fullgraph=True, dynamic=True)
+    for batch, grow, stance in [(2, 3, "default"), (4, 6, "fail_on_recompile")]:
+        input = layout(example("same", batch=batch, grow=grow)[1])
+        with torch.compiler.set_stance(stance):
+            assert_close(with_gradient(compiled, input), with_gradient(everything, input))
+    with torch.profiler.profile() as profile:
+        with_gradient(compiled, input)
+    ran = {event.name for event in profile.events()}
+    assert {
+        f"torch_pool::{op}" for op in ("extreme_offsets", "max_backward", "sum", "sum_backward")
+    } <= ran
+
+
+def test_offsets_widen_with_a_kernel_from_the_shape():
+    compiled = torch.compile(
+        CALLS["kernel from shape"], backend="aot_eager", fullgraph=True, dynamic=True
+    )
+    for grow in (3, 20):
+        function, input = example("kernel from shape", grow=grow)
+        assert_close(with_gradient(compiled, input), with_gradient(function, input))
+
+
+def test_modules_compile_for_training_and_inference():
+    nn = torch_pool.nn
+    model = torch.nn.Sequential(
+        nn.MaxPool2d(3, 1, "same", ties="all"),
+        nn.AvgPool2d(2, 1, dilation=2),
+        nn.MinPool(2, 1, dims=1),
+        nn.SumPool((2,), 1),
+        nn.AvgPool((2, 2), 1),
+        nn.LPPool2d(2, 2, 1),
+        nn.AdaptiveMaxPool2d((None, 3)),
+        nn.AdaptiveAvgPool2d(2),
+    )
+    compiled, input = (
+        torch.compile(model, backend="aot_eager", fullgraph=True),
+        torch.randn(2, 3, 12, 12),
+    )
+    assert_close(with_gradient(compiled, input), with_gradient(model, input))
+    with torch.inference_mode():
+        assert_close(compiled(input), model(input))
+
+
+def test_transforms_and_shapes_inside_compiled_code():
+    def per_sample(x):
+        size = torch_pool.output_shape(x.shape, (2, 2))[-1]
+        return (
+            torch.func.vmap(torch.func.grad(lambda v: functional.max_pool2d(v, 2).square().sum()))(
+                x
+            )
+            * size
+        )
+
+    input = torch.randn(3, 2, 6, 6)
+    assert_close(
+        torch.compile(per_sample, backend="aot_eager", fullgraph=True)(input), per_sample(input)
+    )
+
+
+@pytest.mark.parametrize("order", [[], [0, 2, 3, 1]])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_opcheck(name, order):
+    overloads = getattr(torch.ops.torch_pool, name)
+    arguments = SAMPLES[name](order)
+    torch.library.opcheck(overloads.default, arguments)
+    tensors = [a.detach() for a in arguments if isinstance(a, torch.Tensor)]
+    windows, _, *options = arguments[len(tensors) :]
+    packed = pack(tuple(windows), tuple(order), *options)
+    torch.library.opcheck(overloads.packed, (*tensors, packed))
+
+
+def test_every_operator_has_a_sample():
+    registered = {
+        name for name in torch._C._dispatch_get_all_op_names() if name.startswith("torch_pool::")
+    }
+    names = [*SAMPLES, *[f"{name}.packed" for name in SAMPLES], "_limit_isa", "_switch_off_route"]
+    names += ["spread", "scatter", "tied_spread"]  # see test_stored.py
+    assert registered == {f"torch_pool::{name}" for name in names}

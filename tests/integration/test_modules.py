@@ -1,0 +1,111 @@
+"""The modules, `convert` and `revert`."""
+
+import copy
+import io
+import pickle
+
+import pytest
+import torch
+from torch import nn
+
+import torch_pool
+from torch_pool import functional
+
+from support import assert_equal
+from support.calls import small_network
+
+DROP_IN = [name for name in torch_pool.nn.__all__ if hasattr(nn, name)]
+
+
+def build(library, name):
+    return getattr(library, name)(*(2, 3) if name.startswith("LP") else (3,))
+
+
+def test_every_drop_in_name_has_a_module():
+    assert len(DROP_IN) == 18
+    assert {name.lower() for name in torch_pool.nn.__all__} == {
+        name.replace("_", "") for name in functional.__all__ if name != "max_switches"
+    }
+
+
+@pytest.mark.parametrize("name", DROP_IN)
+def test_built_or_converted_it_stands_in_for_torchs(name):
+    stock = build(nn, name)
+    inputs = [torch.randn(2, 3, *[9] * int(name[-2]))]
+    if "Unpool" in name:
+        inputs = getattr(nn, name.replace("Unpool", "Pool"))(3, return_indices=True)(*inputs)
+    for module in (build(torch_pool.nn, name), torch_pool.convert(copy.deepcopy(stock))):
+        assert type(module) is getattr(torch_pool.nn, name) and isinstance(module, type(stock))
+        assert repr(module) == repr(stock)
+        with torch.profiler.profile() as profile:
+            torch.testing.assert_close(pickle.loads(pickle.dumps(module))(*inputs), stock(*inputs))
+        assert any(event.name.startswith("torch_pool::") for event in profile.events())
+        assert type(torch_pool.revert(module)) is type(stock)
+        assert vars(module) == vars(stock)
+
+
+def test_attributes_are_read_at_call_time():
+    module, input = torch_pool.convert(nn.MaxPool2d(2)), torch.randn(1, 1, 7, 7)
+    module.kernel_size, module.padding, module.padding_mode = 3, "same", "zeros"
+    assert_equal(module(input), functional.max_pool2d(input, 3, 2, "same", padding_mode="zeros"))
+    assert "padding_mode='zeros'" in repr(module)
+
+
+def test_convert_keeps_hooks_sharing_state_and_subclasses():
+    class Mine(nn.MaxPool2d):
+        pass
+
+    shared, seen = nn.AvgPool2d(2), []
+    shared.register_forward_hook(lambda module, inputs, output: seen.append(output.shape[-1]))
+    model = nn.Sequential(nn.Conv2d(1, 1, 1), shared, nn.Sequential(shared, Mine(1)))
+    state = copy.deepcopy(model.state_dict())
+    assert torch_pool.convert(model) is model
+    assert model[1] is model[2][0] is shared and type(shared) is torch_pool.nn.AvgPool2d
+    assert type(model[2][1]) is Mine
+    model.load_state_dict(state)
+    copy.deepcopy(model)(torch.randn(1, 1, 8, 8))
+    assert seen == [4, 2]
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        torch_pool.nn.MaxPool2d(3, 1, "same"),
+        torch_pool.nn.MaxPool2d(3, 1, 2),
+        torch_pool.nn.MaxPool2d(3, 1, [(0, 1), 1]),
+        torch_pool.nn.MaxPool1d(3, ties="split"),
+        torch_pool.nn.AvgPool1d(3, 1, "same"),
+        torch_pool.nn.AvgPool1d(3, divisor_override=2),
+        torch_pool.nn.AvgPool3d(3, dilation=2),
+        torch_pool.nn.AvgPool2d(3, 1, 1, padding_mode="reflect"),
+        torch_pool.nn.LPPool2d(2, (3,)),
+        torch_pool.nn.AdaptiveAvgPool2d((3,)),
+        torch_pool.nn.MaxPool((2, 2)),
+    ],
+    ids=str,
+)
+def test_revert_leaves_what_torch_would_refuse(module):
+    assert type(torch_pool.revert(module)).__module__ == "torch_pool.nn"
+
+
+def test_a_reverted_model_is_saved_without_the_package():
+    file = io.BytesIO()
+    torch.save(torch_pool.revert(torch_pool.convert(small_network())), file)
+    assert b"torch_pool" not in file.getvalue()
+
+
+def test_a_converted_model_trains_alike():
+    stock, input = small_network().double(), torch.randn(8, 1, 20, 20).double()
+    converted = torch_pool.convert(copy.deepcopy(stock))
+    for model in (stock, converted):
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for _ in range(10):
+            optimizer.zero_grad()
+            (model(input) - 1).square().mean().backward()
+            optimizer.step()
+    torch.testing.assert_close(converted.state_dict(), stock.state_dict())
+
+
+def test_convert_wants_a_module():
+    with pytest.raises(TypeError, match="model must be"):
+        torch_pool.convert([nn.MaxPool2d(2)])

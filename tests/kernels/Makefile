@@ -1,0 +1,94 @@
+# Checks of the kernels outside torch. Run from the project's root, through the main Makefile.
+PYTHON ?= python3
+SOURCE ?= csrc
+OUT ?= build/native
+CASES ?= 20000
+FIRST_SEED ?= 0
+ROUTE ?=
+SELF := $(MAKE) --no-print-directory -f tests/kernels/Makefile
+
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
+	--param asan-instrumentation-with-call-threshold=0
+FLAGS_plain := -O2
+FLAGS_sanitized := $(SANITIZE)
+FLAGS_wide := $(SANITIZE) -DPOOL_VECTOR_BYTES=64 -Wno-psabi
+FLAGS_arm := -O2 -static
+FLAGS_cuda := $(SANITIZE) -fPIC
+FLAVOUR ?= plain
+DIR := $(OUT)/$(FLAVOUR)
+FLAGS := -std=c++17 -Wall -Wextra -Werror -I$(SOURCE) $(FLAGS_$(FLAVOUR))
+
+KERNELS := $(wildcard $(SOURCE)/cpu/simd/*.cpp) $(filter-out $(SOURCE)/cpu/simd/%,$(wildcard $(SOURCE)/cpu/*/*.cpp $(SOURCE)/cpu/*.cpp))
+SOURCES := $(KERNELS) tests/kernels/cpu_backend.cpp
+ifeq ($(FLAVOUR),cuda)
+SOURCES := tests/kernels/cuda_backend.cpp
+else ifeq ($(FLAVOUR),arm)
+CXX := aarch64-linux-gnu-g++
+endif
+OBJECTS := $(SOURCES:%.cpp=$(DIR)/%.o) $(DIR)/tests/kernels/check_kernels.o
+ifeq ($(FLAVOUR),wide)  # only the baseline differs from the sanitized build
+OBJECTS := $(patsubst $(DIR)/%,$(OUT)/sanitized/%,$(filter-out %/baseline.o,$(OBJECTS)))
+OBJECTS += $(DIR)/$(SOURCE)/cpu/simd/baseline.o
+endif
+
+$(DIR)/check_kernels: $(OBJECTS)
+	$(CXX) $(FLAGS) $^ -o $@
+
+$(DIR)/%.o: %.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(FLAGS) -MMD -MP -c $< -o $@
+
+-include $(OBJECTS:.o=.d) $(DIR)/tests/kernels/emulated_ops.d
+
+.PHONY: sanitized wide emulated cuda-host cuda-fault cuda-reference cuda-compile
+
+sanitized:
+	+$(SELF) FLAVOUR=sanitized
+	$(OUT)/sanitized/check_kernels $(FIRST_SEED) $(CASES) $(ROUTE)
+
+# AVX-512's lane counts on any CPU.
+wide:
+	+$(SELF) FLAVOUR=sanitized
+	+$(SELF) FLAVOUR=wide
+	$(OUT)/wide/check_kernels $(FIRST_SEED) $(CASES) $(ROUTE)
+
+emulated:
+	+$(SELF) FLAVOUR=arm
+	qemu-aarch64 $(OUT)/arm/check_kernels $(FIRST_SEED) $(CASES)
+	+$(SELF) FLAVOUR=plain
+	qemu-x86_64 -cpu Nehalem $(OUT)/plain/check_kernels $(FIRST_SEED) $(CASES) | grep -x '.* on baseline'
+
+cuda-host:
+	+$(SELF) FLAVOUR=cuda
+	$(OUT)/cuda/check_kernels $(FIRST_SEED) $(CASES)
+
+# The check must be able to fail: one thread too many has to trip AddressSanitizer.
+FAULT := $(OUT)/fault
+cuda-fault: cuda-host
+	mkdir -p $(FAULT)/cuda
+	sed 's/index < count/index <= count/' $(SOURCE)/cuda/grid.h > $(FAULT)/cuda/grid.h
+	$(CXX) -std=c++17 -O0 -fsanitize=address,undefined -I$(FAULT) -I$(SOURCE) \
+		tests/kernels/cuda_backend.cpp $(OUT)/cuda/tests/kernels/check_kernels.o -o $(FAULT)/check
+	$(FAULT)/check 0 100 2>&1 | grep -m 1 'AddressSanitizer: heap-buffer-overflow'
+
+# The contract's property tests on the emulated GPU, with each index width.
+TORCH_DIR = $(shell $(PYTHON) -c "import torch; print(torch.__path__[0])")
+$(OUT)/cuda/tests/kernels/emulated_ops.o: FLAGS += -isystem $(TORCH_DIR)/include \
+	-DTORCH_TARGET_VERSION=0x020a000000000000
+$(OUT)/cuda/emulated_ops.so: $(OUT)/cuda/tests/kernels/emulated_ops.o
+	$(CXX) $(FLAGS) -shared $^ -L$(TORCH_DIR)/lib -ltorch_cpu -o $@
+
+UNDER_ASAN = ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)"
+PROPERTY_TESTS = $(PYTHON) -m pytest -q --overlay $(OUT)/cuda/emulated_ops.so -k 'native' \
+	$(patsubst %,tests/correctness/test_%.py,general drop_in reported_faults)
+cuda-reference:
+	+$(SELF) FLAVOUR=cuda $(OUT)/cuda/emulated_ops.so
+	$(UNDER_ASAN) $(PROPERTY_TESTS)
+	$(UNDER_ASAN) EMULATE_64_BITS=1 $(PROPERTY_TESTS)
+
+cuda-compile:
+	@mkdir -p $(OUT)
+	nvcc -std=c++17 -O3 --threads=0 -I$(SOURCE) -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror,-Wno-unknown-pragmas \
+		-Xptxas --warn-on-spills,--warning-as-error -gencode arch=compute_80,code=sm_80 \
+		-gencode arch=compute_90,code=sm_90 -c $(SOURCE)/cuda/launch.cu -o $(OUT)/launch.o

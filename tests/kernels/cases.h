@@ -1,0 +1,171 @@
+// Seeded random geometry and buffers.
+#pragma once
+
+#include <memory>
+#include <random>
+
+#include "naive.h"
+
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace torch_pool::testing {
+
+class Random {
+ public:
+  explicit Random(uint64_t seed) : engine_(seed) {}
+  int64_t between(int64_t low, int64_t high) { return low + engine_() % uint64_t(high - low + 1); }
+  bool one_in(int n) { return between(1, n) == 1; }
+  int64_t pick(std::initializer_list<int64_t> options) {
+    return options.begin()[between(0, options.size() - 1)];
+  }
+
+  // Mostly small, often next to a multiple of a vector's length.
+  int64_t size(int64_t most) {
+    const int64_t edge = pick({4, 8, 16, 32, 48, 64, 128, 256}) + between(-1, 1);
+    return one_in(3) && edge <= most ? edge : between(1, one_in(2) ? most : min(most, 9));
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+inline Dimension random_pooled(Random& random, int64_t most) {
+  const int64_t size = random.size(most);
+  if (random.one_in(10)) {
+    const int64_t count = random.one_in(2) ? random.between(1, 3) : random.between(1, size + 3);
+    return {true, size, count, (size + 2 * count - 2) / count, 0, 1, 0, 0};
+  }
+  const auto extreme = [&] { return kMaxArgument - random.between(0, 2); };
+  for (;;) {
+    int64_t kernel = random.one_in(4) ? random.between(1, size + 20)
+                                      : random.pick({1, 2, 2, 3, 3, 3, 4, 5, 7, 9, 13});
+    int64_t stride = random.one_in(8) ? kernel : random.pick({1, 1, 1, 1, 2, 2, 2, 3, 4, 7});
+    int64_t dilation = random.one_in(4) ? random.between(2, 6) : 1;
+    int64_t before =
+        random.one_in(2) ? dilation * (kernel - 1) / 2 : random.pick({0, 0, 1, 2, kernel + 2});
+    int64_t after = random.one_in(3) ? random.between(0, kernel + 2) : before;
+    if (random.one_in(40)) {
+      if (random.one_in(2)) kernel = extreme();
+      if (random.one_in(2)) stride = extreme() >> random.between(0, 3);
+      if (random.one_in(2)) dilation = extreme() >> random.between(0, 3);
+      before = random.one_in(2) ? extreme() : extreme() / 2;
+      after = random.one_in(2) ? before : 0;
+    }
+    const int64_t room = size + before + after - (dilation * (kernel - 1) + 1);
+    int64_t count = room < 0 ? 1 : room / stride + 1;
+    if (random.one_in(3) && room > 0 && room % stride && count * stride < size + before) ++count;
+    if (count > 2 * most + 8) continue;
+    // The operators also accept counts that no public function asks for.
+    const int64_t allowed = (size + before + after - 1) / stride + 1;
+    if (random.one_in(30)) count = random.between(1, min(allowed, count + 40));
+    return {true, size, count, kernel, stride, dilation, before, after};
+  }
+}
+
+// The windows of everyday networks, alike in every dimension, which have kernels of their own.
+inline Dimension everyday_pooled(Random& random, int64_t most, Dimension like) {
+  like.input_size = max(random.size(most), like.kernel);
+  const int64_t room = like.input_size + like.before + like.after - like.kernel;
+  like.output_size =
+      (room + random.pick({0, 0, min(like.stride, like.kernel) - 1})) / like.stride + 1;
+  return like;
+}
+
+inline std::vector<Dimension> random_dimensions(Random& random) {
+  const bool everyday = random.one_in(3);
+  const int64_t kernel = random.pick({1, 2, 2, 3, 3, 3, 3, 4, 5, 5, 9});
+  const int64_t stride = kernel < 5 && random.one_in(3) ? kernel : random.between(1, 2);
+  const int64_t before = random.pick({0, kernel / 2, (kernel - 1) / 2});
+  const int64_t after = stride == 1 && !random.one_in(4) ? kernel - 1 - before : before;
+  const Dimension like = {true, 0, 0, kernel, stride, 1, before, after};
+  const double budget = random.one_in(everyday ? 6 : 30) ? 30000 : 3000;
+  for (;;) {
+    const int64_t pooled = random.pick({1, 1, 2, 2, 2, 2, 3, 3, random.between(4, 8)});
+    const int64_t most = pooled == 1   ? (everyday ? 2000 : 700)
+                         : pooled == 2 ? 70
+                         : pooled == 3 ? 18
+                                       : 3;
+    std::vector<Dimension> dims;
+    dims.push_back(pass_through(random.size(70)));
+    for (int64_t d = 0; d < pooled; ++d) {
+      if (d > 0 && random.one_in(8)) dims.push_back(pass_through(random.size(5)));
+      dims.push_back(everyday ? everyday_pooled(random, most * (pooled < 3 ? 4 : 1), like)
+                              : random_pooled(random, most));
+    }
+    if (random.one_in(2)) dims.push_back(pass_through(random.size(260)));
+    double inputs = 1, work = 1;
+    for (const Dimension& dim : dims) {
+      inputs *= max(dim.input_size, dim.output_size);
+      work *= dim.output_size * min(dim.kernel, dim.input_size);
+    }
+    if (inputs <= budget && work <= 16 * budget) return dims;
+  }
+}
+
+// Ends where its allocation ends, and is aligned to its elements only.
+class Array {
+ public:
+  Array(int64_t count, Type type, Random& random)
+      : count_(count),
+        type_(type),
+        lead_(bytes_of(type) * random.between(0, 9)),
+        memory_(new char[lead_ + bytes()]) {
+    memset(data(), 0xa5, bytes());
+#if defined(__SANITIZE_ADDRESS__)
+    ASAN_POISON_MEMORY_REGION(memory_.get(), lead_);
+#endif
+  }
+
+  Array(const Values& values, Type type, Random& random) : Array(values.size(), type, random) {
+    visit(type, [&](auto tag) {
+      using E = typename decltype(tag)::type;
+      for (int64_t i = 0; i < count_; ++i) {
+        E& element = static_cast<E*>(data())[i];
+        if constexpr (kIsFloat<E>) {
+          element = narrow<E>(values[i]);
+        } else {
+          element = !std::isinf(values[i]) ? E(values[i])
+                    : values[i] < 0        ? kLowest<E>
+                                           : kHighest<E>;
+        }
+      }
+    });
+  }
+
+  void* data() const { return memory_.get() + lead_; }
+  int64_t bytes() const { return count_ * bytes_of(type_); }
+
+  Values values() const {
+    Values values(count_);
+    visit(type_, [&](auto tag) {
+      using E = typename decltype(tag)::type;
+      for (int64_t i = 0; i < count_; ++i) values[i] = widen(static_cast<const E*>(data())[i]);
+    });
+    return values;
+  }
+
+ private:
+  int64_t count_;
+  Type type_;
+  int64_t lead_;
+  std::unique_ptr<char[]> memory_;
+};
+
+// Small whole numbers, so that ties are common and sums exact in any order.
+inline Values random_values(Random& random, int64_t count, Type type) {
+  const int64_t most = type == Type::Bool ? 1 : random.pick({0, 1, 3, 127});
+  const int64_t least = type == Type::Bool || type == Type::UInt8 ? 0 : -most - (most == 127);
+  const int rarity = is_float(type) ? random.pick({0, 0, 0, 1, 3, 200, count / 3 + 1}) : 0;
+  const int64_t kinds = random.between(0, 3);
+  const double specials[] = {-INFINITY, INFINITY, NAN, -0.0};
+  Values values(count);
+  for (double& value : values) {
+    const bool special = rarity && random.one_in(rarity);
+    value = special ? specials[random.between(0, kinds)] : random.between(least, most);
+  }
+  return values;
+}
+
+}  // namespace torch_pool::testing

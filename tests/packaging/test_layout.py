@@ -1,0 +1,67 @@
+"""Imports run one way, and the wheel has every file."""
+
+import ast
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support import ROOT
+
+PACKAGE = ROOT / "torch_pool"
+# From the bottom up. A layer imports only from itself and from those before it.
+LAYERS = [
+    ["_base"],
+    ["_geometry"],
+    ["_backends"],
+    ["_pooling"],
+    ["_frontend"],
+    ["functional", "grad", "nn", "reference"],
+    ["_adoption"],
+    ["__init__", "__version__", "__main__"],
+]
+LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("name", [name for name in LEVEL if name != "__version__"])
+def test_imports_run_one_way(name):
+    paths = [*PACKAGE.glob(f"{name}.py"), *PACKAGE.glob(f"{name}/**/*.py")]
+    assert paths
+    for path in paths:
+        for parts in imports_of(path):
+            if parts[0] == "torch_pool":
+                assert LEVEL[[*parts, "__init__"][1]] <= LEVEL[name], f"{path} imports {parts}"
+
+
+def test_every_module_has_a_layer():
+    tops = {path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}
+    assert {top.removesuffix(".py") for top in tops} <= set(LEVEL)
+
+
+def test_no_test_imports_another():
+    for path in (ROOT / "tests").rglob("*.py"):
+        for parts in imports_of(path):
+            assert not any(part.startswith("test_") for part in parts), f"{path} imports {parts}"
+
+
+def test_the_wheel_has_every_module(tmp_path):
+    """`build_py` is the step that gathers a wheel's files, but for the compiled libraries."""
+    shutil.copytree(PACKAGE, tmp_path / "torch_pool", ignore=shutil.ignore_patterns("*.so"))
+    for name in ("setup.py", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, tmp_path)
+    command = [sys.executable, "setup.py", "build_py", "--build-lib", "wheel"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    wheel = tmp_path / "wheel"
+    packed = {path.relative_to(wheel) for path in wheel.rglob("*") if path.is_file()}
+    wanted = [*PACKAGE.rglob("*.py"), PACKAGE / "py.typed"]
+    assert packed == {path.relative_to(ROOT) for path in wanted}

@@ -1,0 +1,85 @@
+"""Importing, reporting, and living without the extension."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import torch_pool
+
+import support
+
+
+def public_names(module):
+    return {name for name in vars(module) if not name.startswith("_")}
+
+
+@pytest.mark.parametrize(
+    "module",
+    [torch_pool, torch_pool.functional, torch_pool.grad, torch_pool.nn, torch_pool.reference],
+)
+def test_nothing_is_public_by_accident(module):
+    assert public_names(module) == set(module.__all__)
+
+
+def test_import_brings_in_nothing_slow():
+    support.run_python("""
+import sys, torch
+before = set(sys.modules)
+import torch_pool
+torch_pool.functional.max_pool2d(torch.ones(1, 4, 4), 3, 2, "same", ceil_mode=True)
+added = {name for name in set(sys.modules) - before if not name.startswith("torch_pool")}
+assert not {name for name in added if name.startswith(("torch", "sympy"))}, added
+""")
+
+
+def test_the_report():
+    report = subprocess.check_output([sys.executable, "-m", "torch_pool"], text=True)
+    fields = dict(map(str.strip, line.split(":", 1)) for line in report.splitlines())
+    assert fields["torch_pool"] == torch_pool.__version__
+    assert fields["CPU kernels"] == "loaded"
+    assert fields["instruction set"] == support.instruction_sets()[-1]
+
+
+def test_the_instruction_set_can_be_capped():
+    code = "from torch_pool._backends.native import loader; print(loader.instruction_set())"
+    assert support.run_python(code, TORCH_POOL_ISA="baseline").stdout == "baseline\n"
+    assert "ignoring TORCH_POOL_ISA=mmx" in support.run_python(code, TORCH_POOL_ISA="mmx").stderr
+
+
+@pytest.mark.parametrize(
+    ("library", "cause"), [(None, "was not built"), (b"no library", "file too short")]
+)
+def test_without_the_extension_it_warns_once_and_works(library, cause, tmp_path):
+    copy = tmp_path / "torch_pool"
+    shutil.copytree(Path(torch_pool.__file__).parent, copy, ignore=shutil.ignore_patterns("*.so"))
+    if library:
+        (copy / "_cpu.abi3.so").write_bytes(library)
+    code = """
+import sys, warnings, torch
+sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
+warnings.simplefilter("always")
+from torch_pool import functional
+x = torch.randn(1, 2, 6, 6, dtype=torch.float64, requires_grad=True)
+assert torch.equal(functional.min_pool(x, (2, 2)), -torch.nn.functional.max_pool2d(-x, 2))
+assert torch.autograd.gradcheck(lambda x: functional.avg_pool2d(x, 2, 1, "same"), x)
+"""
+    errors = support.run_python(code, cwd=tmp_path).stderr
+    assert errors.count("kernels are not loaded") == 1 and cause in errors
+
+
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="Linux only")
+@pytest.mark.parametrize(("setting", "advised"), [("", True), ("0", False)])
+def test_the_advice_to_use_huge_pages_has_a_switch(setting, advised):
+    code = """
+import re, torch
+from torch_pool import functional
+result = functional.max_pool(torch.ones(2**23), (2,))
+middle = result[2**21:].data_ptr()
+smaps = open("/proc/self/smaps").read()
+maps = re.findall(r"^(\\w+)-(\\w+) .*?^VmFlags:(.*?)$", smaps, re.M | re.S)
+print(*["hg" in flags.split() for a, b, flags in maps if int(a, 16) <= middle < int(b, 16)])
+"""
+    assert support.run_python(code, TORCH_POOL_HUGE_PAGES=setting).stdout == f"{advised}\n"

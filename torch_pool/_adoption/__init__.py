@@ -1,0 +1,1 @@
+"""Switching existing models over. Sits on top of the public modules."""

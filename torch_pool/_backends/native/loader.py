@@ -1,0 +1,68 @@
+"""Loads the compiled libraries, and remembers why if it cannot."""
+
+import importlib.util
+import os
+import warnings
+
+import torch
+
+INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
+
+
+def _load(name: str) -> str | None:
+    spec = importlib.util.find_spec(f"torch_pool.{name}")
+    if spec is None or spec.origin is None:
+        return f"torch_pool.{name} was not built when torch_pool was installed"
+    try:
+        torch.ops.load_library(spec.origin)
+    except OSError as error:
+        return str(error.__cause__ or error)
+    return None
+
+
+def _load_cuda(cpu_failure: str | None) -> str | None:
+    if os.environ.get("TORCH_POOL_CUDA") == "0":
+        return "switched off by TORCH_POOL_CUDA=0"
+    if torch.version.cuda is None:
+        return f"torch {torch.__version__} was built without CUDA"
+    return cpu_failure or _load("_cuda")
+
+
+def instruction_set(highest: str | None = None) -> str:
+    """The instruction set in use; with `highest`, first switches to the best one up to that."""
+    limit = -1 if highest is None else INSTRUCTION_SETS.index(highest)
+    return INSTRUCTION_SETS[torch.ops.torch_pool._limit_isa(limit)]
+
+
+def _apply_instruction_set_limit() -> None:
+    highest = os.environ.get("TORCH_POOL_ISA", "").lower()
+    if highest in INSTRUCTION_SETS:
+        instruction_set(highest)
+    elif highest:
+        warnings.warn(f"ignoring TORCH_POOL_ISA={highest}: not in {INSTRUCTION_SETS}", stacklevel=2)
+
+
+_warned: set[str] = set()
+
+
+def warn_once(device: str) -> None:
+    if device not in _warned:
+        _warned.add(device)
+        warnings.warn(
+            f"torch_pool's {device.upper()} kernels are not loaded, so it uses slower stock torch "
+            f"operators: {FAILURES[device]}",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+
+FAILURES = {"cpu": _load("_cpu")}
+FAILURES["cuda"] = _load_cuda(FAILURES["cpu"])
+DEVICES = {device for device, failure in FAILURES.items() if not failure}  # that have kernels
+
+if FAILURES["cpu"]:
+    warn_once("cpu")
+    _warned.add("cuda")  # the same cause
+else:
+    DEVICES.add("meta")
+    _apply_instruction_set_limit()

@@ -1,0 +1,139 @@
+"""A `Backend` of stock operators, which autograd differentiates as they stand.
+
+It uses torch's own pooling where that is right, and otherwise gathers each dimension's taps. Its
+offsets are the indices themselves.
+"""
+
+import torch
+from torch import Tensor
+
+from torch_pool._backends.portable import indexing, stock
+from torch_pool._base.dtypes import identity, widened
+from torch_pool._base.symbolic import statically_known
+from torch_pool._geometry.memory_order import in_order
+from torch_pool._geometry.taps import along, divisors, taps_of
+from torch_pool._geometry.windows import CONSTANT, ELEMENTS, PADDED, Axis, Windows
+
+
+def _by_tap(tensor: Tensor, axis: Axis, positions: Tensor) -> Tensor:
+    """[..., window, tap], with the pooled dimension taken from its place."""
+    return tensor.movedim(axis.dim, -1)[..., positions]
+
+
+def _from_taps(taps: Tensor, axis: Axis, positions: Tensor) -> Tensor:
+    """The transpose of `_by_tap`."""
+    zeros = taps.new_zeros([*taps.shape[:-2], axis.input_size])
+    return zeros.index_add(-1, positions.flatten(), taps.flatten(-2)).movedim(-1, axis.dim)
+
+
+def _divided(values: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
+    if counting != CONSTANT:
+        return values / divisors(windows, counting, values.device, values.dtype)
+    return values if statically_known(divisor == 1) else values / divisor
+
+
+def _winners(input: Tensor, windows: Windows, minimum: bool) -> Tensor:
+    """Reduces the innermost dimension first, which keeps the row-major order of ties."""
+    keys = widened(input.detach()) if input.is_floating_point() else input.long()
+    if minimum:
+        keys = -keys if input.is_floating_point() else -1 - keys
+    index = torch.zeros_like(keys, dtype=torch.int64)
+    found, weight = torch.ones((), dtype=torch.bool, device=input.device), 1
+    for axis in reversed(windows.axes):
+        positions, exists = taps_of(axis, input.device)
+        taps = _by_tap(keys, axis, positions)
+        is_nan = exists & (taps != taps)
+        numbers = torch.where(exists & ~is_nan, taps, identity(keys.dtype, minimum=False))
+        is_best = exists & (taps == numbers.amax(-1, keepdim=True))
+        tap = torch.arange(positions.shape[1], device=input.device)
+        # The last NaN, or else the first of the best.
+        rating = torch.where(is_nan, tap, torch.where(is_best, -1 - tap, -1 - positions.shape[1]))
+        choice = rating.argmax(-1, keepdim=True)
+        candidates = _by_tap(index, axis, positions) + positions * weight
+        keys = taps.gather(-1, choice).squeeze(-1).movedim(-1, axis.dim)
+        index = candidates.gather(-1, choice).squeeze(-1).movedim(-1, axis.dim)
+        found, weight = found & along(exists[:, 0], axis), weight * axis.input_size
+    return in_order(torch.where(found, index, -1), windows.order)
+
+
+def extreme(input: Tensor, windows: Windows, minimum: bool) -> Tensor:
+    values = stock.extreme(input, windows, minimum)
+    return extreme_offsets(input, windows, minimum)[0] if values is None else values
+
+
+def extreme_offsets(input: Tensor, windows: Windows, minimum: bool) -> tuple[Tensor, Tensor]:
+    both = stock.extreme_indices(input, windows, minimum)
+    if both is not None:
+        return both
+    index = _winners(input, windows, minimum)
+    return indexing.take(input, index, windows, identity(input.dtype, minimum)), index
+
+
+def replace_offsets(offsets: Tensor, where: Tensor, by: Tensor | None) -> Tensor:
+    return offsets.masked_fill(where, -1) if by is None else torch.where(where, by, offsets)
+
+
+def indices(offsets: Tensor, windows: Windows) -> Tensor:
+    return offsets
+
+
+def gather(input: Tensor, offsets: Tensor, windows: Windows) -> Tensor:
+    return indexing.take(input, offsets, windows, 0)
+
+
+def max_backward(grad_output: Tensor, offsets: Tensor, windows: Windows) -> Tensor:
+    return indexing.add_at(grad_output, offsets, windows)
+
+
+def put(values: Tensor, indices: Tensor, windows: Windows) -> Tensor:
+    return indexing.put(values, indices, windows)
+
+
+def sum(input: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
+    values = widened(input)
+    average = None
+    if counting != CONSTANT or stock.exports_onnx():
+        average = stock.average(values, windows, counting != ELEMENTS)
+    if average is not None and counting != CONSTANT:
+        return in_order(average.to(input.dtype), windows.order)
+    if average is not None:  # ONNX pools no sums
+        values = average * divisors(windows, PADDED, values.device, values.dtype)
+    for axis in windows.axes if average is None else ():
+        if axis.adaptive() and statically_known(axis.output_size == 1):
+            values = values.sum(axis.dim, keepdim=True)
+        else:
+            positions, exists = taps_of(axis, input.device)
+            values = torch.where(exists, _by_tap(values, axis, positions), 0).sum(-1)
+            values = values.movedim(-1, axis.dim)
+    return in_order(_divided(values, windows, counting, divisor).to(input.dtype), windows.order)
+
+
+def sum_backward(grad_output: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
+    gradient = _divided(widened(grad_output), windows, counting, divisor)
+    for axis in windows.axes:
+        positions, exists = taps_of(axis, gradient.device)
+        taps = torch.where(exists, gradient.movedim(axis.dim, -1)[..., None], 0)
+        gradient = _from_taps(taps, axis, positions)
+    return in_order(gradient.to(grad_output.dtype), windows.order)
+
+
+def _ties(input_keys: Tensor, output_keys: Tensor, axis: Axis) -> tuple[Tensor, Tensor]:
+    positions, exists = taps_of(axis, input_keys.device)
+    a, b = _by_tap(input_keys, axis, positions), output_keys.movedim(axis.dim, -1)[..., None]
+    return positions, exists & ((a == b) | ((a != a) & (b != b)))
+
+
+def tied_sum(input: Tensor, input_keys: Tensor, output_keys: Tensor, windows: Windows) -> Tensor:
+    (axis,) = windows.axes
+    positions, tied = _ties(input_keys, output_keys, axis)
+    return torch.where(tied, _by_tap(input, axis, positions), 0).sum(-1).movedim(-1, axis.dim)
+
+
+def tied_sum_backward(
+    grad_output: Tensor, input_keys: Tensor, output_keys: Tensor, windows: Windows
+) -> Tensor:
+    (axis,) = windows.axes
+    positions, tied = _ties(input_keys, output_keys, axis)
+    return _from_taps(
+        torch.where(tied, grad_output.movedim(axis.dim, -1)[..., None], 0), axis, positions
+    )

@@ -1,0 +1,142 @@
+"""Turns what callers pass into plain values, or raises an error that names the argument."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Literal, SupportsIndex, TypeAlias
+
+import numpy
+import torch
+from torch import Tensor
+
+from torch_pool._base.dtypes import DTYPES
+from torch_pool._base.symbolic import statically_known
+
+Int: TypeAlias = SupportsIndex | torch.SymInt
+Ints: TypeAlias = Int | Sequence[Int]
+Padding: TypeAlias = Int | Sequence[Ints] | str
+OutputSize: TypeAlias = Int | Sequence[Int | None]
+PaddingMode: TypeAlias = Literal["ignore", "zeros", "replicate", "reflect", "circular"]
+Ties: TypeAlias = Literal["first", "all", "split"]
+
+MAX_ARGUMENT = 2**31 - 1
+PADDING_MODES = ("ignore", "zeros", "replicate", "reflect", "circular")
+TIES = ("first", "all", "split")
+
+
+class PoolError(ValueError, RuntimeError):
+    """A bad value, rank, shape or element type. Code that catches torch's errors catches it too."""
+
+    __module__ = "torch_pool"
+
+
+def is_sequence(value: object) -> bool:
+    if isinstance(value, (tuple, list, range)):
+        return True
+    return isinstance(value, (numpy.ndarray, Tensor)) and value.ndim > 0
+
+
+def integer(name: str, value: Any) -> int:
+    is_bool = isinstance(value, (bool, numpy.bool_))
+    if not is_bool and isinstance(value, (int, torch.SymInt)):
+        return value  # type: ignore[return-value]
+    if not (is_bool or (isinstance(value, Tensor) and value.dtype == torch.bool)):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{name} must be made of ints, got {value!r} ({type(value).__name__})")
+
+
+def bounded(name: str, value: Any, low: int, high: int = MAX_ARGUMENT) -> int:
+    number = integer(name, value)
+    if statically_known(number < low) or statically_known(number > high):
+        raise PoolError(f"{name} must be from {low} to {high}, got {number}")
+    return number
+
+
+def per_dimension(name: str, value: Any, rank: int) -> list[Any]:
+    """One entry for each pooled dimension; a single one stands for all."""
+    entries = list(value) if is_sequence(value) else [value]
+    if len(entries) == 1:
+        return entries * rank
+    if len(entries) != rank:
+        pair = f"; a (before, after) pair is written [{tuple(entries)}]"
+        raise PoolError(
+            f"{name} must have one entry, or one for each of the {rank} pooled dimensions, got "
+            f"{value!r}{pair if name == 'padding' and len(entries) == 2 else ''}"
+        )
+    return entries
+
+
+def positives(name: str, value: Any, rank: int) -> list[int]:
+    return [bounded(name, entry, 1) for entry in per_dimension(name, value, rank)]
+
+
+def strides(value: Any, kernels: list[int]) -> list[int]:
+    if value is None or (is_sequence(value) and len(value) == 0):
+        return kernels
+    return positives("stride", value, len(kernels))
+
+
+def padding_pair(entry: Any) -> tuple[int, int]:
+    pair = list(entry) if is_sequence(entry) else [entry, entry]
+    if len(pair) != 2:
+        raise PoolError(f"padding must hold ints or (before, after) pairs, got {entry!r}")
+    return bounded("padding", pair[0], 0), bounded("padding", pair[1], 0)
+
+
+def shape(name: str, value: Any) -> list[int]:
+    if not is_sequence(value):
+        raise TypeError(f"{name} must be a sequence of ints, got {value!r}")
+    return [bounded(name, size, 0, 2**63 - 1) for size in value]
+
+
+def flag(name: str, value: Any) -> bool:
+    if value is True or value is False:
+        return value
+    if isinstance(value, numpy.bool_):
+        return bool(value)
+    raise TypeError(f"{name} must be a bool, got {value!r}")
+
+
+def choice(name: str, value: Any, options: tuple[str, ...]) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, one of {options}, got {value!r}")
+    if value not in options:
+        raise PoolError(f"{name} must be one of {options}, got {value!r}")
+    return value
+
+
+def divisor(value: Any) -> int:
+    number = bounded("divisor_override", value, -(2**63), 2**63 - 1)
+    if statically_known(number == 0):
+        raise PoolError("divisor_override must not be 0")
+    return number
+
+
+def tensor(name: str, value: Any, dtypes: tuple[torch.dtype, ...] = DTYPES) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a Tensor, got {type(value).__name__}")
+    if value.dtype not in dtypes:
+        allowed = ", ".join(str(dtype).removeprefix("torch.") for dtype in dtypes)
+        raise PoolError(f"{name} has dtype {value.dtype}, and must have one of: {allowed}")
+    if value.layout is not torch.strided or value.is_nested:
+        raise PoolError(f"{name} must be a dense tensor, got a nested one or layout {value.layout}")
+
+
+def same_device(name: str, value: Tensor, other: Tensor) -> None:
+    if value.device != other.device:
+        raise PoolError(f"{name} must be on {other.device} too, got {value.device}")
+
+
+def mask(value: Any, input_size: Sequence[int], beside: Tensor) -> None:
+    tensor("mask", value, (torch.bool,))
+    same_device("mask", value, beside)
+    fits = value.dim() <= len(input_size)
+    for d in range(-value.dim() if fits else 0, 0):
+        fits = fits and (statically_known(value.shape[d] == 1) or value.shape[d] == input_size[d])
+    if not fits:
+        raise PoolError(
+            f"mask of shape {tuple(value.shape)} does not broadcast to the input's, "
+            f"{tuple(input_size)}"
+        )

@@ -1,0 +1,36 @@
+"""Questions about sizes that may be symbolic, asked without specialising on the answer.
+
+The imports are late because they bring in SymPy, which takes longer than all of this package.
+"""
+
+import torch
+from torch.compiler import is_compiling
+
+
+def statically_known(condition: bool) -> bool:
+    """True only if `condition` holds for every size that a traced graph may see."""
+    if not is_compiling() and isinstance(condition, bool):
+        return condition
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    return statically_known_true(condition)
+
+
+def is_constant(value: int) -> bool:
+    if not is_compiling() and isinstance(value, int):
+        return True
+    from torch.fx.experimental.symbolic_shapes import has_static_value
+
+    return has_static_value(value)
+
+
+def exceeds(value: int, limit: int) -> bool:
+    """Whether `value` is known to be above `limit`. If that is open, the graph checks it later."""
+    if statically_known(value > limit):
+        return True
+    torch._check(value <= limit)
+    return False
+
+
+def ceil_div(a: int, b: int) -> int:
+    return (a + b - 1) // b

@@ -1,0 +1,96 @@
+"""Every private name of torch's that this package uses, each probed before use.
+
+Unless `AVAILABLE`, the native back end calls its autograd Functions directly: results stay right,
+but calls are slower and `torch.compile` breaks its graph at them.
+"""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+
+TRANSFORMS_KEY = "FuncTorchDynamicLayerFrontMode"
+
+AVAILABLE = (
+    hasattr(torch._C, "_AutoDispatchBelowAutograd")
+    and hasattr(torch._C, "_are_functorch_transforms_active")
+    and hasattr(torch._C, "_len_torch_dispatch_stack")
+    and hasattr(torch._C.DispatchKey, TRANSFORMS_KEY)
+    and hasattr(forward_ad, "_current_level")
+)
+
+below_autograd: Callable[[], Any] = (
+    torch._C._AutoDispatchBelowAutograd if AVAILABLE else nullcontext
+)
+
+_transforms_active: Any = getattr(torch._C, "_are_functorch_transforms_active", None)
+_dispatch_modes: Any = getattr(torch._C, "_len_torch_dispatch_stack", None)
+
+is_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing", torch.jit.is_tracing)
+
+
+def _export_flag() -> bool:
+    return torch.compiler._is_exporting_flag
+
+
+# In torch 2.10 the public function also says True under torch.compile.
+is_exporting: Callable[[], bool] = (
+    _export_flag if hasattr(torch.compiler, "_is_exporting_flag") else torch.compiler.is_exporting
+)
+
+
+def may_be_transformed() -> bool:
+    """Whether tensors may be batched or differentiated without `requires_grad` showing it."""
+    return (
+        not AVAILABLE
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+    )
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether an operator on this tensor just runs, with no tracer or transform watching."""
+    # Every call comes here, so `may_be_transformed` is written out. Keep the two in step.
+    return not (
+        is_compiling()
+        or type(tensor) is not Tensor
+        or not AVAILABLE
+        or _transforms_active()
+        or forward_ad._current_level >= 0
+        or _dispatch_modes()
+    )
+
+
+def bare(overload: Any) -> Callable[..., Any]:
+    """An operator without its Python wrapper."""
+    return getattr(overload, "_op", overload)
+
+
+def bare_apply(function: Any) -> Callable[..., Any]:
+    """A Function's `apply` without its Python wrapper, for when no transform is active."""
+    unwrap = getattr(getattr(torch._C, "_functorch", None), "unwrap_if_dead", None)
+    apply = getattr(super(torch.autograd.Function, function), "apply", None)
+    if unwrap is None or apply is None:
+        return function.apply
+    return lambda input, rest: apply(unwrap(input), rest)
+
+
+def may_be_differentiated(input: Tensor) -> bool:
+    tracked = input.requires_grad and torch.is_grad_enabled()
+    return input.is_floating_point() and (tracked or is_exporting() or may_be_transformed())
+
+
+def script_as(function: Any, stock: Any) -> None:
+    """Makes TorchScript compile calls of `function` as calls of torch's `stock`."""
+    function.__prepare_scriptable__ = lambda: stock
+    dispatched = getattr(getattr(torch, "_jit_internal", None), "boolean_dispatched", {})
+    register = getattr(getattr(torch.jit, "_builtins", None), "_register_builtin", None)
+    if not hasattr(stock, "__code__"):
+        if register is not None:
+            register(function, f"aten::{stock.__name__}")
+    elif stock in dispatched:
+        dispatched[function] = dispatched[stock]

@@ -1,0 +1,171 @@
+"""The drop-in names for any rank: torch's rules for shapes, strides and autocast."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+import torch
+from torch import Tensor
+
+from torch_pool._base import check
+from torch_pool._base.cache import cached
+from torch_pool._base.check import PoolError
+from torch_pool._base.dtypes import HALVES, widened
+from torch_pool._base.symbolic import statically_known
+from torch_pool._base.torch_private import may_be_differentiated
+from torch_pool._geometry.memory_order import channels_last, looks_channels_last
+from torch_pool._geometry.windows import Windows, adaptive, sliding, unpooling
+from torch_pool._pooling import extremes, sums
+
+_NUMBERS: Any = (int, float, Tensor, numpy.number, torch.SymInt, torch.SymFloat)
+
+
+def _order(shape: Sequence[int], strides: Sequence[int], rank: int) -> tuple[int, ...]:
+    """Channels-last if torch sees the input so, else contiguous."""
+    if len(shape) not in (rank + 1, rank + 2):
+        raise PoolError(
+            f"input must have {rank + 1} or {rank + 2} dimensions for {rank}-D pooling, got shape "
+            f"{tuple(shape)}"
+        )
+    if len(shape) == rank + 1:
+        return ()
+    return channels_last(rank + 2) if looks_channels_last(shape, strides) else ()
+
+
+def _sliding(shape: Sequence[int], strides: Sequence[int], rank: int, *arguments: Any) -> Windows:
+    order = _order(shape, strides, rank)
+    arguments = (*arguments, range(-rank, 0))  # dims
+    return sliding(shape, *arguments).with_order(order)
+
+
+def _sliding_max(shape: Sequence[int], strides: Sequence[int], rank: int, *rest: Any) -> Windows:
+    windows = _sliding(shape, strides, rank, *rest)
+    if rank == 3 and len(shape) == 4 and _is_unbatched_channels_last(shape, strides):
+        return windows.with_order((1, 2, 3, 0))
+    return windows
+
+
+def _is_unbatched_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    def is_dense(order: Sequence[int]) -> bool:
+        sizes = [shape[d] for d in order]
+        return all(
+            shape[d] == 1 or strides[d] == math.prod(sizes[i + 1 :]) for i, d in enumerate(order)
+        )
+
+    return not is_dense((0, 1, 2, 3)) and is_dense((1, 2, 3, 0))
+
+
+def _sliding_avg(shape: Sequence[int], strides: Sequence[int], rank: int, *rest: Any) -> Windows:
+    """In 3-D torch's result is contiguous, here and for adaptive windows other than a mean."""
+    windows = _sliding(shape, strides, rank, *rest)
+    return windows.with_order(()) if rank == 3 else windows
+
+
+def _adaptive(
+    shape: Sequence[int], strides: Sequence[int], rank: int, output_size: Any, averages: bool
+) -> Windows:
+    order = _order(shape, strides, rank)
+    windows = adaptive(shape, output_size, rank)
+    is_mean = averages and all(statically_known(axis.output_size == 1) for axis in windows.axes)
+    return windows.with_order(order if rank < 3 or is_mean else ())
+
+
+def _unpooling(shape: Sequence[int], strides: Sequence[int], rank: int, *arguments: Any) -> Windows:
+    order = _order(shape, strides, rank)
+    # torch unpools 1-D as 2-D with a width of 1, and 3-D always into a contiguous result.
+    if rank == 3 or (rank == 1 and order and not looks_channels_last((*shape, 1), (*strides, 1))):
+        order = ()
+    return unpooling(shape, rank, *arguments).with_order(order)
+
+
+def _autocast(input: Tensor) -> Tensor:
+    """For the operators that torch runs in float32 under CPU autocast."""
+    if input.dtype in HALVES and input.is_cpu and torch.is_autocast_enabled("cpu"):
+        return input.float()
+    return input
+
+
+def max_pool(
+    rank: int,
+    input: Tensor,
+    window: tuple[Any, ...],
+    return_indices: bool,
+    padding_mode: str,
+    mask: Tensor | None,
+    ties: str,
+) -> Any:
+    """`window` is kernel_size, stride, padding, dilation and ceil_mode."""
+    windows = cached(_sliding_max, input, (rank, *window))
+    if rank == 3 and not return_indices:
+        input = _autocast(input)
+    elif rank == 1 and not return_indices and windows.order:
+        windows = windows.with_order(())  # torch's result is contiguous then
+    return extremes.pool(input, mask, windows, False, padding_mode, ties, bool(return_indices))
+
+
+def avg_pool(
+    rank: int,
+    input: Tensor,
+    window: tuple[Any, ...],
+    divisor: sums.Divisor,
+    padding_mode: str,
+    mask: Tensor | None,
+) -> Tensor:
+    windows = cached(_sliding_avg, input, (rank, *window))
+    if rank == 3:
+        input = _autocast(input)
+    return sums.pool(input, mask, windows, divisor, padding_mode)
+
+
+def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices: bool) -> Any:
+    windows = cached(_adaptive, input, (rank, output_size, False))
+    if rank == 3:
+        input = _autocast(input)
+    return extremes.pool(input, None, windows, False, return_indices=bool(return_indices))
+
+
+def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
+    windows = cached(_adaptive, input, (rank, output_size, True))
+    if rank == 3:
+        input = _autocast(input)
+    return sums.pool(input, None, windows, sums.BY_ELEMENTS)
+
+
+def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Tensor:
+    """Takes kernel_size, stride, padding and output_size."""
+    windows = cached(_unpooling, input, (rank, *arguments))
+    check.tensor("indices", indices, (torch.int64,))
+    check.same_device("indices", indices, input)
+    if indices.shape != input.shape:
+        raise PoolError(
+            f"indices must have the input's shape, {tuple(input.shape)}, got {tuple(indices.shape)}"
+        )
+    return extremes.unpool(_autocast(input), indices, windows)
+
+
+def lp_pool(
+    rank: int, input: Tensor, norm_type: Any, kernel_size: Any, stride: Any, ceil_mode: Any
+) -> Tensor:
+    if isinstance(norm_type, bool) or not isinstance(norm_type, _NUMBERS):
+        raise TypeError(f"norm_type must be a number, got {norm_type!r}")
+    window = (kernel_size, stride, 0, 1, ceil_mode)
+    if not isinstance(norm_type, Tensor):  # a tensor may be learned
+        if norm_type == 0:
+            raise PoolError("norm_type must not be 0")
+        if abs(norm_type) == math.inf:
+            sizes = input.abs() if norm_type > 0 else -input.abs()
+            largest = max_pool(rank, sizes, window, False, "ignore", None, "first")
+            return largest if norm_type > 0 else -largest
+    if rank == 3:
+        input = _autocast(input)
+    if input.is_floating_point() and not isinstance(norm_type, Tensor):
+        norm_type = float(norm_type)  # torch cannot differentiate a symbolic int power
+    powers = widened(input).pow(norm_type)
+    means = avg_pool(rank, powers, window, sums.BY_PADDED, "ignore", None)
+    taps = math.prod(check.positives("kernel_size", kernel_size, rank))
+    if may_be_differentiated(means):  # as in torch, a zero passes none of the root's infinite slope
+        means = torch.where(means == 0, 0, means)
+    result = (means * float(taps)).pow(1.0 / norm_type)
+    narrows = input.dtype in HALVES and not (input.is_cuda and torch.is_autocast_enabled("cuda"))
+    return result.to(input.dtype) if narrows else result

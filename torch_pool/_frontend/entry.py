@@ -1,0 +1,70 @@
+"""The decorator of the public functions, which decides where each call goes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+from torch.overrides import handle_torch_function, has_torch_function_unary
+
+from torch_pool._backends.native.dispatch import shortcut_between
+from torch_pool._base import check
+from torch_pool._base.cache import entries, key_of, store
+from torch_pool._base.dtypes import DTYPES, HALVES
+from torch_pool._base.torch_private import is_plain, is_tracing, script_as
+from torch_pool._frontend.fallback import fall_back, refuse_torchscript
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_DTYPES = frozenset(DTYPES)
+_STRIDED = torch.strided
+
+
+def public(function: _Function) -> _Function:
+    name = function.__name__
+    first = function.__code__.co_varnames[0]
+    stock = getattr(F, name, None)
+    takes_complex = name.startswith("adaptive_avg")  # torch does, for an output size of 1
+
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        input = args[0] if args else kwargs.get(first)
+        if not isinstance(input, Tensor):
+            if has_torch_function_unary(input):  # an fx proxy, which records the call
+                return handle_torch_function(checked, (input,), *args, **kwargs)
+            check.tensor(first, input)
+        elif (
+            (dtype := input.dtype) not in _DTYPES or input.layout is not _STRIDED or input.is_nested
+        ):
+            if input.is_quantized or input.is_mkldnn or (takes_complex and input.is_complex()):
+                return fall_back(function, stock, args, kwargs)
+            check.tensor(first, input)
+        elif not is_dynamo_compiling() and is_tracing():
+            return fall_back(function, stock, args, kwargs)
+        elif args and is_plain(input) and input.is_cpu:
+            # See Note [Shortcuts] in _backends/native/dispatch.py. The key must hold everything
+            # that a public function looks at.
+            tracked = input.requires_grad and torch.is_grad_enabled()
+            autocast = dtype in HALVES and torch.is_autocast_enabled("cpu")
+            arguments = (args[1:], kwargs)
+            key = key_of((function, dtype, tracked, autocast), input, arguments)
+            if shortcut := entries.get(key):
+                return shortcut(input)
+            result = function(*args, **kwargs)
+            if shortcut := shortcut_between(input, result):
+                store(key, arguments, shortcut)
+            return result
+        return function(*args, **kwargs)
+
+    def refuse() -> None:
+        raise refuse_torchscript(name)
+
+    # torch.compile counts recompilations per code object, so each function gets its own.
+    checked.__code__ = checked.__code__.replace(co_name=name)  # type: ignore[attr-defined]
+    if stock is None:
+        checked.__prepare_scriptable__ = refuse  # type: ignore[attr-defined]
+    else:
+        script_as(checked, stock)
+    return checked  # type: ignore[return-value]

@@ -1,0 +1,1 @@
+"""Where windows lie, and in which order tensors lie in memory."""

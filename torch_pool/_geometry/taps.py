@@ -1,0 +1,50 @@
+"""The windows' taps and divisors as tensors, for code that is made of stock operators."""
+
+import torch
+from torch import Tensor
+
+from torch_pool._base.symbolic import ceil_div, statically_known
+from torch_pool._geometry.windows import ELEMENTS, PADDED, Axis, Windows
+
+
+def _bounds(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Where each window starts and stops, padding included."""
+    window = torch.arange(axis.output_size, device=device)
+    if axis.adaptive():
+        inputs, outputs = axis.input_size, torch.sym_max(axis.output_size, 1)
+        return window * inputs // outputs, ((window + 1) * inputs + outputs - 1) // outputs
+    start = window * axis.stride - axis.before
+    return start, start + axis.span()
+
+
+def _taps_within(lengths: Tensor, axis: Axis) -> Tensor:
+    return (lengths.clamp(min=0) + axis.dilation - 1) // axis.dilation
+
+
+def taps_of(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The inputs of each window as [window, tap], and which of those exist."""
+    start, stop = _bounds(axis, device)
+    fitting = ceil_div(axis.input_size, axis.dilation)
+    count = fitting if statically_known(fitting < axis.kernel) else axis.kernel
+    tap = _taps_within(-start, axis)[:, None] + torch.arange(count, device=device)
+    positions = start[:, None] + tap * axis.dilation
+    exists = (positions < stop[:, None]) & (positions < axis.input_size)
+    return torch.where(exists, positions, 0), exists
+
+
+def along(vector: Tensor, axis: Axis) -> Tensor:
+    """A vector that broadcasts along the axis's dimension."""
+    return vector[(..., *[None] * (-1 - axis.dim))]
+
+
+def divisors(windows: Windows, counting: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Each window's divisor, at least 1, ready to broadcast."""
+    product = torch.ones((), dtype=dtype, device=device)
+    for axis in windows.axes:
+        start, stop = _bounds(axis, device)
+        end = axis.input_size + (axis.after if counting == PADDED else 0)
+        taps = _taps_within(stop.clamp(max=end) - start, axis)
+        if counting == ELEMENTS:
+            taps = taps - _taps_within(-start, axis)
+        product = product * along(taps.clamp(min=1), axis).to(dtype)
+    return product

@@ -1,0 +1,238 @@
+"""Window geometry: from a shape and the pooling arguments to each dimension's windows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from torch_pool._base import check
+from torch_pool._base.check import PoolError
+from torch_pool._base.symbolic import ceil_div, exceeds, is_constant, statically_known
+
+MAX_DIMENSIONS = 8
+MAX_ELEMENTS = 2**60
+
+# What an average divides by: a constant, the taps inside the padded input, or the elements.
+CONSTANT, PADDED, ELEMENTS = range(3)
+
+
+class Axis(NamedTuple):
+    """One pooled dimension. With stride 0 the windows are adaptive, and at most `kernel` long."""
+
+    dim: int  # negative, so that batch dimensions can be added in front
+    input_size: int
+    output_size: int
+    kernel: int
+    stride: int
+    dilation: int = 1
+    before: int = 0  # this and `after` are the padding
+    after: int = 0
+
+    # Methods, because torch.compile in torch 2.10 cannot trace the properties of a NamedTuple.
+    def adaptive(self) -> bool:
+        return statically_known(self.stride == 0)
+
+    def span(self) -> int:
+        return self.dilation * (self.kernel - 1) + 1
+
+
+class Windows(NamedTuple):
+    axes: tuple[Axis, ...]
+    order: tuple[int, ...]  # the result's dimensions from the outermost in memory; () is contiguous
+    ceil_mode: bool
+    flat: tuple[int, ...]  # `axes`, as the operators take them
+
+    def with_axes(self, axes: Sequence[Axis]) -> "Windows":
+        return windows_of(axes, self.order, self.ceil_mode)
+
+    def with_order(self, order: tuple[int, ...]) -> "Windows":
+        return Windows(self.axes, order, self.ceil_mode, self.flat)
+
+
+def windows_of(
+    axes: Sequence[Axis], order: tuple[int, ...] = (), ceil_mode: bool = False
+) -> Windows:
+    return Windows(tuple(axes), order, ceil_mode, tuple([n for axis in axes for n in axis]))
+
+
+def input_shape_of(shape: Sequence[int], windows: Windows) -> list[int]:
+    """`shape` with the input's size in each pooled dimension."""
+    result = list(shape)
+    for axis in windows.axes:
+        result[axis.dim] = axis.input_size
+    return result
+
+
+def output_shape_of(shape: Sequence[int], windows: Windows) -> list[int]:
+    """`shape` with the output's size in each pooled dimension."""
+    result = list(shape)
+    for axis in windows.axes:
+        result[axis.dim] = axis.output_size
+    return result
+
+
+def output_size_of(axis: Axis, ceil_mode: bool) -> int:
+    room = axis.input_size + axis.before + axis.after - axis.span()
+    whole = room // axis.stride + 1
+    if not ceil_mode:
+        return whole
+    starts = ceil_div(axis.input_size + axis.before, axis.stride)
+    if not statically_known(axis.after < axis.span()):
+        starts = torch.sym_max(starts, whole)
+    return torch.sym_max(torch.sym_min(ceil_div(room, axis.stride) + 1, starts), 1)
+
+
+def _pooled_dims(shape: Sequence[int], kernel_size: Any, dims: Any) -> list[int]:
+    rank = len(shape)
+    if dims is not None:
+        name, given = "dims", dims
+        entries = [check.integer("dims", d) for d in (dims if check.is_sequence(dims) else [dims])]
+    elif check.is_sequence(kernel_size):
+        name, given, entries = "kernel_size", kernel_size, list(range(-len(kernel_size), 0))
+    else:
+        k = check.integer("kernel_size", kernel_size)
+        raise PoolError(
+            f"kernel_size={k} does not say which dimensions to pool. For the last two, write "
+            f"kernel_size=({k}, {k}) or kernel_size={k}, dims=(-2, -1)"
+        )
+    if not 1 <= len(entries) <= MAX_DIMENSIONS:
+        raise PoolError(f"{name} must have 1 to {MAX_DIMENSIONS} entries, got {given!r}")
+    if not all(-rank <= d < rank for d in entries):
+        raise PoolError(f"{name}={given!r} does not fit an input of shape {tuple(shape)}")
+    negative = [d - rank if d >= 0 else d for d in entries]
+    if any(negative[i] >= negative[i + 1] for i in range(len(negative) - 1)):
+        raise PoolError(f"dims must be in increasing order, each once, got {dims!r}")
+    return negative
+
+
+def _size_to_pool(shape: Sequence[int], dim: int) -> int:
+    if statically_known(shape[dim] == 0):
+        raise PoolError(f"input of shape {tuple(shape)} is empty in pooled dimension {dim}")
+    return shape[dim]
+
+
+def _pad_to_same(axis: Axis, extra_before: bool) -> Axis:
+    output_size = ceil_div(axis.input_size, axis.stride)
+    total = axis.span() - 1 - (axis.input_size - 1) % axis.stride
+    # A symbolic maximum becomes a guard when torch.compile loads the graph from its cache.
+    if not statically_known(axis.span() >= axis.stride):
+        total = torch.sym_max(total, 0)
+    less, more = total // 2, total - total // 2
+    if statically_known(more > check.MAX_ARGUMENT):
+        raise PoolError(
+            f"padding='same' with kernel_size {axis.kernel} and dilation {axis.dilation} would "
+            f"pad by {more}, and the limit is {check.MAX_ARGUMENT}"
+        )
+    before, after = (more, less) if extra_before else (less, more)
+    return Axis(
+        axis.dim,
+        axis.input_size,
+        output_size,
+        axis.kernel,
+        axis.stride,
+        axis.dilation,
+        before,
+        after,
+    )
+
+
+def _pad(axis: Axis, padding: tuple[int, int], ceil_mode: bool) -> Axis:
+    rest = (axis.kernel, axis.stride, axis.dilation, *padding)
+    if not ceil_mode and exceeds(axis.span(), axis.input_size + padding[0] + padding[1]):
+        raise PoolError(
+            f"the window is larger than the input in dimension {axis.dim}: kernel_size "
+            f"{axis.kernel} with dilation {axis.dilation} spans {axis.span()}, and the input has "
+            f"size {axis.input_size} with padding {padding}"
+        )
+    output_size = output_size_of(Axis(axis.dim, axis.input_size, 0, *rest), ceil_mode)
+    return Axis(axis.dim, axis.input_size, output_size, *rest)
+
+
+def check_size(name: str, value: object, shape: Sequence[int]) -> None:
+    elements = 1
+    for size in shape:
+        elements *= size if is_constant(size) and size > 0 else 1
+    if elements > MAX_ELEMENTS:
+        raise PoolError(f"{name}={value!r} gives shape {tuple(shape)}, whose size overflows")
+
+
+def sliding(
+    shape: Sequence[int],
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: Any,
+    dims: Any,
+) -> Windows:
+    pooled = _pooled_dims(shape, kernel_size, dims)
+    kernels = check.positives("kernel_size", kernel_size, len(pooled))
+    strides = check.strides(stride, kernels)
+    dilations = check.positives("dilation", dilation, len(pooled))
+    ceil_mode = check.flag("ceil_mode", ceil_mode)
+    axes = [
+        Axis(dim, _size_to_pool(shape, dim), 0, kernels[i], strides[i], dilations[i])
+        for i, dim in enumerate(pooled)
+    ]
+    named = isinstance(padding, str)
+    if named and check.choice("padding", padding, ("valid", "same", "same_lower")) != "valid":
+        axes, ceil_mode = [_pad_to_same(axis, padding == "same_lower") for axis in axes], False
+    else:
+        entries = check.per_dimension("padding", 0 if named else padding, len(pooled))
+        axes = [
+            _pad(axis, check.padding_pair(entries[i]), ceil_mode) for i, axis in enumerate(axes)
+        ]
+    windows = windows_of(axes, (), ceil_mode)
+    check_size("padding", padding, output_shape_of(shape, windows))
+    return windows
+
+
+def _adaptive_axis(dim: int, input_size: int, output_size: int) -> Axis:
+    if statically_known(output_size == 0):
+        return Axis(dim, input_size, 0, 1, 0)
+    if statically_known(input_size * output_size > MAX_ELEMENTS):
+        raise PoolError(f"output_size {output_size} overflows with an input of size {input_size}")
+    constant = is_constant(input_size) and is_constant(output_size)
+    gcd = math.gcd(int(input_size), int(output_size)) if constant else 1
+    longest = ceil_div(input_size + output_size - gcd, output_size)
+    divides = is_constant(longest) and statically_known(gcd == output_size)
+    even = divides and longest <= check.MAX_ARGUMENT
+    return Axis(dim, input_size, output_size, longest, longest if even else 0)
+
+
+def adaptive(shape: Sequence[int], output_size: Any, rank: int) -> Windows:
+    if output_size is None:
+        raise TypeError("output_size must be an int or a sequence, got None")
+    axes = []
+    for i, entry in enumerate(check.per_dimension("output_size", output_size, rank)):
+        size = _size_to_pool(shape, i - rank)
+        wanted = size if entry is None else check.bounded("output_size", entry, 0, MAX_ELEMENTS)
+        axes.append(_adaptive_axis(i - rank, size, wanted))
+    windows = windows_of(axes)
+    check_size("output_size", output_size, output_shape_of(shape, windows))
+    return windows
+
+
+def unpooling(
+    shape: Sequence[int], rank: int, kernel_size: Any, stride: Any, padding: Any, output_size: Any
+) -> Windows:
+    """The pooling that an unpooling undoes. Only its input and output sizes mean anything."""
+    kernels = check.positives("kernel_size", kernel_size, rank)
+    strides = check.strides(stride, kernels)
+    pairs = [check.padding_pair(entry) for entry in check.per_dimension("padding", padding, rank)]
+    pooled = [_size_to_pool(shape, dim) for dim in range(-rank, 0)]
+    if output_size is None:
+        sizes = [(n - 1) * strides[i] + kernels[i] - sum(pairs[i]) for i, n in enumerate(pooled)]
+        if any(statically_known(size < 0) for size in sizes):
+            raise PoolError(f"padding={padding!r} leaves a negative output size, {sizes}")
+    else:
+        sizes = check.shape("output_size", output_size)
+        if len(sizes) not in (rank, rank + 2, len(shape)):
+            raise PoolError(
+                f"output_size must have {rank} or {rank + 2} entries, got {output_size!r}"
+            )
+    windows = windows_of([Axis(d, sizes[d], pooled[d], 1, 0) for d in range(-rank, 0)])
+    name, value = ("stride", stride) if output_size is None else ("output_size", output_size)
+    check_size(name, value, input_shape_of(shape, windows))
+    return windows

@@ -1,0 +1,1 @@
+"""Each reduction with all its options, composed from a back end's operators."""

@@ -1,0 +1,69 @@
+"""Masks and padding modes, reduced to what the back ends know: a tensor, and windows over it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from torch_pool._base import check
+from torch_pool._base.symbolic import statically_known
+from torch_pool._geometry.memory_order import in_order
+from torch_pool._geometry.windows import Windows, input_shape_of
+from torch_pool._pooling import padding
+
+
+class PaddedInput(NamedTuple):
+    """The way from an input to the tensor that is pooled, and back.
+
+    That tensor is padded if the mode makes elements, and has a filler where the mask is false.
+    """
+
+    given: Windows  # over the input
+    windows: Windows  # over the padded input
+    mode: str
+    mask: Tensor | None  # padded too, and expanded in the pooled dimensions
+
+    def pads(self) -> bool:
+        return self.mode != "ignore"
+
+    def of(self, input: Tensor, filler: float) -> Tensor:
+        padded = padding.pad(input, self.given, self.mode) if self.pads() else input
+        return self.masked(padded, filler)
+
+    def masked(self, padded: Tensor, filler: float) -> Tensor:
+        if self.mask is None:
+            return padded
+        return torch.where(self.mask, padded, padded.new_full((), filler))
+
+    def input_gradient(self, gradient: Tensor, dtype: torch.dtype) -> Tensor:
+        """The transpose of `of`."""
+        gradient = self.masked(gradient, 0)
+        if self.pads():
+            gradient = padding.unpad(gradient, self.given, self.mode)
+        return self.result(gradient, dtype)
+
+    def input_indices(self, indices: Tensor) -> Tensor:
+        if self.pads():
+            indices = padding.source_indices(indices, self.given, self.mode)
+        return self.result(indices, torch.int64)
+
+    def result(self, tensor: Tensor, dtype: torch.dtype) -> Tensor:
+        return in_order(tensor.to(dtype), self.given.order)
+
+
+def padded_input(
+    shape: Sequence[int], windows: Windows, mode: Any, mask: Any, beside: Tensor
+) -> PaddedInput:
+    """Checks the mode and the mask, which must be on the device of `beside`."""
+    mode = check.choice("padding_mode", mode, check.PADDING_MODES)
+    if all(statically_known(axis.before + axis.after == 0) for axis in windows.axes):
+        mode = "ignore"
+    padded = windows if mode == "ignore" else padding.padded_windows(list(shape), windows, mode)
+    if mask is not None:
+        check.mask(mask, shape, beside)
+        mask_shape = [1] * (len(shape) - mask.dim()) + list(mask.shape)
+        mask = mask.expand(input_shape_of(mask_shape, windows))
+        if mode != "ignore":
+            mask = padding.pad(mask, windows, mode, zero=True)
+    return PaddedInput(windows, padded, mode, mask)

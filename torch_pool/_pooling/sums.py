@@ -1,0 +1,97 @@
+"""Sum and average with all their options, composed from a back end's operators."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from torch_pool._backends import Backend, backend_for
+from torch_pool._base import check
+from torch_pool._base.dtypes import widened
+from torch_pool._base.symbolic import statically_known
+from torch_pool._geometry.taps import divisors
+from torch_pool._geometry.windows import CONSTANT, ELEMENTS, PADDED, Windows, input_shape_of
+from torch_pool._pooling.distributed import is_distributed, on_shards
+from torch_pool._pooling.padded_input import PaddedInput, padded_input
+
+
+class Divisor(NamedTuple):
+    counting: int
+    constant: int = 1
+
+
+ONE, BY_PADDED, BY_ELEMENTS = Divisor(CONSTANT), Divisor(PADDED), Divisor(ELEMENTS)
+
+
+def divisor_of(count_include_pad: Any, divisor_override: Any) -> Divisor:
+    count_include_pad = check.flag("count_include_pad", count_include_pad)
+    if divisor_override is not None:
+        return Divisor(CONSTANT, check.divisor(divisor_override))
+    return BY_PADDED if count_include_pad else BY_ELEMENTS
+
+
+def _count_elements(
+    backend: Backend, mask: Tensor, padded: PaddedInput, dtype: torch.dtype
+) -> Tensor:
+    return backend.sum(mask.to(dtype), padded.windows, *ONE).clamp(min=1)
+
+
+def _truncated_quotient(sums: Tensor, padded: PaddedInput, divisor: Divisor) -> Tensor:
+    if divisor.counting == CONSTANT:
+        if statically_known(abs(divisor.constant) == 1):  # dividing the least int64 by -1 traps
+            return sums * divisor.constant
+        return torch.div(sums, divisor.constant, rounding_mode="trunc")
+    if padded.mask is not None:
+        counts = _count_elements(backend_for(sums), padded.mask, padded, torch.int64)
+        return torch.div(sums, counts, rounding_mode="trunc")
+    for axis in padded.windows.axes:  # one at a time, since their product may overflow
+        along = padded.windows.with_axes([axis])
+        counts = divisors(along, divisor.counting, sums.device, torch.int64)
+        sums = torch.div(sums, counts, rounding_mode="trunc")
+    return sums
+
+
+def pool(
+    input: Tensor,
+    mask: Tensor | None,
+    windows: Windows,
+    divisor: Divisor | None,
+    padding_mode: str = "ignore",
+) -> Tensor:
+    """The average, or without a divisor the sum."""
+    if type(input) is not Tensor and is_distributed(input):
+        return on_shards(pool, [input, mask], windows, divisor, padding_mode)
+    backend = backend_for(input)
+    if not input.is_floating_point():
+        input = input.long() if divisor is None or input.dtype == torch.int64 else input.float()
+    divisor = ONE if divisor is None else divisor
+    if mask is None and padding_mode == "ignore" and input.dtype != torch.int64:
+        return backend.sum(input, windows, divisor.counting, divisor.constant)
+
+    padded = padded_input(input.shape, windows, padding_mode, mask, input)
+    source = padded.of(widened(input), 0)
+    if input.dtype == torch.int64:
+        values = _truncated_quotient(backend.sum(source, padded.windows, *ONE), padded, divisor)
+    elif padded.mask is not None and divisor.counting != CONSTANT:
+        counts = _count_elements(backend, padded.mask, padded, source.dtype)
+        values = backend.sum(source, padded.windows, *ONE) / counts
+    else:
+        values = backend.sum(source, padded.windows, *divisor)
+    return padded.result(values, input.dtype)
+
+
+def gradient(
+    grad_output: Tensor, mask: Tensor | None, windows: Windows, divisor: Divisor, padding_mode: str
+) -> Tensor:
+    if is_distributed(grad_output):
+        return on_shards(gradient, [grad_output, mask], windows, divisor, padding_mode)
+    backend = backend_for(grad_output)
+    padded = padded_input(
+        input_shape_of(grad_output.shape, windows), windows, padding_mode, mask, grad_output
+    )
+    values = widened(grad_output) if padded.pads() or mask is not None else grad_output
+    if padded.mask is not None and divisor.counting != CONSTANT:
+        values, divisor = values / _count_elements(backend, padded.mask, padded, values.dtype), ONE
+    return padded.input_gradient(
+        backend.sum_backward(values, padded.windows, *divisor), grad_output.dtype
+    )
