@@ -1,4 +1,4 @@
-# Each target sets up what it needs in $(VENV). See docs/testing.md.
+# Each target sets up what it needs in $(VENV). `make help` lists them.
 PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= 2.13.0
@@ -10,78 +10,106 @@ PIP := $(PY) -m pip install --quiet
 OTHER := .venv-$(OTHER_TORCH)
 CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
-NATIVE := $(MAKE) --no-print-directory -s -j$(JOBS) -f tests/native/Makefile PYTHON=$(PY)
+KERNELS := $(MAKE) --no-print-directory -s -j$(JOBS) -f tests/kernels/Makefile PYTHON=$(PY)
+BUILT := $(VENV)/.built
+# The environment variables that change what is built.
+BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME CUDA_PATH \
+	CC CXX CFLAGS CPPFLAGS CXXFLAGS LDFLAGS
 
-.PHONY: demo test bench bench-peers lint format test-huge test-install test-sanitized \
-	test-emulated test-cuda-host test-cuda-build test-other-torch clean
+.PHONY: demo help test bench bench-peers lint format test-huge test-install test-sanitized \
+	test-emulated test-cuda-host test-cuda-build test-other-torch other-torch clean always
+.NOTPARALLEL:  # two pips must not write to one environment
 
-demo: $(VENV)/.with-examples
+demo: $(BUILT) $(VENV)/.with-examples ## Train a small CNN with and without torch_pool
 	$(PY) examples/train_textures.py
 
-test: $(VENV)/.with-test
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s%s\n", $$1, $$2 }' Makefile
+	@echo 'Variables: TORCH=$(TORCH) DEVICE=$(DEVICE) VENV=$(VENV) OTHER_TORCH=$(OTHER_TORCH)'
+	@echo 'ARGS passes options to pytest or the benchmark, and CASES to the kernel checks.'
+
+test: $(BUILT) $(VENV)/.with-test ## Run the Python tests
 	$(PY) -m pytest --device $(DEVICE) $(ARGS)
 
-bench: $(VENV)/.built
+bench: $(BUILT) ## Time the layers against torch
 	$(PY) -m benchmarks --device $(DEVICE) $(ARGS)
 
-bench-peers: $(VENV)/.with-peers
+bench-peers: $(BUILT) $(VENV)/.with-peers ## Time the layers against every peer
 	$(PY) -m benchmarks peers $(ARGS)
 
-lint: $(VENV)/.with-lint
+lint: $(VENV)/.with-lint ## Check style and types; compiles nothing
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/clang-format --dry-run --Werror $(CXX_FILES)
 
-format: $(VENV)/.with-lint
+format: $(VENV)/.with-lint ## Fix the layout of Python and C++
 	$(VENV)/bin/ruff format .
 	$(VENV)/bin/clang-format -i $(CXX_FILES)
 
-test-huge test-install: test-%: $(VENV)/.with-test
+test-huge: ## Test tensors of more than 2^31 elements; needs 20 GB
+test-install: ## Install from an sdist, a wheel and a git URL
+test-huge test-install: test-%: $(BUILT) $(VENV)/.with-test
 	$(PY) -m pytest --device $(DEVICE) -m $*
 
-test-sanitized:
-	$(NATIVE) sanitized
-	grep -qs avx512bw /proc/cpuinfo || $(NATIVE) wide
+test-sanitized: ## Check the CPU kernels under the sanitizers
+	$(KERNELS) sanitized
+	grep -qs avx512bw /proc/cpuinfo || $(KERNELS) wide
 
-test-emulated:
-	$(NATIVE) emulated CASES=$(or $(CASES),3000)
+test-emulated: ## Check the CPU kernels on Arm and on an old x86, under qemu
+	$(KERNELS) emulated CASES=$(or $(CASES),3000)
 
-test-cuda-host: $(VENV)/.with-test
-	$(NATIVE) cuda-fault
-	$(NATIVE) cuda-reference
-	if command -v nvcc >/dev/null; then $(NATIVE) cuda-compile; else echo "no nvcc: not compiling"; fi
+test-cuda-host: $(BUILT) $(VENV)/.with-test ## Run the CUDA kernels on the host, and compile them
+	$(KERNELS) cuda-fault
+	$(KERNELS) cuda-reference
+	if command -v nvcc >/dev/null; then $(KERNELS) cuda-compile; else echo "no nvcc: not compiling"; fi
 
-test-cuda-build: $(OTHER)/.torch
+test-cuda-build: other-torch ## Build against a CUDA torch, and load the library
 	rm -rf build/cuda && mkdir -p build/cuda/source
 	cp -R csrc torch_pool setup.py pyproject.toml README.md build/cuda/source
 	TORCH_POOL_CUDA=1 $(OTHER)/bin/pip install --no-deps --target build/cuda/site build/cuda/source
-	PYTHONPATH=build/cuda/site $(OTHER)/bin/python tests/native/check_cuda_library.py
+	PYTHONPATH=build/cuda/site $(OTHER)/bin/python tests/kernels/check_cuda_library.py
 
-# One wheel, built on $(TORCH), under the tests on $(OTHER_TORCH).
-test-other-torch: $(VENV)/.with-test $(OTHER)/.torch
+test-other-torch: $(VENV)/.torch other-torch ## Test a wheel built on TORCH under OTHER_TORCH
 	rm -rf build/wheel && $(PY) -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
 	$(OTHER)/bin/pip install --quiet --force-reinstall --no-deps build/wheel/*.whl
 	$(OTHER)/bin/pip install --quiet "$$(echo build/wheel/*.whl)[test]"
 	cd tests && ../$(OTHER)/bin/python -m pytest $(ARGS)
 
-clean:
-	rm -rf build dist *.egg-info torch_pool/*.so $(VENV)/.built
+clean: ## Remove what was built, but not the environments
+	rm -rf build dist *.egg-info torch_pool/*.so $(BUILT)
 
-$(VENV)/.torch:
+other-torch:
+	$(MAKE) --no-print-directory VENV=$(OTHER) TORCH=$(OTHER_TORCH) $(OTHER)/.torch
+
+$(PY):
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) torch==$(TORCH) numpy
-	touch $@
 
-$(OTHER)/.torch:
-	$(MAKE) VENV=$(OTHER) TORCH=$(OTHER_TORCH) OTHER=unused $@
+# Asks the environment every time, so that TORCH is the version that runs.
+$(VENV)/.torch: always | $(PY)
+	@$(PY) -c 'import importlib.metadata as m; print(m.version("torch"))' 2>/dev/null \
+		| grep -qxE '$(subst +,\+,$(TORCH))(\.0)?(\+.*)?' && test -e $@ \
+		|| { set -x; $(PIP) torch==$(TORCH) numpy 'tomli; python_version < "3.11"' && touch $@; }
 
-$(VENV)/.built: $(VENV)/.torch setup.py $(filter csrc/%,$(CXX_FILES))
+# Rewritten only when a flag has changed.
+$(VENV)/.flags: always | $(PY)
+	@env | grep $(BUILD_FLAGS:%=-e ^%=) | sort >$@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+$(BUILT): $(VENV)/.torch $(VENV)/.flags setup.py $(filter csrc/%,$(CXX_FILES))
 	@echo "Compiling the kernels, which takes a minute or two on two cores."
 	$(PIP) --editable .
 	touch $@
 
-# Installs one of pyproject.toml's extras without building the package again.
-$(VENV)/.with-%: $(VENV)/.built pyproject.toml
-	sed -n 's/^$* = \[\(.*\)\]/\1/p' pyproject.toml | tr -d , | xargs $(PIP)
-	touch $@
+# Installs one of pyproject.toml's extras without building the package.
+define PRINT_EXTRA
+import sys
+toml = __import__("tomllib" if sys.version_info >= (3, 11) else "tomli")
+with open("pyproject.toml", "rb") as file:
+    print(*toml.load(file)["project"]["optional-dependencies"][sys.argv[1]], sep="\n")
+endef
+$(VENV)/.with-%: export PRINT_EXTRA := $(PRINT_EXTRA)
+$(VENV)/.with-%: $(VENV)/.torch pyproject.toml
+	$(PY) -c "$$PRINT_EXTRA" $* >$@.txt
+	$(PIP) --requirement $@.txt
+	mv $@.txt $@
