@@ -17,7 +17,8 @@ BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME 
 	CC CXX CFLAGS CPPFLAGS CXXFLAGS LDFLAGS
 
 .PHONY: demo help test bench bench-peers lint format test-huge test-install test-sanitized \
-	test-emulated test-cuda-host test-cuda-build test-other-torch other-torch clean always
+	test-emulated test-cuda-host test-cuda-build test-other-torch test-vision clean \
+	other-torch other-wheel always
 .NOTPARALLEL:  # two pips must not write to one environment
 
 demo: $(BUILT) $(VENV)/.with-examples ## Train a small CNN with and without torch_pool
@@ -70,17 +71,23 @@ test-cuda-build: other-torch ## Build against a CUDA torch, and load the library
 	TORCH_POOL_CUDA=1 $(OTHER)/bin/pip install --no-deps --target build/cuda/site build/cuda/source
 	PYTHONPATH=build/cuda/site $(OTHER)/bin/python tests/kernels/check_cuda_library.py
 
-test-other-torch: $(VENV)/.torch other-torch ## Test a wheel built on TORCH under OTHER_TORCH
-	rm -rf build/wheel && $(PY) -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
-	$(OTHER)/bin/pip install --quiet --force-reinstall --no-deps build/wheel/*.whl
-	$(OTHER)/bin/pip install --quiet "$$(echo build/wheel/*.whl)[test]"
+test-other-torch: other-wheel ## Test a wheel built on TORCH under OTHER_TORCH
 	cd tests && ../$(OTHER)/bin/python -m pytest $(ARGS)
+
+test-vision: other-wheel ## Test `enable` with torchvision, timm and thop, under OTHER_TORCH
+	$(OTHER)/bin/pip install --quiet torch==$(OTHER_TORCH) "$$(echo build/wheel/*.whl)[vision]"
+	cd tests && ../$(OTHER)/bin/python -m pytest -m vision $(ARGS)
 
 clean: ## Remove what was built, but not the environments
 	rm -rf build dist *.egg-info torch_pool/*.so $(BUILT)
 
 other-torch:
 	$(MAKE) --no-print-directory VENV=$(OTHER) TORCH=$(OTHER_TORCH) $(OTHER)/.torch
+
+other-wheel: $(VENV)/.torch other-torch
+	rm -rf build/wheel && $(PY) -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	$(OTHER)/bin/pip install --quiet --force-reinstall --no-deps build/wheel/*.whl
+	$(OTHER)/bin/pip install --quiet "$$(echo build/wheel/*.whl)[test]"
 
 $(PY):
 	$(PYTHON) -m venv $(VENV)

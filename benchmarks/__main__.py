@@ -10,7 +10,17 @@ from benchmarks import against_peers, against_torch, chart, family, models, peer
 from benchmarks.layers import BY_NAME, SETS
 from benchmarks.workloads import Workload
 
-SUITES = ["torch", "peers", "routes", "family", "options", "scaling", "overhead", "models"]
+SUITES = [
+    "torch",
+    "peers",
+    "routes",
+    "family",
+    "options",
+    "scaling",
+    "overhead",
+    "models",
+    "compiled",
+]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -61,6 +71,7 @@ def main() -> None:
                 "scaling": scaling.run,
                 "overhead": scaling.run_overhead,
                 "models": models.run,
+                "compiled": models.run_compiled,
             }[suite](arguments.device)
 
 

@@ -1,8 +1,9 @@
-"""Whole models, stock and converted."""
+"""Whole models with torch's pooling and with ours, in eager mode and compiled."""
 
 import copy
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -92,6 +93,31 @@ class Sppf(nn.Module):
         return self.mix(torch.cat(scales, 1))
 
 
+def vgg_stages() -> nn.Module:
+    """The first two of VGG-16."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in ((3, 64), (64, 128)):
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(True)]
+        layers += [nn.Conv2d(outputs, outputs, 3, padding=1), nn.ReLU(True), nn.MaxPool2d(2)]
+    return nn.Sequential(*layers)
+
+
+class SqueezeExcite(nn.Module):
+    def __init__(self, width: int = 128) -> None:
+        super().__init__()
+        self.body = nn.Sequential(_conv(width, width, 1), nn.SiLU())
+        narrow, wide = nn.Conv2d(width, width // 16, 1), nn.Conv2d(width // 16, width, 1)
+        self.gate = nn.Sequential(nn.AdaptiveAvgPool2d(1), narrow, nn.SiLU(), wide, nn.Sigmoid())
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.body(x)
+        return x * self.gate(x)
+
+
+def large_maximum() -> nn.Module:
+    return nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), nn.Sigmoid(), nn.MaxPool2d(31, 1, 15))
+
+
 def _step(model: nn.Module, input: Tensor, trains: bool) -> Tensor:
     with torch.set_grad_enabled(trains):
         loss = model.train(trains)(input).square().mean()
@@ -122,22 +148,42 @@ _MODELS: list[tuple[str, Callable[[], nn.Module], tuple[int, ...], bool]] = [
 ]
 
 
+_COMPILED: list[tuple[str, Callable[[], nn.Module], tuple[int, ...]]] = [
+    ("VGG-16, two stages", vgg_stages, (2, 3, 224, 224)),
+    ("ResNet-18", resnet18, (4, 3, 224, 224)),
+    ("squeeze-excite block", SqueezeExcite, (16, 128, 56, 56)),
+    ("31x31 maximum", large_maximum, (2, 3, 128, 128)),
+]
+_COLUMNS = ("model", "input", "ms per step", "speed-up", "peak MB")
+
+
+def _compare(name: str, shape: tuple[int, ...], steps: list[Call]) -> None:
+    check(steps[1](), steps[0]())
+    rounds = [milliseconds(dict(enumerate(steps))) for _ in range(4)]  # steps count as slow
+    times = [min(each[i] for each in rounds) for i in (0, 1)]
+    peaks = [_peak_megabytes(step) for step in steps]
+    gain = figures([times[0] / times[1]], "x")
+    row(name, "x".join(map(str, shape)), figures(times), gain, figures(peaks))
+
+
+def _stock_and_converted(build: Callable[[], nn.Module], device: str) -> list[nn.Module]:
+    stock = build().to(device)
+    return [stock, torch_pool.convert(copy.deepcopy(stock))]
+
+
 def run(device: str) -> None:
-    heading(
-        "Whole models: stock / converted", "model", "input", "ms per step", "speed-up", "peak MB"
-    )
+    heading("Whole models: stock / converted", *_COLUMNS)
     for name, build, shape, trains in _MODELS:
-        stock, input = build().to(device), torch.randn(shape, device=device)
-        models = [stock, torch_pool.convert(copy.deepcopy(stock))]
-        steps = [functools.partial(_step, model, input, trains) for model in models]
-        check(steps[1](), steps[0]())
-        rounds = [milliseconds(dict(enumerate(steps))) for _ in range(4)]  # steps count as slow
-        times = [min(each[i] for each in rounds) for i in (0, 1)]
-        peaks = [_peak_megabytes(step) for step in steps]
-        row(
-            name,
-            "x".join(map(str, shape)),
-            figures(times),
-            figures([times[0] / times[1]], "x"),
-            figures(peaks),
-        )
+        input, models = torch.randn(shape, device=device), _stock_and_converted(build, device)
+        _compare(name, shape, [functools.partial(_step, model, input, trains) for model in models])
+
+
+def run_compiled(device: str) -> None:
+    heading("Under torch.compile: stock / converted", *_COLUMNS)
+    for name, build, shape in _COMPILED:
+        for task, trains in (("inference", False), ("training", True)):
+            torch.compiler.reset()
+            input, models = torch.randn(shape, device=device), _stock_and_converted(build, device)
+            compiled: list[Any] = [torch.compile(model, fullgraph=True) for model in models]
+            steps: list[Call] = [functools.partial(_step, each, input, trains) for each in compiled]
+            _compare(f"{name}, {task}", shape, steps)

@@ -1,15 +1,17 @@
 """How the cost changes with the window, the element type, the batch and the threads."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+import torch_pool
 from benchmarks.against_torch import copy_of
 from benchmarks.layers import BY_NAME
-from benchmarks.timing import Call, check, figures, heading, milliseconds, passes, row
+from benchmarks.timing import ROUNDS, Call, check, figures, heading, milliseconds, passes, row
 from benchmarks.workloads import LAYOUTS
 from torch_pool import functional
 
@@ -138,21 +140,25 @@ def _with_size_two(pool: Callable[..., Tensor]) -> Callable[[Tensor], Tensor]:
 def run_overhead(device: str) -> None:
     heading(
         "A 1x1x4x4 tensor: microseconds, forward / forward + backward",
-        "call",
-        "torch",
-        "ours",
-        "ratio",
+        *("call", "torch", "ours", "ratio", "torch under `enable`", "more than ours"),
     )
     input = torch.randn(1, 1, 4, 4, device=device)
     for name in ("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"):
-        both = [passes(_with_size_two(getattr(lib, name)), input) for lib in (F, functional)]
-        check(both[1][1](), both[0][1]())
-        times = [1e3 * t for t in milliseconds(dict(enumerate([*both[0], *both[1]]))).values()]
+        stock, ours = (passes(_with_size_two(getattr(lib, name)), input) for lib in (F, functional))
+        check(ours[1](), stock[1]())
+        times = [math.inf] * 6
+        for _ in range(ROUNDS):
+            latest = [*milliseconds(dict(enumerate([*stock, *ours])), 1).values()]
+            with torch_pool.enable("cuda" if input.is_cuda else "cpu"):
+                latest += milliseconds(dict(enumerate(stock)), 1).values()
+            times = [min(best, 1e3 * time) for best, time in zip(times, latest, strict=True)]
         row(
             f"`{name}(2)`",
             figures(times[:2]),
-            figures(times[2:]),
+            figures(times[2:4]),
             figures([times[2] / times[0], times[3] / times[1]], "x"),
+            figures(times[4:]),
+            figures([times[4] - times[2], times[5] - times[3]]),
         )
 
 

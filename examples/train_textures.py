@@ -1,4 +1,4 @@
-"""Trains one small CNN twice, stock and converted, to tell brick, grass and gravel apart.
+"""Trains a small CNN, with and without torch_pool, to tell brick, grass and gravel apart.
 
 The photographs ship with scikit-image. Training crops come from their left part and test crops from
 the right.
@@ -112,10 +112,11 @@ def main() -> None:
     photos = torch.stack([torch.tensor(load()) for load in (data.brick, data.grass, data.gravel)])
     torch.manual_seed(0)
     stock = network()
-    converted = torch_pool.convert(copy.deepcopy(stock))
+    same = copy.deepcopy(stock)
     before = train("stock", stock, photos.float(), steps)
-    after = train("converted", converted, photos.float(), steps)
-    print(f"\n{'':<24}{'stock':>10}{'converted':>12}")
+    torch_pool.enable()
+    after = train("enabled", same, photos.float(), steps)
+    print(f"\n{'':<24}{'stock':>10}{'enabled':>12}")
     for label in before:
         gain = f"{before[label] / after[label]:>8.1f}x less" if label[:2] in ("ms", "MB") else ""
         print(f"{label:<24}{before[label]:>10.4g}{after[label]:>12.4g}{gain}")

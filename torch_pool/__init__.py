@@ -3,6 +3,8 @@
 from torch_pool import functional, grad, nn, reference
 from torch_pool._adoption.convert import convert, revert
 from torch_pool._adoption.patch import patched
+from torch_pool._adoption.profiler import profile
+from torch_pool._adoption.switch import disable, enable, is_enabled
 from torch_pool._base.check import PoolError
 from torch_pool._frontend.general import output_shape
 
@@ -11,11 +13,15 @@ __version__ = "0.1.0"
 __all__ = [
     "PoolError",
     "convert",
+    "disable",
+    "enable",
     "functional",
     "grad",
+    "is_enabled",
     "nn",
     "output_shape",
     "patched",
+    "profile",
     "reference",
     "revert",
 ]

@@ -1,7 +1,10 @@
 """Pooling functions: torch's own under their own names, and general ones for any dimensions."""
 
+from __future__ import annotations as _annotations  # so that `help` shows the short names
+
 from collections.abc import Sequence as _Sequence
-from typing import Any as _Any
+from typing import Literal as _Literal
+from typing import overload as _overload
 
 from torch import Tensor as _Tensor
 
@@ -44,6 +47,27 @@ __all__ = [
 ]
 
 
+@_overload
+def max_pool(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+    return_indices: _Literal[False] = ...,
+) -> _Tensor: ...  # fmt: skip
+@_overload
+def max_pool(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+    return_indices: _Literal[True] = ...,
+) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
+@_overload
+def max_pool(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+    return_indices: bool = ...,
+) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_public
 def max_pool(
     input: _Tensor,
@@ -58,7 +82,7 @@ def max_pool(
     mask: _Tensor | None = None,
     ties: _Ties = "first",
     return_indices: bool = False,
-) -> _Any:
+) -> _Tensor | tuple[_Tensor, _Tensor]:
     """The greatest element of each window, or NaN if it holds one.
 
     Args:
@@ -83,6 +107,27 @@ def max_pool(
     return _extremes.pool(input, mask, windows, False, padding_mode, ties, return_indices)
 
 
+@_overload
+def min_pool(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+    return_indices: _Literal[False] = ...,
+) -> _Tensor: ...  # fmt: skip
+@_overload
+def min_pool(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+    return_indices: _Literal[True] = ...,
+) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
+@_overload
+def min_pool(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+    return_indices: bool = ...,
+) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_public
 def min_pool(
     input: _Tensor,
@@ -97,7 +142,7 @@ def min_pool(
     mask: _Tensor | None = None,
     ties: _Ties = "first",
     return_indices: bool = False,
-) -> _Any:
+) -> _Tensor | tuple[_Tensor, _Tensor]:
     """The least element of each window, or NaN if it holds one. Arguments as for `max_pool`."""
     windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
     return_indices = _check.flag("return_indices", return_indices)
@@ -169,6 +214,24 @@ def max_switches(
     return _extremes.switches(input, mask, windows, padding_mode, ties)
 
 
+@_overload
+def max_pool1d(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[False] = ...,
+    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+) -> _Tensor: ...  # fmt: skip
+@_overload
+def max_pool1d(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[True] = ...,
+    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
+@_overload
+def max_pool1d(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: bool = ...,
+    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_public
 def max_pool1d(
     input: _Tensor,
@@ -182,12 +245,30 @@ def max_pool1d(
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
     ties: _Ties = "first",
-) -> _Any:
+) -> _Tensor | tuple[_Tensor, _Tensor]:
     """`torch.nn.functional.max_pool1d`, with the padding and options of `max_pool`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode)
     return _drop_in.max_pool(1, input, window, return_indices, padding_mode, mask, ties)
 
 
+@_overload
+def max_pool2d(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[False] = ...,
+    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+) -> _Tensor: ...  # fmt: skip
+@_overload
+def max_pool2d(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[True] = ...,
+    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
+@_overload
+def max_pool2d(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: bool = ...,
+    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_public
 def max_pool2d(
     input: _Tensor,
@@ -201,12 +282,30 @@ def max_pool2d(
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
     ties: _Ties = "first",
-) -> _Any:
+) -> _Tensor | tuple[_Tensor, _Tensor]:
     """`torch.nn.functional.max_pool2d`, with the padding and options of `max_pool`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode)
     return _drop_in.max_pool(2, input, window, return_indices, padding_mode, mask, ties)
 
 
+@_overload
+def max_pool3d(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[False] = ...,
+    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+) -> _Tensor: ...  # fmt: skip
+@_overload
+def max_pool3d(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[True] = ...,
+    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
+@_overload
+def max_pool3d(
+    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: bool = ...,
+    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
+) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_public
 def max_pool3d(
     input: _Tensor,
@@ -220,7 +319,7 @@ def max_pool3d(
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
     ties: _Ties = "first",
-) -> _Any:
+) -> _Tensor | tuple[_Tensor, _Tensor]:
     """`torch.nn.functional.max_pool3d`, with the padding and options of `max_pool`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode)
     return _drop_in.max_pool(3, input, window, return_indices, padding_mode, mask, ties)
@@ -245,8 +344,8 @@ def avg_pool1d(
     TensorFlow's "same" average needs `count_include_pad=False`.
     """
     window = (kernel_size, stride, padding, dilation, ceil_mode)
-    divisor = _sums.divisor_of(count_include_pad, divisor_override)
-    return _drop_in.avg_pool(1, input, window, divisor, padding_mode, mask)
+    divisor = (count_include_pad, divisor_override)
+    return _drop_in.avg_pool(1, input, window, *divisor, padding_mode, mask)
 
 
 @_public
@@ -268,8 +367,8 @@ def avg_pool2d(
     TensorFlow's "same" average needs `count_include_pad=False`.
     """
     window = (kernel_size, stride, padding, dilation, ceil_mode)
-    divisor = _sums.divisor_of(count_include_pad, divisor_override)
-    return _drop_in.avg_pool(2, input, window, divisor, padding_mode, mask)
+    divisor = (count_include_pad, divisor_override)
+    return _drop_in.avg_pool(2, input, window, *divisor, padding_mode, mask)
 
 
 @_public
@@ -291,30 +390,66 @@ def avg_pool3d(
     TensorFlow's "same" average needs `count_include_pad=False`.
     """
     window = (kernel_size, stride, padding, dilation, ceil_mode)
-    divisor = _sums.divisor_of(count_include_pad, divisor_override)
-    return _drop_in.avg_pool(3, input, window, divisor, padding_mode, mask)
+    divisor = (count_include_pad, divisor_override)
+    return _drop_in.avg_pool(3, input, window, *divisor, padding_mode, mask)
 
 
+@_overload
+def adaptive_max_pool1d(
+    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[False] = ...
+) -> _Tensor: ...
+@_overload
+def adaptive_max_pool1d(
+    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[True] = ...
+) -> tuple[_Tensor, _Tensor]: ...
+@_overload
+def adaptive_max_pool1d(
+    input: _Tensor, output_size: _OutputSize, return_indices: bool = ...
+) -> _Tensor | tuple[_Tensor, _Tensor]: ...
 @_public
 def adaptive_max_pool1d(
     input: _Tensor, output_size: _OutputSize, return_indices: bool = False
-) -> _Any:
+) -> _Tensor | tuple[_Tensor, _Tensor]:
     """`torch.nn.functional.adaptive_max_pool1d`."""
     return _drop_in.adaptive_max_pool(1, input, output_size, return_indices)
 
 
+@_overload
+def adaptive_max_pool2d(
+    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[False] = ...
+) -> _Tensor: ...
+@_overload
+def adaptive_max_pool2d(
+    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[True] = ...
+) -> tuple[_Tensor, _Tensor]: ...
+@_overload
+def adaptive_max_pool2d(
+    input: _Tensor, output_size: _OutputSize, return_indices: bool = ...
+) -> _Tensor | tuple[_Tensor, _Tensor]: ...
 @_public
 def adaptive_max_pool2d(
     input: _Tensor, output_size: _OutputSize, return_indices: bool = False
-) -> _Any:
+) -> _Tensor | tuple[_Tensor, _Tensor]:
     """`torch.nn.functional.adaptive_max_pool2d`."""
     return _drop_in.adaptive_max_pool(2, input, output_size, return_indices)
 
 
+@_overload
+def adaptive_max_pool3d(
+    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[False] = ...
+) -> _Tensor: ...
+@_overload
+def adaptive_max_pool3d(
+    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[True] = ...
+) -> tuple[_Tensor, _Tensor]: ...
+@_overload
+def adaptive_max_pool3d(
+    input: _Tensor, output_size: _OutputSize, return_indices: bool = ...
+) -> _Tensor | tuple[_Tensor, _Tensor]: ...
 @_public
 def adaptive_max_pool3d(
     input: _Tensor, output_size: _OutputSize, return_indices: bool = False
-) -> _Any:
+) -> _Tensor | tuple[_Tensor, _Tensor]:
     """`torch.nn.functional.adaptive_max_pool3d`."""
     return _drop_in.adaptive_max_pool(3, input, output_size, return_indices)
 

@@ -4,6 +4,8 @@ Each takes the options of its namesake in `torch_pool.functional`, and a `grad_o
 exactly the shape of that function's result.
 """
 
+from __future__ import annotations as _annotations  # so that `help` shows the short names
+
 from collections.abc import Sequence as _Sequence
 
 from torch import Tensor as _Tensor

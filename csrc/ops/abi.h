@@ -56,15 +56,23 @@ inline Device device_of(const Tensor& tensor) {
   return device;
 }
 
+// The stable ABI swallows torch's own exception. Batch-size finders know it by these words.
+[[noreturn]] inline void out_of_memory(Device device, const std::string& what) {
+  const bool on_cpu = device.first == aoti_torch_device_type_cpu();
+  fail(on_cpu ? "DefaultCPUAllocator: can't allocate memory: you tried"
+              : "CUDA out of memory. Tried",
+       " to allocate ", what, ".");
+}
+
 inline Tensor empty(const Ints& sizes, const Ints& strides, Type type, Device device) {
   AtenTensorHandle handle = nullptr;
   const auto error =
       aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(),
                                kKnownTypes[int(type)].code(), device.first, device.second, &handle);
   if (error != AOTI_TORCH_SUCCESS) {
-    int64_t elements = 1;
-    for (const int64_t size : sizes) elements *= size;
-    fail("out of memory: cannot allocate ", elements, " elements of ", name_of(type));
+    uint64_t bytes = bytes_of(type);
+    for (const int64_t size : sizes) bytes *= size;
+    out_of_memory(device, std::to_string(bytes) + " bytes");
   }
   return Tensor(handle);
 }

@@ -35,9 +35,13 @@ bool switch_from(const char* variable, bool if_unset) {
 }
 
 struct CpuBackend : BasicBackend {
-  static void run(const Job& job, Device) {
+  static void run(const Job& job, Device device) {
     static const bool verbose = switch_from("TORCH_POOL_VERBOSE", false);
-    cpu::run(job, {isa_in_use, {launch}, {}, {routes_off, 0}, verbose});
+    try {
+      cpu::run(job, {isa_in_use, {launch}, {}, {routes_off, 0}, verbose});
+    } catch (const std::bad_alloc&) {
+      out_of_memory(device, "scratch memory for pooling");
+    }
   }
 
   static bool transpose(const void* source, void* dest, std::array<int64_t, 3> shape,

@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from torch_pool import functional
+from torch_pool import PoolError, functional
 from torch_pool._backends.native import loader
 
 import support
@@ -237,6 +237,17 @@ def test_adaptive_output_size_zero(name):
     assert output.shape == (2, 3, 0, 2)
     output.sum().backward()
     assert_equal(input.grad, torch.zeros_like(input))
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+@pytest.mark.parametrize("leading", [(), (2, 3, 4), (2, 1, 3, 2)])
+def test_a_global_average_takes_any_further_dimensions(rank, leading):
+    input = torch.randn(*leading, *[5] * rank, device=support.DEVICE)
+    ours, theirs = bind(f"adaptive_avg_pool{rank}d", output_size=1)
+    torch.testing.assert_close(ours(input), theirs(input))
+    assert_same_form(ours(input), theirs(input))
+    with pytest.raises(PoolError, match="dimensions"):
+        ours(input, output_size=2)
 
 
 def test_complex_global_average():

@@ -10,7 +10,7 @@ import torch_pool
 from torch_pool import PoolError, grad
 from torch_pool import functional as P
 
-from support import assert_equal
+from support import assert_equal, run_python
 
 X = torch.randn(2, 3, 6, 6)
 INDICES = torch.zeros(2, 3, 6, 6, dtype=torch.int64)
@@ -46,6 +46,9 @@ INDICES = torch.zeros(2, 3, 6, 6, dtype=torch.int64)
         (lambda: P.max_pool(X, 2, dims=(3, 2)), r"dims.*increasing.*\(3, 2\)"),
         (lambda: P.max_pool(X, 2, dims=(3, -1)), "dims.*each once"),
         (lambda: P.max_pool(X, 2, dims=4), "dims=4 does not fit"),
+        (lambda: P.max_pool(X, range(10**9)), "kernel_size has too many entries"),
+        (lambda: P.max_pool2d(X, 2, range(10**30)), "stride has too many entries"),
+        (lambda: P.max_pool(X, 2, dims=torch.arange(10**5)), "dims has too many entries"),
         (lambda: P.max_pool(X, ()), "kernel_size must have 1 to 8 entries"),
         (lambda: P.max_pool(torch.ones([1] * 9), [1] * 9), "1 to 8 entries"),
         (lambda: P.max_pool2d(X, 2, mask=X), "mask has dtype torch.float32"),
@@ -120,6 +123,31 @@ def test_a_changed_argument_is_not_remembered():
         P.max_pool2d(X, kernel)
         kernel[1] = 3
         assert P.max_pool2d(X, kernel).shape == (2, 3, 3, 2)
+
+
+def test_out_of_memory_reads_as_torchs():
+    huge, errors = torch.zeros(1).expand(2**22, 64, 2**12, 2**12), []
+    for pool in (P.max_pool2d, torch.nn.functional.max_pool2d):
+        with pytest.raises(
+            RuntimeError, match="DefaultCPUAllocator: can't allocate memory"
+        ) as error:
+            pool(huge, 2)
+        errors.append(error.type)
+    assert errors[0] is errors[1]
+
+
+def test_scratch_memory_that_cannot_be_had_reads_the_same():
+    run_python("""
+import pytest, resource, torch
+from torch_pool import functional as P
+torch.set_num_threads(1)
+x = torch.ones(2**22, 8)
+P.max_pool(x[:99], 50, 1, dims=0)
+pages = int(open("/proc/self/statm").read().split()[0])
+resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 80 * 2**20,) * 2)
+with pytest.raises(RuntimeError, match="DefaultCPUAllocator: can't allocate memory.*scratch"):
+    P.max_pool(x, 2**21, 1, dims=0)
+""")
 
 
 def test_pool_error_is_what_callers_catch():

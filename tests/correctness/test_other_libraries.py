@@ -77,9 +77,7 @@ def test_tvm_pool_grad(ceil_mode, count_include_pad):
         y1, x1 = min(y0 + 3, 7 + bottom), min(x0 + 3, 9 + right)
         where = (slice(max(y0, 0), y1), slice(max(x0, 0), x1))
         of_max[where] += incoming[i, j] * (x[where] == x[where].max())
-        of_average[where] += incoming[i, j] / (
-            (y1 - y0) * (x1 - x0) if count_include_pad else x[where].numel()
-        )
+        of_average[where] += incoming[i, j] / (9 if count_include_pad else x[where].numel())
     window = {
         "kernel_size": (3, 3),
         "stride": 2,
@@ -87,9 +85,8 @@ def test_tvm_pool_grad(ceil_mode, count_include_pad):
         "ceil_mode": ceil_mode,
     }
     assert_close(grad.max_pool(incoming, x, **window), of_max)
-    assert_close(
-        grad.avg_pool(incoming, x.shape, **window, count_include_pad=count_include_pad), of_average
-    )
+    divisor = {"divisor_override": 9} if count_include_pad else {"count_include_pad": False}
+    assert_close(grad.avg_pool(incoming, x.shape, **window, **divisor), of_average)
 
 
 def test_tvm_keeps_a_window_that_starts_in_the_padding():

@@ -62,6 +62,18 @@ def check_sharded():
     halves = DTensor.from_local(input / 2, mesh, [Partial()])
     assert_close(functional.max_pool2d(halves, 2).full_tensor(), functional.max_pool2d(input, 2))
 
+    def average(x):
+        return functional.avg_pool2d(x, 3, 2, 1, mask=mask)
+
+    part = (input * (0.25 + dist.get_rank() / 2)).requires_grad_()
+    with CommDebugMode() as traffic:
+        output = average(DTensor.from_local(part, mesh, [Partial()]))
+    assert traffic.get_total_counts() == 0 and output.placements == (Partial(),)
+    whole = output.full_tensor()
+    assert_close(
+        (whole, *torch.autograd.grad(whole.square().sum(), part)), with_gradient(average, input)
+    )
+
 
 def worker(rank, store):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"

@@ -3,12 +3,10 @@
 import io
 
 import onnx
-import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch.export import Dim
 from torch.testing import assert_close
 
 import torch_pool
@@ -17,6 +15,7 @@ from torch_pool import PoolError, functional
 import support
 from support import assert_equal
 from support.calls import CALLS, Call, example, with_gradient
+from support.graphs import dynamic, run_onnx, to_onnx
 
 pytestmark = [
     pytest.mark.portable,
@@ -24,23 +23,6 @@ pytestmark = [
         "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning"
     ),
 ]
-
-
-def dynamic(input):
-    return ({d: Dim.DYNAMIC for d in range(input.dim()) if d != 1},)
-
-
-def run_onnx(model, input):
-    session = onnxruntime.InferenceSession(model.SerializeToString())
-    return torch.tensor(
-        session.run(None, {model.graph.input[0].name: support.to_numpy(input).astype("float32")})[0]
-    )
-
-
-def to_onnx(model, input, **options):
-    return torch.onnx.export(
-        model.eval(), (input.detach(),), dynamo=True, verbose=False, **options
-    ).model_proto
 
 
 def to_onnx_by_torchscript(model, input):

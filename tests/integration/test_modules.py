@@ -106,6 +106,25 @@ def test_a_converted_model_trains_alike():
     torch.testing.assert_close(converted.state_dict(), stock.state_dict())
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("MaxPool2d", {"padding": "smae"}),
+        ("MaxPool1d", {"ties": "x"}),
+        ("MaxPool3d", {"padding": [(1, -1)]}),
+        ("AvgPool2d", {"padding_mode": "edge"}),
+        ("AvgPool3d", {"dilation": 0}),
+        ("AvgPool1d", {"divisor_override": 0}),
+        ("MinPool", {"ties": "x"}),
+        ("SumPool", {"stride": (1, 0)}),
+        ("AvgPool", {"divisor_override": 0}),
+    ],
+)
+def test_constructors_refuse_a_bad_option(name, options):
+    with pytest.raises(torch_pool.PoolError, match=next(iter(options))):
+        getattr(torch_pool.nn, name)(3, **options)
+
+
 def test_convert_wants_a_module():
     with pytest.raises(TypeError, match="model must be"):
         torch_pool.convert([nn.MaxPool2d(2)])

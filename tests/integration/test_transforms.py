@@ -14,7 +14,7 @@ from torch_pool import functional
 
 import support
 from support import assert_equal
-from support.calls import CALLS, example
+from support.calls import CALLS, example, small_network
 
 # torch warns where vmap falls back to a loop over the samples.
 pytestmark = pytest.mark.filterwarnings("error:There is a performance drop")
@@ -89,6 +89,36 @@ def test_fx_records_the_public_call(name):
         for node in traced.graph.nodes
     )
     assert_equal(pickle.loads(pickle.dumps(traced))(input), function(input))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_fx_takes_a_converted_module_for_a_leaf():
+    class Subclass(torch_pool.nn.AvgPool2d):
+        pass
+
+    def calls(graph):
+        return [
+            (node.op, node.target, node.meta.get("nn_module_stack", {}).keys())
+            for node in graph.nodes
+        ]
+
+    model, input, seen = small_network(), torch.randn(1, 1, 16, 16), []
+    expected = calls(torch.fx.symbolic_trace(model).graph)
+    traced = torch.fx.symbolic_trace(torch_pool.convert(model))
+    assert calls(traced.graph) == expected
+    assert_close(torch.jit.script(traced)(input), model(input))
+    traced.get_submodule("2").register_forward_hook(lambda *_: seen.append(True))
+    traced(input)
+    assert seen == [True]
+
+    # What would trace through torch's class traces through ours.
+    tracer = torch.fx.Tracer()
+    tracer.is_leaf_module = lambda *_: False
+    for graph in (
+        tracer.trace(model[4:5]),
+        torch.fx.Tracer().trace(torch.nn.Sequential(Subclass(2))),
+    ):
+        assert functional.avg_pool2d in [node.target for node in graph.nodes]
 
 
 def test_fx_traces_modules():

@@ -30,6 +30,9 @@ import sys, torch
 before = set(sys.modules)
 import torch_pool
 torch_pool.functional.max_pool2d(torch.ones(1, 4, 4), 3, 2, "same", ceil_mode=True)
+torch_pool.functional.avg_pool2d(torch.ones(1, 4, 4), 3, 2, 1, padding_mode="reflect")
+with torch_pool.enable():
+    torch.max_pool2d(torch.ones(1, 4, 4, requires_grad=True), 2).sum().backward()
 added = {name for name in set(sys.modules) - before if not name.startswith("torch_pool")}
 assert not {name for name in added if name.startswith(("torch", "sympy"))}, added
 """)

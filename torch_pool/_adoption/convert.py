@@ -22,7 +22,15 @@ def _modules_of(model: torch.nn.Module) -> Iterator[torch.nn.Module]:
 def convert(model: _Model) -> _Model:
     """Switches each of torch's pooling modules in `model` to ours, in place, and returns the model.
 
-    The modules stay the same objects, so hooks and sharing survive. Subclasses are left alone.
+    The modules stay the same objects, so hooks and sharing survive. Prefer `enable`, which has none
+    of these limits:
+
+    - It silently misses subclasses, such as timm's, and every functional call: 11 of the 14
+      poolings in Inception-v3.
+    - Tools that look up a module's exact type no longer know it. captum's DeepLift then silently
+      gives other attributions, its LRP raises, thop counts no operations, and quantization skips
+      the module. Call `revert` before using them.
+    - A pickle of the whole model needs this package.
     """
     for module in _modules_of(model):
         if type(module) in _OURS:

@@ -43,9 +43,16 @@ class _Patch(TorchFunctionMode):
 def patched() -> Iterator[None]:
     """Inside it, this thread's pooling calls of `torch.nn.functional` run in torch_pool.
 
-    Use it as a context manager or as a decorator; it nests. Activation checkpointing runs its
-    function again during backward, outside any `with` block, so decorate that function itself:
-    `checkpoint(torch_pool.patched()(block), x, use_reentrant=False)`.
+    Use it as a context manager or as a decorator; it nests. Prefer `enable`, which has none of
+    these limits:
+
+    - It silently misses other threads, `torch.max_pool2d` and its kin, TorchScript, and pooling
+      inside other torch functions, such as `interpolate(mode="area")`.
+    - It slows every torch call a little, and silently switches off the fast path of
+      `TransformerEncoder` and `MultiheadAttention`.
+    - Activation checkpointing runs its function again during backward, outside any `with` block,
+      and then raises. Decorate that function itself, which a library such as timm may not allow:
+      `checkpoint(torch_pool.patched()(block), x, use_reentrant=False)`.
     """
     with _Patch():
         yield

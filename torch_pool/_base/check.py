@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal, SupportsIndex, TypeAlias
+from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
 
 import numpy
 import torch
@@ -11,16 +11,16 @@ from torch import Tensor
 from torch_pool._base.dtypes import DTYPES
 from torch_pool._base.symbolic import statically_known
 
-Int: TypeAlias = SupportsIndex | torch.SymInt
-Ints: TypeAlias = Int | Sequence[Int]
-Padding: TypeAlias = Int | Sequence[Ints] | str
-OutputSize: TypeAlias = Int | Sequence[Int | None]
+NamedPadding: TypeAlias = Literal["valid", "same", "same_lower"]
 PaddingMode: TypeAlias = Literal["ignore", "zeros", "replicate", "reflect", "circular"]
 Ties: TypeAlias = Literal["first", "all", "split"]
+Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Padding: TypeAlias = SupportsIndex | Sequence[Ints] | NamedPadding
+OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
 
 MAX_ARGUMENT = 2**31 - 1
-PADDING_MODES = ("ignore", "zeros", "replicate", "reflect", "circular")
-TIES = ("first", "all", "split")
+MAX_ENTRIES = 1000  # far more than a tensor has dimensions
+NAMED_PADDINGS, PADDING_MODES, TIES = get_args(NamedPadding), get_args(PaddingMode), get_args(Ties)
 
 
 class PoolError(ValueError, RuntimeError):
@@ -54,9 +54,20 @@ def bounded(name: str, value: Any, low: int, high: int = MAX_ARGUMENT) -> int:
     return number
 
 
+def entries_of(name: str, value: Any) -> list[Any]:
+    """A sequence's entries, or a single value as the only one."""
+    if not is_sequence(value):
+        return [value]
+    if len(value[: MAX_ENTRIES + 1]) > MAX_ENTRIES:  # refused unread, and unprinted
+        raise PoolError(
+            f"{name} has too many entries: a {type(value).__name__} of over {MAX_ENTRIES}"
+        )
+    return list(value)
+
+
 def per_dimension(name: str, value: Any, rank: int) -> list[Any]:
     """One entry for each pooled dimension; a single one stands for all."""
-    entries = list(value) if is_sequence(value) else [value]
+    entries = entries_of(name, value)
     if len(entries) == 1:
         return entries * rank
     if len(entries) != rank:
@@ -73,13 +84,13 @@ def positives(name: str, value: Any, rank: int) -> list[int]:
 
 
 def strides(value: Any, kernels: list[int]) -> list[int]:
-    if value is None or (is_sequence(value) and len(value) == 0):
+    if value is None or (is_sequence(value) and len(value[:1]) == 0):
         return kernels
     return positives("stride", value, len(kernels))
 
 
 def padding_pair(entry: Any) -> tuple[int, int]:
-    pair = list(entry) if is_sequence(entry) else [entry, entry]
+    pair = entries_of("padding", entry) if is_sequence(entry) else [entry, entry]
     if len(pair) != 2:
         raise PoolError(f"padding must hold ints or (before, after) pairs, got {entry!r}")
     return bounded("padding", pair[0], 0), bounded("padding", pair[1], 0)
@@ -88,7 +99,7 @@ def padding_pair(entry: Any) -> tuple[int, int]:
 def shape(name: str, value: Any) -> list[int]:
     if not is_sequence(value):
         raise TypeError(f"{name} must be a sequence of ints, got {value!r}")
-    return [bounded(name, size, 0, 2**63 - 1) for size in value]
+    return [bounded(name, size, 0, 2**63 - 1) for size in entries_of(name, value)]
 
 
 def flag(name: str, value: Any) -> bool:

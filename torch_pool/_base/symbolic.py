@@ -28,7 +28,8 @@ def exceeds(value: int, limit: int) -> bool:
     """Whether `value` is known to be above `limit`. If that is open, the graph checks it later."""
     if statically_known(value > limit):
         return True
-    torch._check(value <= limit)
+    if is_compiling() or not isinstance(value <= limit, bool):  # `_check` imports SymPy too
+        torch._check(value <= limit)
     return False
 
 

@@ -52,17 +52,41 @@ def may_be_transformed() -> bool:
     )
 
 
-def is_plain(tensor: Tensor) -> bool:
-    """Whether an operator on this tensor just runs, with no tracer or transform watching."""
-    # Every call comes here, so `may_be_transformed` is written out. Keep the two in step.
+def is_unwatched() -> bool:
+    """Whether operators just run, with no tracer, transform or dispatch mode watching."""
     return not (
         is_compiling()
-        or type(tensor) is not Tensor
         or not AVAILABLE
         or _transforms_active()
         or forward_ad._current_level >= 0
         or _dispatch_modes()
     )
+
+
+def is_plain(tensor: Tensor) -> bool:
+    return type(tensor) is Tensor and is_unwatched()
+
+
+_keys_of: Any = getattr(torch._C, "_dispatch_keys", None)
+CAN_STAND_IN = AVAILABLE and _keys_of is not None and hasattr(torch.library.Library, "_destroy")
+
+
+def dispatch_keys(tensor: Tensor) -> int:
+    return _keys_of(tensor).raw_repr()
+
+
+def unregister(library: torch.library.Library) -> None:
+    library._destroy()
+
+
+def hide_from_dynamo(function: Any) -> Any:
+    """`torch.compiler.disable`, which would import all of Dynamo and slow each call down."""
+    frames: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+    if not hasattr(frames, "_FrameExecStrategy"):
+        return torch.compiler.disable(function)
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
 
 
 def bare(overload: Any) -> Callable[..., Any]:

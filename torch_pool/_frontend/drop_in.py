@@ -1,4 +1,7 @@
-"""The drop-in names for any rank: torch's rules for shapes, strides and autocast."""
+"""The drop-in names for any rank: torch's rules for shapes, strides and autocast.
+
+While a graph is compiled or exported, each first asks `stock` whether to call torch's own function.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +9,9 @@ from typing import Any
 
 import numpy
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from torch_pool._base import check
 from torch_pool._base.cache import cached
@@ -14,6 +19,7 @@ from torch_pool._base.check import PoolError
 from torch_pool._base.dtypes import HALVES, widened
 from torch_pool._base.symbolic import statically_known
 from torch_pool._base.torch_private import may_be_differentiated
+from torch_pool._frontend import stock
 from torch_pool._geometry.memory_order import channels_last, looks_channels_last
 from torch_pool._geometry.windows import Windows, adaptive, sliding, unpooling
 from torch_pool._pooling import extremes, sums
@@ -21,13 +27,17 @@ from torch_pool._pooling import extremes, sums
 _NUMBERS: Any = (int, float, Tensor, numpy.number, torch.SymInt, torch.SymFloat)
 
 
+def _wrong_rank(shape: Sequence[int], rank: int) -> PoolError:
+    return PoolError(
+        f"input must have {rank + 1} or {rank + 2} dimensions for {rank}-D pooling, got shape "
+        f"{tuple(shape)}"
+    )
+
+
 def _order(shape: Sequence[int], strides: Sequence[int], rank: int) -> tuple[int, ...]:
     """Channels-last if torch sees the input so, else contiguous."""
     if len(shape) not in (rank + 1, rank + 2):
-        raise PoolError(
-            f"input must have {rank + 1} or {rank + 2} dimensions for {rank}-D pooling, got shape "
-            f"{tuple(shape)}"
-        )
+        raise _wrong_rank(shape, rank)
     if len(shape) == rank + 1:
         return ()
     return channels_last(rank + 2) if looks_channels_last(shape, strides) else ()
@@ -35,7 +45,7 @@ def _order(shape: Sequence[int], strides: Sequence[int], rank: int) -> tuple[int
 
 def _sliding(shape: Sequence[int], strides: Sequence[int], rank: int, *arguments: Any) -> Windows:
     order = _order(shape, strides, rank)
-    arguments = (*arguments, range(-rank, 0))  # dims
+    arguments = (*arguments, tuple(range(-rank, 0)))  # dims
     return sliding(shape, *arguments).with_order(order)
 
 
@@ -65,9 +75,13 @@ def _sliding_avg(shape: Sequence[int], strides: Sequence[int], rank: int, *rest:
 def _adaptive(
     shape: Sequence[int], strides: Sequence[int], rank: int, output_size: Any, averages: bool
 ) -> Windows:
-    order = _order(shape, strides, rank)
+    # torch takes a global average in 2-D or 3-D for a mean, which allows any further dimensions.
+    unusual = averages and rank > 1 and (len(shape) == rank or len(shape) > rank + 2)
+    order = () if unusual else _order(shape, strides, rank)
     windows = adaptive(shape, output_size, rank)
     is_mean = averages and all(statically_known(axis.output_size == 1) for axis in windows.axes)
+    if unusual and not is_mean:
+        raise _wrong_rank(shape, rank)
     return windows.with_order(order if rank < 3 or is_mean else ())
 
 
@@ -77,6 +91,10 @@ def _unpooling(shape: Sequence[int], strides: Sequence[int], rank: int, *argumen
     if rank == 3 or (rank == 1 and order and not looks_channels_last((*shape, 1), (*strides, 1))):
         order = ()
     return unpooling(shape, rank, *arguments).with_order(order)
+
+
+def _torchs(family: str, rank: int) -> Any:
+    return getattr(F, f"{family}{rank}d")
 
 
 def _autocast(input: Tensor) -> Tensor:
@@ -96,6 +114,9 @@ def max_pool(
     ties: str,
 ) -> Any:
     """`window` is kernel_size, stride, padding, dilation and ceil_mode."""
+    has_options = mask is not None or padding_mode != "ignore" or ties != "first"
+    if is_compiling() and not has_options and stock.leaves_max(input, rank, window, return_indices):
+        return stock.mark_as_torchs(_torchs("max_pool", rank)(input, *window, return_indices))
     windows = cached(_sliding_max, input, (rank, *window))
     if rank == 3 and not return_indices:
         input = _autocast(input)
@@ -108,10 +129,22 @@ def avg_pool(
     rank: int,
     input: Tensor,
     window: tuple[Any, ...],
-    divisor: sums.Divisor,
+    count_include_pad: bool,
+    divisor_override: int | None,
     padding_mode: str,
     mask: Tensor | None,
 ) -> Tensor:
+    divisor = sums.divisor_of(count_include_pad, divisor_override)
+    has_options = mask is not None or padding_mode != "ignore"
+    if (
+        is_compiling()
+        and not has_options
+        and stock.leaves_average(input, rank, window, divisor_override)
+    ):
+        kernel_size, stride, padding, _, ceil_mode = window
+        options = (ceil_mode, bool(count_include_pad), divisor_override)[: 2 if rank == 1 else 3]
+        stride = [] if stride is None else stride
+        return _torchs("avg_pool", rank)(input, kernel_size, stride, padding, *options)
     windows = cached(_sliding_avg, input, (rank, *window))
     if rank == 3:
         input = _autocast(input)
@@ -119,6 +152,9 @@ def avg_pool(
 
 
 def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices: bool) -> Any:
+    if is_compiling() and stock.leaves_adaptive(input, rank, output_size, False):
+        result = _torchs("adaptive_max_pool", rank)(input, output_size, return_indices)
+        return stock.mark_as_torchs(result)
     windows = cached(_adaptive, input, (rank, output_size, False))
     if rank == 3:
         input = _autocast(input)
@@ -126,6 +162,8 @@ def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices
 
 
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
+    if is_compiling() and stock.leaves_adaptive(input, rank, output_size, True):
+        return _torchs("adaptive_avg_pool", rank)(input, output_size)
     windows = cached(_adaptive, input, (rank, output_size, True))
     if rank == 3:
         input = _autocast(input)
@@ -134,6 +172,8 @@ def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
 
 def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Tensor:
     """Takes kernel_size, stride, padding and output_size."""
+    if is_compiling() and stock.leaves_unpool(input, indices, rank, arguments):
+        return _torchs("max_unpool", rank)(input, indices, *arguments)
     windows = cached(_unpooling, input, (rank, *arguments))
     check.tensor("indices", indices, (torch.int64,))
     check.same_device("indices", indices, input)
@@ -159,10 +199,12 @@ def lp_pool(
             return largest if norm_type > 0 else -largest
     if rank == 3:
         input = _autocast(input)
+    if is_compiling() and stock.leaves_lp(input, rank, window):
+        return _torchs("lp_pool", rank)(input, norm_type, kernel_size, stride, ceil_mode)
     if input.is_floating_point() and not isinstance(norm_type, Tensor):
         norm_type = float(norm_type)  # torch cannot differentiate a symbolic int power
     powers = widened(input).pow(norm_type)
-    means = avg_pool(rank, powers, window, sums.BY_PADDED, "ignore", None)
+    means = avg_pool(rank, powers, window, True, None, "ignore", None)
     taps = math.prod(check.positives("kernel_size", kernel_size, rank))
     if may_be_differentiated(means):  # as in torch, a zero passes none of the root's infinite slope
         means = torch.where(means == 0, 0, means)

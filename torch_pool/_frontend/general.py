@@ -1,5 +1,7 @@
 """The windows of the general names and their gradients, in the input's own memory order."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

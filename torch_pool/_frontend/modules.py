@@ -1,12 +1,15 @@
 """What the modules of one family share, whatever their rank."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
+from torch_pool._base import check
 from torch_pool._base.check import Ints, Padding, PaddingMode, Ties
 from torch_pool._frontend.fallback import beyond_torch, refuse_torchscript
 
@@ -18,7 +21,55 @@ def _renamed(function: Any, name: str) -> Callable[..., Any]:
     return copy
 
 
-class DropIn(nn.Module):
+def _check(**options: Any) -> None:
+    """Refuses what would be wrong for any input."""
+    for name, value in options.items():
+        if name == "padding" and isinstance(value, str):
+            check.choice(name, value, check.NAMED_PADDINGS)
+        elif name == "padding":
+            for entry in check.entries_of(name, value):
+                check.padding_pair(entry)
+        elif name in ("padding_mode", "ties"):
+            check.choice(name, value, check.TIES if name == "ties" else check.PADDING_MODES)
+        elif name in ("ceil_mode", "return_indices", "count_include_pad"):
+            check.flag(name, value)
+        elif value is None and name in ("stride", "dims", "divisor_override"):
+            continue
+        elif name == "divisor_override":
+            check.divisor(value)
+        else:
+            for entry in check.entries_of(name, value):
+                check.integer(name, entry) if name == "dims" else check.bounded(name, entry, 1)
+
+
+def _wider(padding: Any) -> Any:
+    """The padding if it has a form that torch lacks. torch's own arguments wait for the call."""
+    nested = any(map(check.is_sequence, check.entries_of("padding", padding)))
+    return padding if nested or isinstance(padding, str) else 0
+
+
+class Leaf(nn.Module):
+    """`torch.fx` records it as one call, if it would do so for torch's own class."""
+
+    _stock: ClassVar[type[nn.Module]] = nn.Identity
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        first = args[0] if args else kwargs.get("input")
+        if isinstance(first, fx.Proxy) and isinstance(first.tracer, fx.Tracer):
+            tracer, ours = first.tracer, type(self).__module__ == "torch_pool.nn"
+            path = tracer.path_of_module(self)
+            stock = object.__new__(self._stock)
+            vars(stock).update(vars(self))
+            if ours and tracer.is_leaf_module(stock, path):
+
+                def record(*args: Any, **kwargs: Any) -> Any:
+                    return tracer.create_proxy("call_module", path, args, kwargs)
+
+                return tracer.call_module(self, record, args, kwargs)
+        return super().__call__(*args, **kwargs)
+
+
+class DropIn(Leaf):
     """Comes before a torch class among the bases. `convert` gives a module our class without
     calling `__init__`, so every further option has its default on the class.
 
@@ -27,7 +78,6 @@ class DropIn(nn.Module):
     """
 
     _function: ClassVar[Callable[..., Any]]
-    _stock: ClassVar[type[nn.Module]]
     _stock_forward: ClassVar[Callable[..., Any]]
 
     def __init_subclass__(cls, **keywords: Any) -> None:
@@ -36,7 +86,7 @@ class DropIn(nn.Module):
             cls._stock = getattr(nn, cls.__name__)
             cls._stock_forward = _renamed(cls._stock.forward, "_stock_forward")
 
-    def __prepare_scriptable__(self) -> "DropIn":
+    def __prepare_scriptable__(self) -> DropIn:
         if obstacle := self._beyond_torch():
             raise refuse_torchscript(obstacle)
         return self
@@ -73,6 +123,7 @@ class Max(DropIn):
         padding_mode: PaddingMode = "ignore",
         ties: Ties = "first",
     ) -> None:
+        _check(padding=_wider(padding), padding_mode=padding_mode, ties=ties)
         super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
         self.padding_mode, self.ties = padding_mode, ties
 
@@ -96,9 +147,12 @@ class Max(DropIn):
 
 
 class Avg(DropIn):
-    divisor_override: int | None = None
-    padding: Any
-    dilation: Any = 1
+    if TYPE_CHECKING:  # TorchScript cannot read these annotations
+        divisor_override: int | None
+        padding: Any
+        dilation: Any
+    divisor_override = None
+    dilation = 1
     padding_mode = "ignore"
 
     def __init__(
@@ -113,6 +167,9 @@ class Avg(DropIn):
         dilation: Ints = 1,
         padding_mode: PaddingMode = "ignore",
     ) -> None:
+        _check(padding=_wider(padding), dilation=dilation, padding_mode=padding_mode)
+        if self._stock is nn.AvgPool1d:  # the others have it in torch too
+            _check(divisor_override=divisor_override)
         super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
         if isinstance(padding, str):  # torch's AvgPool1d makes a tuple of its letters
             self.padding = padding
@@ -178,7 +235,7 @@ class Lp(DropIn):
             )
 
 
-class General(nn.Module):
+class General(Leaf):
     _function: ClassVar[Callable[..., Any]]
     _options: ClassVar[tuple[str, ...]] = (
         "kernel_size",
@@ -205,6 +262,7 @@ class General(nn.Module):
         self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
         self.dilation, self.ceil_mode, self.dims = dilation, ceil_mode, dims
         self.padding_mode = padding_mode
+        _check(**{name: getattr(self, name) for name in General._options})
 
     def forward(self, input: Tensor, mask: Tensor | None = None) -> Any:
         options = {name: getattr(self, name) for name in self._options}
@@ -226,11 +284,23 @@ class GeneralExtreme(General):
         stride: Ints | None = None,
         padding: Padding = 0,
         *,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        dims: Ints | None = None,
+        padding_mode: PaddingMode = "ignore",
         ties: Ties = "first",
         return_indices: bool = False,
-        **window: Any,
     ) -> None:
-        super().__init__(kernel_size, stride, padding, **window)
+        super().__init__(
+            kernel_size,
+            stride,
+            padding,
+            dilation=dilation,
+            ceil_mode=ceil_mode,
+            dims=dims,
+            padding_mode=padding_mode,
+        )
+        _check(ties=ties, return_indices=return_indices)
         self.ties, self.return_indices = ties, return_indices
 
 
@@ -243,9 +313,21 @@ class GeneralAverage(General):
         stride: Ints | None = None,
         padding: Padding = 0,
         *,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        dims: Ints | None = None,
+        padding_mode: PaddingMode = "ignore",
         count_include_pad: bool = True,
         divisor_override: int | None = None,
-        **window: Any,
     ) -> None:
-        super().__init__(kernel_size, stride, padding, **window)
+        super().__init__(
+            kernel_size,
+            stride,
+            padding,
+            dilation=dilation,
+            ceil_mode=ceil_mode,
+            dims=dims,
+            padding_mode=padding_mode,
+        )
+        _check(count_include_pad=count_include_pad, divisor_override=divisor_override)
         self.count_include_pad, self.divisor_override = count_include_pad, divisor_override

@@ -87,9 +87,10 @@ def _pooled_dims(shape: Sequence[int], kernel_size: Any, dims: Any) -> list[int]
     rank = len(shape)
     if dims is not None:
         name, given = "dims", dims
-        entries = [check.integer("dims", d) for d in (dims if check.is_sequence(dims) else [dims])]
+        entries = [check.integer("dims", d) for d in check.entries_of("dims", dims)]
     elif check.is_sequence(kernel_size):
-        name, given, entries = "kernel_size", kernel_size, list(range(-len(kernel_size), 0))
+        name, given = "kernel_size", kernel_size
+        entries = list(range(-len(check.entries_of(name, kernel_size)), 0))
     else:
         k = check.integer("kernel_size", kernel_size)
         raise PoolError(
@@ -176,7 +177,7 @@ def sliding(
         for i, dim in enumerate(pooled)
     ]
     named = isinstance(padding, str)
-    if named and check.choice("padding", padding, ("valid", "same", "same_lower")) != "valid":
+    if named and check.choice("padding", padding, check.NAMED_PADDINGS) != "valid":
         axes, ceil_mode = [_pad_to_same(axis, padding == "same_lower") for axis in axes], False
     else:
         entries = check.per_dimension("padding", 0 if named else padding, len(pooled))

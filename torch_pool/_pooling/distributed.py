@@ -21,25 +21,36 @@ def is_distributed(tensor: object) -> bool:
 
 
 def on_shards(
-    function: Callable[..., Any], tensors: list[Any], windows: Windows, *options: Any
+    function: Callable[..., Any],
+    tensors: list[Any],
+    windows: Windows,
+    *options: Any,
+    linear: bool = False,
 ) -> Any:
     """`function(*tensors, windows, *options)`, sharded like the first tensor where that can be.
 
     The others may be None, broadcast to the first, or plain tensors that every rank holds whole.
+    If the function is `linear` in the first, partial sums stay partial.
     """
-    from torch.distributed.tensor import DTensor, Replicate, Shard
+    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
     first = tensors[0]
     mesh, rank = first.device_mesh, first.dim()
     pooled = [axis.dim for axis in windows.axes]
-    placements = [
-        p if type(p) is Shard and p.dim % rank - rank not in pooled else Replicate()
-        for p in first.placements
-    ]
+
+    def stays(placement: Any) -> bool:
+        if type(placement) is Partial:
+            return linear and placement.reduce_op in ("sum", "avg")
+        return type(placement) is Shard and placement.dim % rank - rank not in pooled
+
+    placements = [p if stays(p) else Replicate() for p in first.placements]
 
     def shard(tensor: Any) -> Any:
         if not isinstance(tensor, Tensor):
             return tensor
+        if tensor is first:  # every part of a sum gets the whole gradient
+            of_gradient = [Replicate() if p.is_partial() else p for p in placements]
+            return tensors[0].redistribute(mesh, placements).to_local(grad_placements=of_gradient)
         if not isinstance(tensor, DTensor):
             tensor = DTensor.from_local(tensor, mesh, [Replicate()] * mesh.ndim, run_check=False)
         if tensor.dim() < rank:

@@ -60,7 +60,8 @@ def pool(
 ) -> Tensor:
     """The average, or without a divisor the sum."""
     if type(input) is not Tensor and is_distributed(input):
-        return on_shards(pool, [input, mask], windows, divisor, padding_mode)
+        linear = input.is_floating_point()  # averages of int64 round
+        return on_shards(pool, [input, mask], windows, divisor, padding_mode, linear=linear)
     backend = backend_for(input)
     if not input.is_floating_point():
         input = input.long() if divisor is None or input.dtype == torch.int64 else input.float()
@@ -84,7 +85,7 @@ def gradient(
     grad_output: Tensor, mask: Tensor | None, windows: Windows, divisor: Divisor, padding_mode: str
 ) -> Tensor:
     if is_distributed(grad_output):
-        return on_shards(gradient, [grad_output, mask], windows, divisor, padding_mode)
+        return on_shards(gradient, [grad_output, mask], windows, divisor, padding_mode, linear=True)
     backend = backend_for(grad_output)
     padded = padded_input(
         input_shape_of(grad_output.shape, windows), windows, padding_mode, mask, grad_output

@@ -27,9 +27,14 @@ ENTRY_POINTS: dict[str, EntryPoints] = {}  # `autograd.register_all` fills it
 def call(name: str, input: Tensor, *rest: Any) -> Any:
     if not is_plain(input):
         return ENTRY_POINTS[name].traced(input, *rest)
-    if input.requires_grad and torch.is_grad_enabled():
-        return ENTRY_POINTS[name].with_grad(input, rest)
-    return ENTRY_POINTS[name].without_grad(input, *rest)
+    try:
+        if input.requires_grad and torch.is_grad_enabled():
+            return ENTRY_POINTS[name].with_grad(input, rest)
+        return ENTRY_POINTS[name].without_grad(input, *rest)
+    except RuntimeError as error:  # through the stable ABI, C++ cannot raise torch's subclass
+        if str(error).startswith("CUDA out of memory"):
+            raise torch.OutOfMemoryError(str(error)) from None
+        raise
 
 
 @functools.lru_cache(maxsize=1024)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from torch_pool._backends.portable import indexing, stock
+from torch_pool._backends.portable.precision import for_summing, has_long_sums
 from torch_pool._base.dtypes import identity, widened
 from torch_pool._base.symbolic import statically_known
 from torch_pool._geometry.memory_order import in_order
@@ -91,6 +92,10 @@ def put(values: Tensor, indices: Tensor, windows: Windows) -> Tensor:
 
 def sum(input: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
     values = widened(input)
+    if len(windows.axes) > 1 and has_long_sums(windows):  # they are shorter along each axis
+        for axis in windows.axes:
+            values = sum(values, windows.with_axes([axis]), counting, 1)
+        return _divided(values, windows, CONSTANT, divisor).to(input.dtype)
     average = None
     if counting != CONSTANT or stock.exports_onnx():
         average = stock.average(values, windows, counting != ELEMENTS)
@@ -99,6 +104,7 @@ def sum(input: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
     if average is not None:  # ONNX pools no sums
         values = average * divisors(windows, PADDED, values.device, values.dtype)
     for axis in windows.axes if average is None else ():
+        values = for_summing(values, windows)
         if axis.adaptive() and statically_known(axis.output_size == 1):
             values = values.sum(axis.dim, keepdim=True)
         else:
@@ -112,6 +118,7 @@ def sum_backward(grad_output: Tensor, windows: Windows, counting: int, divisor: 
     gradient = _divided(widened(grad_output), windows, counting, divisor)
     for axis in windows.axes:
         positions, exists = taps_of(axis, gradient.device)
+        gradient = for_summing(gradient, windows.with_axes([axis]))
         taps = torch.where(exists, gradient.movedim(axis.dim, -1)[..., None], 0)
         gradient = _from_taps(taps, axis, positions)
     return in_order(gradient.to(grad_output.dtype), windows.order)
@@ -126,7 +133,8 @@ def _ties(input_keys: Tensor, output_keys: Tensor, axis: Axis) -> tuple[Tensor, 
 def tied_sum(input: Tensor, input_keys: Tensor, output_keys: Tensor, windows: Windows) -> Tensor:
     (axis,) = windows.axes
     positions, tied = _ties(input_keys, output_keys, axis)
-    return torch.where(tied, _by_tap(input, axis, positions), 0).sum(-1).movedim(-1, axis.dim)
+    taps = torch.where(tied, _by_tap(for_summing(input, windows), axis, positions), 0)
+    return taps.sum(-1).movedim(-1, axis.dim).to(input.dtype)
 
 
 def tied_sum_backward(
@@ -134,6 +142,5 @@ def tied_sum_backward(
 ) -> Tensor:
     (axis,) = windows.axes
     positions, tied = _ties(input_keys, output_keys, axis)
-    return _from_taps(
-        torch.where(tied, grad_output.movedim(axis.dim, -1)[..., None], 0), axis, positions
-    )
+    taps = torch.where(tied, for_summing(grad_output, windows).movedim(axis.dim, -1)[..., None], 0)
+    return _from_taps(taps, axis, positions).to(grad_output.dtype)

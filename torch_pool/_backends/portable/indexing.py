@@ -5,8 +5,8 @@ import math
 from torch import Tensor
 from torch.compiler import is_compiling
 
+from torch_pool._backends.portable.precision import for_summing
 from torch_pool._base.check import PoolError
-from torch_pool._base.dtypes import widened
 from torch_pool._geometry.memory_order import in_order
 from torch_pool._geometry.windows import Windows
 
@@ -26,7 +26,8 @@ def _unflattened(tensor: Tensor, sizes: list[int], windows: Windows) -> Tensor:
 
 def take(input: Tensor, indices: Tensor, windows: Windows, missing: float) -> Tensor:
     indices = _flattened(indices, windows)
-    values = _flattened(widened(input), windows).gather(-1, indices.clamp(min=0))
+    source = _flattened(for_summing(input, windows), windows)  # for the sums in its backward
+    values = source.gather(-1, indices.clamp(min=0))
     values = values.masked_fill(indices < 0, missing).to(input.dtype)
     return _unflattened(values, [axis.output_size for axis in windows.axes], windows)
 
@@ -34,7 +35,7 @@ def take(input: Tensor, indices: Tensor, windows: Windows, missing: float) -> Te
 def add_at(values: Tensor, indices: Tensor, windows: Windows) -> Tensor:
     """The transpose of `take`."""
     sizes = [axis.input_size for axis in windows.axes]
-    source = _flattened(widened(values), windows)
+    source = _flattened(for_summing(values, windows), windows)
     padded = source.new_zeros([*source.shape[:-1], math.prod(sizes) + 1])  # the first is for -1
     sums = padded.scatter_add(-1, _flattened(indices, windows) + 1, source)[..., 1:]
     return _unflattened(sums.to(values.dtype), sizes, windows)

@@ -10,19 +10,29 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from torch_pool._backends.portable.precision import has_long_sums
 from torch_pool._base.dtypes import widened
-from torch_pool._base.symbolic import is_constant, statically_known
+from torch_pool._base.symbolic import ceil_div, is_constant, statically_known
 from torch_pool._base.torch_private import is_exporting
 from torch_pool._geometry.memory_order import in_order
 from torch_pool._geometry.windows import Axis, Windows, output_size_of
 
-_LONGEST = 2**20  # keeps torch's 32-bit arithmetic from overflowing
+LONGEST = 2**20  # keeps torch's 32-bit arithmetic from overflowing
 _MAX_POOLS: Sequence[Callable[..., Any]] = (F.max_pool1d, F.max_pool2d, F.max_pool3d)
 _AVG_POOLS: Sequence[Callable[..., Any]] = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)
 
 
 def exports_onnx() -> bool:
     return is_exporting() and torch.onnx.is_in_onnx_export()
+
+
+def onnx_miscounts(axis: Axis) -> bool:
+    """Whether ceil mode reaches a window that starts after the input. torch and the runtimes drop
+    it, but before opset 22 ONNX's shape inference counts it.
+    """
+    room = axis.input_size + axis.before + axis.after - axis.span()
+    last_start = ceil_div(room, axis.stride) * axis.stride - axis.before
+    return statically_known(last_start >= axis.input_size)
 
 
 def _is_ordinary(input: Tensor, windows: Windows) -> bool:
@@ -37,7 +47,7 @@ def _is_ordinary(input: Tensor, windows: Windows) -> bool:
         fields = (axis.kernel, axis.stride, axis.dilation, axis.before, axis.after)
         if not all(is_constant(n) for n in fields) or axis.adaptive():
             return False
-        if max(axis.span(), axis.stride) > _LONGEST or max(axis.before, axis.after) >= axis.kernel:
+        if max(axis.span(), axis.stride) > LONGEST or max(axis.before, axis.after) >= axis.kernel:
             return False
         if axis.dilation > 1 and axis.before > 0 and axis.input_size < axis.dilation:
             return False
@@ -47,6 +57,8 @@ def _is_ordinary(input: Tensor, windows: Windows) -> bool:
 def _ceil_mode(axes: Sequence[Axis], first_choice: bool) -> bool | None:
     """The `ceil_mode` that gives these axes their output sizes, if one does."""
     for ceil_mode in (first_choice, not first_choice):
+        if ceil_mode and exports_onnx() and any(onnx_miscounts(axis) for axis in axes):
+            continue
         if all(
             statically_known(output_size_of(axis, ceil_mode) == axis.output_size) for axis in axes
         ):
@@ -133,6 +145,8 @@ def extreme_indices(input: Tensor, windows: Windows, minimum: bool) -> tuple[Ten
 def average(input: Tensor, windows: Windows, count_padding: bool) -> Tensor | None:
     rank = len(windows.axes)
     if not _is_ordinary(input, windows) or any(axis.dilation > 1 for axis in windows.axes):
+        return None
+    if has_long_sums(windows):
         return None
     ceil_mode = _torch_ceil_mode(windows, count_padding)
     if rank == 3 and any(axis.input_size < axis.kernel for axis in windows.axes):

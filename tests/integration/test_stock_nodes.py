@@ -1,0 +1,157 @@
+"""In a graph, a drop-in call is torch's own node wherever that is right, and ours elsewhere."""
+
+import copy
+
+import onnx
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.testing import assert_close
+
+import torch_pool
+from torch_pool import functional
+
+from support.calls import Call, with_gradient
+from support.graphs import dynamic, run_onnx, to_onnx
+
+pytestmark = [
+    pytest.mark.portable,
+    pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
+]
+
+
+class Unpooled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pool, self.unpool = nn.MaxPool2d(2, return_indices=True), nn.MaxUnpool2d(2)
+
+    def forward(self, x):
+        values, indices = self.pool(x)
+        return self.unpool(values.sin(), indices)
+
+
+EVERYWHERE = [
+    nn.MaxPool2d(2),
+    nn.MaxPool3d(3, 2, 1, return_indices=True),
+    nn.MaxPool2d((3, 2), 2, 1, 2),
+    nn.AvgPool1d(3, 2, 1, True, False),
+    nn.AvgPool2d(2),
+    nn.AdaptiveAvgPool2d(1),
+    nn.AdaptiveMaxPool2d(1),
+    nn.LPPool2d(2, 2),
+]
+WITH_STATIC_SIZES = [nn.MaxPool1d(2), nn.AdaptiveAvgPool2d(6), nn.AdaptiveMaxPool2d(4), Unpooled()]
+NOT_IN_ONNX = [
+    nn.AvgPool3d(2, divisor_override=3),
+    nn.AdaptiveAvgPool3d((5, None, 2)),
+    nn.AdaptiveMaxPool1d(5, return_indices=True),
+    nn.LPPool1d(3, 2, 1),
+]
+
+
+def input_for(module):
+    rank = next(int(type(m).__name__[-2]) for m in module.modules() if "Pool" in type(m).__name__)
+    return torch.rand(2, 3, *[12] * rank)
+
+
+def both(module):
+    return module, torch_pool.convert(copy.deepcopy(module))
+
+
+def nodes(program):
+    """Each node's operator and arguments, in which other nodes go by their number."""
+    listed = list(program.graph.nodes)
+    return [(n.target, torch.fx.map_arg((n.args, n.kwargs), listed.index)) for n in listed]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("module", EVERYWHERE + WITH_STATIC_SIZES + NOT_IN_ONNX, ids=str)
+def test_export(module, strict):
+    if strict and isinstance(module, Unpooled):
+        module = module.pool  # a strict export cannot tell where the indices come from
+    input = input_for(module)
+    for sizes in [None] + [dynamic(input)] * (not isinstance(module, nn.MaxPool1d) and not strict):
+        stock, ours = (
+            torch.export.export(Call(m), (input,), dynamic_shapes=sizes, strict=strict)
+            for m in both(module)
+        )
+        assert nodes(ours) == nodes(stock)
+
+
+@pytest.mark.parametrize("module", EVERYWHERE + WITH_STATIC_SIZES, ids=str)
+def test_onnx(module):
+    input = input_for(module)
+    sizes = dynamic(input) if module in EVERYWHERE else None
+    stock, ours = (to_onnx(Call(m), input, dynamic_shapes=sizes).graph for m in both(module))
+    assert [(n.op_type, n.attribute) for n in ours.node] == [
+        (n.op_type, n.attribute) for n in stock.node
+    ]
+
+
+def test_onnx_of_adaptive_windows_follows_the_size():
+    """Stock torch fixes them to the example's here."""
+    model, input = torch_pool.nn.AdaptiveAvgPool2d(4), torch.rand(2, 3, 12, 12)
+    exported = to_onnx(Call(model), input, dynamic_shapes=dynamic(input))
+    input = torch.rand(2, 3, 15, 17)
+    assert_close(run_onnx(exported, input), model(input))
+
+
+@pytest.mark.parametrize("pool", [torch_pool.nn.MaxPool2d, torch_pool.nn.AvgPool2d])
+@pytest.mark.parametrize("padding", [1, (1, 0)])
+def test_onnx_infers_the_shape_that_ceil_mode_gives(pool, padding):
+    module, input = pool(2, 2, padding, ceil_mode=True), torch.randn(1, 1, 5, 5)
+    model = to_onnx(module, input, opset_version=20)
+    onnx.shape_inference.infer_shapes(model, strict_mode=True)
+    assert_close(run_onnx(model, input), module(input))
+    assert padding != 1 or len(model.graph.node) == 1
+
+
+def test_exported_unpooling_of_unknown_indices_still_skips_minus_one():
+    values, indices = torch.ones(1, 1, 2), torch.tensor([[[-1, 2]]])
+    program = torch.export.export(torch_pool.nn.MaxUnpool1d(2), (values, indices))
+    assert program.module()(values, indices).tolist() == [[[0, 0, 1, 0]]]
+
+
+LONG_MEANS = {
+    "global": (lambda x: functional.adaptive_avg_pool2d(x, 1), (2000, 2000)),
+    "halves": (lambda x: functional.adaptive_avg_pool2d(x, 2), (2000, 2001)),
+    "sliding": (lambda x: functional.avg_pool2d(x, 1999, 1), (2000, 2000)),
+    "series": (lambda x: functional.avg_pool(x, (x.shape[-1],)), (1, 4_000_000)),
+    "sum": (lambda x: functional.sum_pool(x, (2000, 2000)) / 4e6, (2000, 2000)),
+}
+
+
+@pytest.mark.parametrize("name", LONG_MEANS)
+def test_long_sums_keep_their_precision(name):
+    function, shape = LONG_MEANS[name]
+    input = torch.full((1, 1, *shape), 0.1)
+    exported = torch.export.export(Call(function), (input,)).module()(input)
+    for result in (exported, run_onnx(to_onnx(Call(function), input), input)):
+        assert_close(result, torch.full_like(result, 0.1), rtol=1e-4, atol=0)
+
+
+def test_long_sums_in_gradients_keep_their_precision(backend):
+    one, incoming = torch.ones(1, 1, 1, requires_grad=True), torch.full((1, 1, 10**6), 0.1)
+    (gradient,) = torch.autograd.grad(functional.adaptive_avg_pool1d(one, 10**6), one, incoming)
+    assert gradient.item() == pytest.approx(1e5, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("function", "ours"),
+    [
+        (lambda P, x: P.max_pool2d(x, 2), False),
+        (lambda P, x: P.avg_pool2d(x, 3, 2, 1), False),
+        (lambda P, x: P.adaptive_avg_pool2d(x, 1), False),
+        (lambda P, x: P.max_pool2d(x, 7, 1, 3), True),
+        (lambda P, x: P.avg_pool2d(x, 7, 1, 3), True),
+    ],
+)
+def test_compiled_code_leaves_small_windows_to_inductor(function, ours):
+    graphs, input = [], torch.randn(2, 3, 12, 12)
+    torch.compiler.reset()
+    compiled = torch.compile(
+        lambda x: function(functional, x), backend=lambda g, _: graphs.append(g.code) or g
+    )
+    assert_close(with_gradient(compiled, input), with_gradient(lambda x: function(F, x), input))
+    assert ("torch_pool" in graphs[0]) == ours

@@ -1,0 +1,33 @@
+"""Keeps long sums accurate, which stock operators and ONNX Runtime add up term by term."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torch_pool._base.dtypes import widened
+from torch_pool._base.symbolic import ceil_div, statically_known
+from torch_pool._geometry.windows import Axis, Windows
+
+MAX_SUMMED = 2**12  # up to this many terms, such a sum in float32 is within 1e-4
+
+
+def _terms(axis: Axis) -> int:
+    """A bound on the elements of a window, and on the windows that hold an element."""
+    if axis.adaptive():
+        return axis.kernel * ceil_div(axis.output_size, torch.sym_max(axis.input_size, 1))
+    longer = axis.input_size + axis.output_size
+    return longer if statically_known(longer < axis.kernel) else axis.kernel
+
+
+def has_long_sums(windows: Windows) -> bool:
+    """True too if that depends on a symbolic size."""
+    return not statically_known(math.prod([_terms(axis) for axis in windows.axes]) <= MAX_SUMMED)
+
+
+def for_summing(tensor: Tensor, windows: Windows) -> Tensor:
+    """The tensor in a type that keeps sums over these windows accurate."""
+    has_float64 = tensor.device.type != "mps"
+    if tensor.is_floating_point() and has_float64 and has_long_sums(windows):
+        return tensor.double()
+    return widened(tensor)
