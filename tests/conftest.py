@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+import torch_pool
 from torch_pool import _backends
 from torch_pool._backends.native import loader
 from torch_pool._backends.portable import backend as portable
@@ -26,6 +27,12 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _disabled_afterwards():
+    yield
+    torch_pool.disable()
 
 
 @pytest.fixture(autouse=True)

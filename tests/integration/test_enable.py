@@ -1,5 +1,6 @@
 """`enable`: every call of torch's pooling runs here, and nothing else changes."""
 
+import contextlib
 import random
 import threading
 
@@ -22,12 +23,6 @@ from support.drop_in_cases import DROP_IN, example_arguments
 
 NAMES = [name for name in DROP_IN if "unpool" not in name]
 NAMES += [f"{name}_with_indices" for name in NAMES if "max_pool" in name]
-
-
-@pytest.fixture(autouse=True)
-def _disabled_afterwards():
-    yield
-    torch_pool.disable()
 
 
 def enabled():
@@ -213,7 +208,10 @@ def test_autocast_gives_torchs_dtype(name):
     for arguments in [example_arguments(name, input)] + [[1]] * ("adaptive" in name):
         with torch.autocast(support.DEVICE.type, torch.bfloat16):
             expected = getattr(F, name)(input, *arguments)
-            with enabled():
+        with enabled():
+            with contextlib.suppress(NotImplementedError):  # leaves a shortcut, if torch has halves
+                getattr(F, name)(input, *arguments)
+            with torch.autocast(support.DEVICE.type, torch.bfloat16):
                 assert_close(getattr(F, name)(input, *arguments), expected, atol=0.03, rtol=0.02)
 
 

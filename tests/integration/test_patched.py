@@ -63,13 +63,13 @@ def test_checkpointing_a_decorated_function(reentrant):
 
 def test_compiled_code_inside_it():
     compiled = torch.compile(
-        lambda x: F.avg_pool2d(F.max_pool2d(x, 7, 1, 3), 6), backend="aot_eager", fullgraph=True
+        lambda x: F.avg_pool2d(F.max_pool2d(x, 3, 1), 3, 1), backend="aot_eager", fullgraph=True
     )
     with torch_pool.patched():
         compiled(LEAF)
         with torch.profiler.profile() as profile:
             actual = compiled(LEAF)
-    torch.testing.assert_close(actual, F.avg_pool2d(F.max_pool2d(LEAF, 7, 1, 3), 6))
+    torch.testing.assert_close(actual, F.avg_pool2d(F.max_pool2d(LEAF, 3, 1), 3, 1))
     assert {"torch_pool::extreme_offsets", "torch_pool::sum"} <= {
         event.name for event in profile.events()
     }

@@ -143,7 +143,9 @@ def test_long_sums_in_gradients_keep_their_precision(backend):
         (lambda P, x: P.max_pool2d(x, 2), False),
         (lambda P, x: P.avg_pool2d(x, 3, 2, 1), False),
         (lambda P, x: P.adaptive_avg_pool2d(x, 1), False),
-        (lambda P, x: P.max_pool2d(x, 7, 1, 3), True),
+        (lambda P, x: P.max_pool2d(x, 3, 1, 1), True),
+        (lambda P, x: P.max_pool2d(x.detach(), 3, 1, 1) * x, False),
+        (lambda P, x: P.max_pool2d(x.detach(), 11, 1, 5) * x, True),
         (lambda P, x: P.avg_pool2d(x, 7, 1, 3), True),
     ],
 )

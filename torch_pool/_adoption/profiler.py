@@ -134,19 +134,17 @@ class _Recorder:
     def _leave(self, *_: Any) -> None:
         self._running.pop()
 
-    def _record(self, name: str, input: Tensor, arguments: tuple[Any, ...]) -> Any:
-        result = stand_in.run_here(name, input, arguments)
-        if result is not None:
-            tracked = _first(result).requires_grad
-            key = repr((name, input.shape, input.stride(), input.dtype, input.device, tracked))
-            key += repr(arguments)
-            if key not in self.poolings:
-                self.poolings[key] = _Pooling(name, input.detach().clone(), arguments, tracked)
-            if tracked:
-                _first(result).register_hook(self.poolings[key].note_backward)
-            module = self._names[self._running[-1]] if self._running else "-"
-            self.calls.append((module, self.poolings[key]))
-        return result
+    def _record(self, name: str, input: Tensor, arguments: tuple[Any, ...], result: Any) -> None:
+        tracked = _first(result).requires_grad
+        key = repr(
+            (name, input.shape, input.stride(), input.dtype, input.device, tracked, arguments)
+        )
+        if key not in self.poolings:
+            self.poolings[key] = _Pooling(name, input.detach().clone(), arguments, tracked)
+        if tracked:
+            _first(result).register_hook(self.poolings[key].note_backward)
+        module = self._names[self._running[-1]] if self._running else "-"
+        self.calls.append((module, self.poolings[key]))
 
 
 def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:

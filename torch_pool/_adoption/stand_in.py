@@ -6,6 +6,7 @@ for backward. Inference mode skips that key, so there is a second kernel at Back
 none at the device's own key: `max_pool2d` is composite, and export would stop decomposing it.
 """
 
+from collections import deque
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -14,20 +15,25 @@ from torch import Tensor
 
 from torch_pool import functional
 from torch_pool._backends.native.dispatch import shortcut_between
-from torch_pool._base import cache
 from torch_pool._base.dtypes import HALVES
-from torch_pool._base.torch_private import dispatch_keys, hide_from_dynamo, is_unwatched
+from torch_pool._base.torch_private import hide_from_dynamo, is_unwatched
 from torch_pool._frontend import stock
 
-# Takes an operator's name, its input and its other arguments. None leaves the call to torch.
-Handler = Callable[[str, Tensor, tuple[Any, ...]], Any]
+# Is told of each call that ran here: the operator's name, its input, other arguments and result.
+Observer = Callable[[str, Tensor, tuple[Any, ...], Any], None]
+_Kernel = Callable[..., Any]
 
+_MAX_SHAPES, _MAX_WINDOWS = 256, 8  # with shortcuts: for each operator; for each shape
 AUTOGRAD_KEYS = {"cpu": "AutogradCPU", "cuda": "AutogradCUDA"}
 _FAMILIES = ["max_pool{}d", "max_pool{}d_with_indices", "avg_pool{}d"]
 _FAMILIES += ["adaptive_max_pool{}d", "adaptive_avg_pool{}d"]
 RANKS = {family.format(rank): rank for family in _FAMILIES for rank in (1, 2, 3)}
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_STRIDED = torch.strided
+_MAY_HAVE_NAMES = hasattr(Tensor, "has_names")  # in older versions of torch
 _DEFAULTS = (None, None, 0, 1, False)  # kernel_size, stride, padding, dilation, ceil_mode
+# Unregistering frees a kernel, even under a thread that has entered it and waits for the GIL.
+_recent_kernels: deque[Any] = deque(maxlen=1024)
 
 
 def _torch_accepts(name: str, input: Tensor, arguments: tuple[Any, ...]) -> bool:
@@ -42,74 +48,79 @@ def _torch_accepts(name: str, input: Tensor, arguments: tuple[Any, ...]) -> bool
     return bool(stock.sliding_axes(input, RANKS[name], window, averages))
 
 
-def _is_ordinary(input: Tensor) -> bool:
-    """Whether it is dense, with no lazy negation, wrapper or other feature that has a key."""
-    like = torch.empty(0, device=input.device)
-    with torch.inference_mode(not like.is_inference()):
-        other = torch.empty(0, device=input.device)
-    return dispatch_keys(input) in (dispatch_keys(like), dispatch_keys(other))
-
-
-def run_here(name: str, input: Tensor, arguments: tuple[Any, ...]) -> Any:
-    """The `Handler` that runs our function, wherever torch would accept the call."""
-    # See Note [Shortcuts] in _backends/native/dispatch.py. These also skip the checks below.
-    dtype, tracked = input.dtype, input.requires_grad and torch.is_grad_enabled()
-    autocast = dtype in HALVES and torch.is_autocast_enabled("cpu")
-    key = cache.key_of((name, dtype, tracked, autocast, dispatch_keys(input)), input, arguments)
-    if shortcut := cache.entries.get(key):
-        return shortcut(input)
-    if not _is_ordinary(input) or not _torch_accepts(name, input, arguments):
-        return None
+def _function_for(name: str, arguments: tuple[Any, ...]) -> Callable[[Tensor], Any]:
     ours = getattr(functional, name.removesuffix("_with_indices"))
     with_indices = name.endswith("indices") or name.startswith("adaptive_max")
     options = {"return_indices": True} if with_indices else {}
-    result = ours(input, *arguments, **options)
-    shortcut = shortcut_between(input, result)
-    cache.store(key, arguments, shortcut or (lambda input: ours(input, *arguments, **options)))
-    return result
+    return lambda input: ours(input, *arguments, **options)
 
 
-def _autograd_kernel(name: str, key: str, handler: Handler) -> Callable[..., Any]:
-    torchs = torch.library.get_kernel(f"aten::{name}", key).call_boxed
+def _kernel(name: str, torchs: _Kernel, observer: Observer | None) -> _Kernel:
+    """Runs our function where torch would accept the call, and `torchs` otherwise."""
+    # See Note [Shortcuts] in _backends/native/dispatch.py. The dispatcher has made the arguments
+    # plain, so comparing them is safe, and quicker than the shared cache.
+    shortcuts: dict[Any, list[tuple[tuple[Any, ...], Callable[[Tensor], Any]]]] = {}
 
     def kernel(keyset: Any, input: Tensor, *arguments: Any) -> Any:
-        if type(input) in _PLAIN_TYPES and input.layout is torch.strided and is_unwatched():
-            result = handler(name, input, arguments)
-            if result is not None:
-                return result
+        plain = type(input) in _PLAIN_TYPES and input.layout is _STRIDED and is_unwatched()
+        if not plain or (_MAY_HAVE_NAMES and input.has_names()):  # type: ignore[attr-defined]
+            return torchs(keyset, input, *arguments)
+        dtype, tracked = input.dtype, input.requires_grad and torch.is_grad_enabled()
+        autocast = dtype in HALVES and torch.is_autocast_enabled("cpu")
+        key = (input.shape, input.stride(), dtype, tracked, autocast)
+        for known, shortcut in shortcuts.get(key, ()):
+            if known == arguments:
+                return shortcut(input)
+        if not _torch_accepts(name, input, arguments):
+            return torchs(keyset, input, *arguments)
+        function = _function_for(name, arguments)
+        result = function(input)
+        if observer is not None:
+            observer(name, input, arguments, result)
+        else:
+            if len(shortcuts) >= _MAX_SHAPES:
+                shortcuts.clear()
+            direct = shortcut_between(input, result) if input.is_cpu else None
+            shortcuts[key] = [
+                (arguments, direct or function),
+                *shortcuts.get(key, [])[:_MAX_WINDOWS],
+            ]
+        return result
+
+    return hide_from_dynamo(kernel)
+
+
+def _inference_kernel(name: str, devices: Collection[str], observer: Observer | None) -> _Kernel:
+    operator, own_key = getattr(torch.ops.aten, name).default, torch.DispatchKey.BackendSelect
+
+    def torchs(keyset: Any, *arguments: Any) -> Any:
+        return operator.redispatch(keyset.remove(own_key), *arguments)
+
+    on_cpu, on_cuda = (
+        _kernel(name, torchs, observer) if d in devices else torchs for d in ("cpu", "cuda")
+    )
+
+    def kernel(keyset: Any, input: Tensor, *arguments: Any) -> Any:
+        # Any other call has been through the autograd kernel, which left it to torch.
+        if (torch.is_inference_mode_enabled() or input.is_inference()) and not input.is_nested:
+            chosen = on_cpu if input.is_cpu else on_cuda if input.is_cuda else torchs
+            return chosen(keyset, input, *arguments)
         return torchs(keyset, input, *arguments)
 
     return hide_from_dynamo(kernel)
 
 
-def _inference_kernel(name: str, devices: Collection[str], handler: Handler) -> Callable[..., Any]:
-    operator, own_key = getattr(torch.ops.aten, name).default, torch.DispatchKey.BackendSelect
-    on_cpu, on_cuda = "cpu" in devices, "cuda" in devices
-
-    def kernel(keyset: Any, input: Tensor, *arguments: Any) -> Any:
-        if (
-            type(input) in _PLAIN_TYPES
-            and (on_cpu if input.is_cpu else on_cuda and input.is_cuda)
-            # Any other call has been through the autograd kernel, which left it to torch.
-            and (torch.is_inference_mode_enabled() or input.is_inference())
-            and input.layout is torch.strided
-            and not input.is_nested
-            and is_unwatched()
-        ):
-            result = handler(name, input, arguments)
-            if result is not None:
-                return result
-        return operator.redispatch(keyset.remove(own_key), input, *arguments)
-
-    return hide_from_dynamo(kernel)
-
-
-def register(devices: Collection[str], handler: Handler) -> torch.library.Library:
-    """Sends the pooling of plain tensors on these devices to `handler`, while the result lives."""
+def register(devices: Collection[str], observer: Observer | None) -> torch.library.Library:
+    """Stands in on these devices, until the result is unregistered."""
     library = torch.library.Library("aten", "IMPL")
+
+    def add(name: str, key: str, kernel: _Kernel) -> None:
+        library.impl(name, kernel, key, with_keyset=True)
+        _recent_kernels.append(torch.library.get_kernel(f"aten::{name}", key))
+
     for name in RANKS:
         for key in (AUTOGRAD_KEYS[device] for device in devices):
-            library.impl(name, _autograd_kernel(name, key, handler), key, with_keyset=True)
-        kernel = _inference_kernel(name, devices, handler)
-        library.impl(name, kernel, "BackendSelect", with_keyset=True)
+            torchs = torch.library.get_kernel(f"aten::{name}", key).call_boxed
+            add(name, key, _kernel(name, torchs, observer))
+        add(name, "BackendSelect", _inference_kernel(name, devices, observer))
     return library

@@ -17,7 +17,7 @@ Device = Literal["cpu", "cuda"]
 
 class Setting(NamedTuple):
     devices: frozenset[str] = frozenset()
-    handler: stand_in.Handler = stand_in.run_here
+    observer: stand_in.Observer | None = None
 
 
 _lock = threading.RLock()
@@ -51,7 +51,7 @@ def switch_to(setting: Setting) -> AbstractContextManager[None]:
                 unregister(_library)
             # Without kernels, our functions would call torch's, and those ours.
             devices = setting.devices & loader.DEVICES
-            _library = stand_in.register(devices, setting.handler) if devices else None
+            _library = stand_in.register(devices, setting.observer) if devices else None
             _setting = setting
     return _Restore(earlier)
 

@@ -67,12 +67,7 @@ def is_plain(tensor: Tensor) -> bool:
     return type(tensor) is Tensor and is_unwatched()
 
 
-_keys_of: Any = getattr(torch._C, "_dispatch_keys", None)
-CAN_STAND_IN = AVAILABLE and _keys_of is not None and hasattr(torch.library.Library, "_destroy")
-
-
-def dispatch_keys(tensor: Tensor) -> int:
-    return _keys_of(tensor).raw_repr()
+CAN_STAND_IN = AVAILABLE and hasattr(torch.library.Library, "_destroy")
 
 
 def unregister(library: torch.library.Library) -> None:

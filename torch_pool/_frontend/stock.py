@@ -19,8 +19,6 @@ from torch_pool._base.torch_private import is_exporting
 from torch_pool._geometry.memory_order import looks_channels_last
 from torch_pool._geometry.windows import Axis
 
-# Inductor fuses windows of up to this many taps with their neighbours, and calls ATen for the rest.
-_MAX_FUSED = 25
 # ONNX Runtime's ReduceMean adds up in a few lanes. Up to this length it is within 1e-4.
 _MAX_ONNX_MEAN = 2**16
 
@@ -103,29 +101,50 @@ def _may_hold_no_element(axis: Axis, ceil_mode: bool) -> bool:
     return straddles and axis.input_size < axis.dilation
 
 
-def _leaves_sliding(axes: list[Axis], ceil_mode: bool) -> bool:
+def _is_tracked(input: Tensor) -> bool:
+    return input.requires_grad and torch.is_grad_enabled()
+
+
+def _inductor_wins(input: Tensor, axes: list[Axis]) -> bool:
+    """Inductor fuses pooling with its neighbours, but reads an input once for each window over it.
+
+    The crossovers were measured on Zen 3, with the pooling between two convolutions.
+    """
+    taps = math.prod([axis.kernel for axis in axes])
+    overlap = taps / math.prod([axis.stride for axis in axes])
+    if _is_tracked(input):
+        return overlap < 5
+    # Around 2-D convolutions it works in channels-last, and would transpose for our operator.
+    if len(axes) == 2 and input.dim() == 4 and not statically_known(input.shape[1] == 1):
+        return overlap < 100
+    return taps <= 25 or overlap <= 1  # it unrolls no larger window
+
+
+def _leaves_sliding(input: Tensor, axes: list[Axis], ceil_mode: bool) -> bool:
     if not axes or any(_may_hold_no_element(axis, ceil_mode) for axis in axes):
         return False
     if not is_exporting():
-        return math.prod([axis.kernel for axis in axes]) <= _MAX_FUSED
+        return _inductor_wins(input, axes)
     return not (ceil_mode and exports_onnx() and any(onnx_miscounts(axis) for axis in axes))
 
 
 def leaves_max(input: Tensor, rank: int, window: tuple[Any, ...], return_indices: bool) -> bool:
     """While compiling or exporting: whether the graph should hold torch's own maximum."""
-    if not _leaves_sliding(sliding_axes(input, rank, window, False), window[-1]):
+    if not _leaves_sliding(input, sliding_axes(input, rank, window, False), window[-1]):
         return False
     if exports_onnx() and not input.is_floating_point() and input.dtype.itemsize > 1:
         return False  # ONNX's MaxPool has no such type
-    tracked = input.requires_grad and torch.is_grad_enabled()
-    fixes_sizes = rank == 1 and not return_indices and not tracked
+    fixes_sizes = rank == 1 and not return_indices and not _is_tracked(input)
     return not fixes_sizes or all(is_constant(size) for size in input.shape)
 
 
 def leaves_average(input: Tensor, rank: int, window: tuple[Any, ...], divisor: Any) -> bool:
     """The same for an average. `divisor` is `divisor_override`."""
     axes = sliding_axes(input, rank, window, True)
-    if not _leaves_sliding(axes, window[-1]) or math.prod([a.kernel for a in axes]) > MAX_SUMMED:
+    if (
+        not _leaves_sliding(input, axes, window[-1])
+        or math.prod([a.kernel for a in axes]) > MAX_SUMMED
+    ):
         return False
     if exports_onnx():  # whose exporter drops the divisor
         return divisor is None and input.is_floating_point()
@@ -152,10 +171,10 @@ def leaves_adaptive(input: Tensor, rank: int, output_size: Any, averages: bool) 
     if is_global and (averages or is_exporting()):
         return not (averages and exports_onnx() and taps > _MAX_ONNX_MEAN)
     divides = constant and all(pooled[d] % sizes[d] == 0 for d in range(rank))
-    if not is_exporting():
-        return divides and taps <= _MAX_FUSED
     if averages and taps > MAX_SUMMED:
         return False
+    if not is_exporting():
+        return constant  # Inductor would compile again for each size
     # The ONNX exporter fixes the windows to the example's sizes, and lacks some cases.
     return not exports_onnx() or (constant and rank < 3 if averages else divides)
 
