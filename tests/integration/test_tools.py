@@ -78,7 +78,7 @@ def test_thop_counts_alike():
 def test_timm_with_checkpointing(name):
     import timm
 
-    model, input = timm.create_model(name).double(), torch.randn(2, 3, 96, 96).double()
+    model, input = timm.create_model(name).double(), torch.randn(2, 3, 139, 139).double()
     if "inception" not in name:  # which has none
         model.set_grad_checkpointing()
     assert_close(*stock_and_enabled(lambda: with_gradient(model, input)))
