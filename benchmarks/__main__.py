@@ -6,7 +6,17 @@ import runpy
 
 import torch
 
-from benchmarks import against_peers, against_torch, chart, family, models, peers, routes, scaling
+from benchmarks import (
+    against_peers,
+    against_torch,
+    chart,
+    family,
+    models,
+    peers,
+    routes,
+    scaling,
+    sweep,
+)
 from benchmarks.layers import BY_NAME, SETS
 from benchmarks.workloads import Workload
 
@@ -20,6 +30,7 @@ SUITES = [
     "overhead",
     "models",
     "compiled",
+    "sweep",
 ]
 
 
@@ -72,6 +83,7 @@ def main() -> None:
                 "overhead": scaling.run_overhead,
                 "models": models.run,
                 "compiled": models.run_compiled,
+                "sweep": sweep.run,
             }[suite](arguments.device)
 
 

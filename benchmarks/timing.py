@@ -24,25 +24,27 @@ def _once(call: Call) -> float:
     return time.perf_counter() - start
 
 
-def _round(call: Call) -> float:
+def _round(call: Call, seconds: float) -> float:
     warm_up = _once(call)
     if warm_up > SLOW:
         return warm_up
     times = [_once(call), _once(call), _once(call)]
-    deadline = time.perf_counter() + SECONDS_PER_ROUND
+    deadline = time.perf_counter() + seconds
     while time.perf_counter() < deadline:
         times.append(_once(call))
     return statistics.median(times)
 
 
-def milliseconds(calls: Mapping[Key, Call], rounds: int = ROUNDS) -> dict[Key, float]:
+def milliseconds(
+    calls: Mapping[Key, Call], rounds: int = ROUNDS, seconds: float = SECONDS_PER_ROUND
+) -> dict[Key, float]:
     """The best of each call's medians. They take turns, so that drift reaches all alike."""
     best = dict.fromkeys(calls, float("inf"))
     for turn in range(rounds):
         for key, call in calls.items():
             if turn < 2 or best[key] < SLOW:
-                best[key] = min(best[key], _round(call))
-    return {key: 1e3 * seconds for key, seconds in best.items()}
+                best[key] = min(best[key], _round(call, seconds))
+    return {key: 1e3 * time for key, time in best.items()}
 
 
 def passes(function: Callable[[Tensor], Tensor], input: Tensor) -> tuple[Call, Call]:

@@ -1,7 +1,8 @@
-// One operator call on raw, dense buffers: all that a back end is told.
+// One operator call on raw buffers: all that a back end is told.
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "core/elements.h"
 #include "core/geometry.h"
@@ -44,6 +45,11 @@ inline bool supports(Op op, Type type) {
   }
 }
 
+// One dimension of a view: its size, and how many elements lie between neighbours along it.
+struct Stride {
+  int64_t size, step;
+};
+
 // No buffer is empty.
 struct Job {
   Op op;
@@ -58,6 +64,9 @@ struct Job {
   bool minimum = false;
   Counting counting = Counting::Constant;
   int64_t divisor = 1;  // under Counting::Constant
+  // Only for a reduction, on a back end that says it reads views:
+  std::vector<Stride> source_strides = {};  // from the outermost dimension; none if it is dense
+  std::optional<Type> widened_from = {};    // the source's integer type, if a Sum has another
 };
 
 // How a kernel folds its taps. Sum serves its own backward too, over the windows of each input.
@@ -97,7 +106,9 @@ inline std::optional<double> common_divisor(const Job& job) {
     const bool whole =
         !axis.adaptive() && (padded || axis.before == 0) &&
         axis.stop(axis.output_size - 1) <= axis.input_size + (padded ? axis.after : 0);
-    if (!whole && axis.output_size > 1) return std::nullopt;
+    // Adaptive windows are all alike if each overlaps the next, as 63 over 64 inputs do.
+    const bool alike = axis.adaptive() && axis.input_size % axis.output_size == 1;
+    if (!whole && !alike && axis.output_size > 1) return std::nullopt;
     divisor *= axis.divisor(0, job.counting);
   }
   return divisor;

@@ -9,6 +9,9 @@ namespace torch_pool {
 
 // Defaults for what a back end may do its own way.
 struct BasicBackend {
+  // Whether its reductions heed a Job's `source_strides` and `widened_from`; otherwise torch
+  // copies.
+  static constexpr bool kReadsViews = false;
   // Called with the memory of each new tensor, before anything is written to it.
   static void will_fill(void*, int64_t /*bytes*/) {}
   // May copy [outer, rows, columns] to [outer, columns, rows]; otherwise torch does.
@@ -21,7 +24,9 @@ template <class Backend>
 class Call {
  public:
   // `row_major`: the operator has offsets or indices, so the pooled dimensions must lie in order.
-  Call(Op op, const Tensor& first, const Ints& windows, const Ints& order, bool row_major)
+  // `integers_become`: the type of the result, if the tensor has an integer type below int64.
+  Call(Op op, const Tensor& first, const Ints& windows, const Ints& order, bool row_major,
+       std::optional<Type> integers_become = {})
       : dest_side_(is_backward(op) ? Side::Input : Side::Output),
         source_side_(is_backward(op) || op == Op::Indices ? Side::Output : Side::Input),
         layout_(defined(first, first_name(op)), source_side_, windows, order),
@@ -29,13 +34,14 @@ class Call {
         has_source_(first.numel() > 0) {
     choose_order(op, first, row_major);
     job.op = op;
-    job.type = type_of(first, first_name(op));
+    const Type own = type_of(first, first_name(op));
+    job.type = is_float(own) || own == Type::Int64 ? own : integers_become.value_or(own);
     require(supports(op, job.type), first_name(op), " cannot have dtype ", name_of(job.type),
             " here");
     require((op != Op::TiedSum && op != Op::TiedSumBackward) || layout_.pooled_count() == 1,
             "windows must have one dimension here, got ", layout_.pooled_count());
     job.geometry = op == Op::Take || op == Op::Put ? layout_.flat_geometry() : layout_.geometry();
-    if (op != Op::Indices) job.source = read(first, first_name(op), source_side_, job.type);
+    if (op != Op::Indices) read_source(first, own);
   }
 
   // The tensor's elements, dense in the order of the job.
@@ -46,8 +52,8 @@ class Call {
             name_of(actual));
     require(device_of(tensor) == device_, argument, " must be on the same device as the input");
     if (tensor.numel() == 0) return nullptr;
-    require(tensor.const_data_ptr() != nullptr, argument, " has no storage");
-    if (layout_.is_dense(tensor)) return const_cast<void*>(tensor.const_data_ptr());
+    void* data = data_of(tensor, argument);
+    if (layout_.is_dense(tensor)) return data;
     copies_.push_back(allocate(side, type));
     copy(tensor, copies_.back(), layout_, type);
     return copies_.back().data_ptr();
@@ -94,6 +100,30 @@ class Call {
   static const Tensor& defined(const Tensor& tensor, const char* argument) {
     require(tensor.defined(), argument, " must be a tensor, got None");
     return tensor;
+  }
+
+  static void* data_of(const Tensor& tensor, const char* argument) {
+    require(tensor.const_data_ptr() != nullptr, argument, " has no storage");
+    return const_cast<void*>(tensor.const_data_ptr());
+  }
+
+  void read_source(const Tensor& tensor, Type own) {
+    const char* argument = first_name(job.op);
+    if (!has_source_) return;
+    job.source = data_of(tensor, argument);
+    if (own != job.type && !Backend::kReadsViews) {
+      torch::stable::copy_(copies_.emplace_back(allocate(source_side_, job.type)), tensor);
+      job.source = copies_.back().data_ptr();
+      return;
+    }
+    if (own != job.type) job.widened_from = own;
+    if (layout_.is_dense(tensor)) return;
+    // A whole transposition is vectorised, and several times as fast as gathering tiles.
+    if (Backend::kReadsViews && is_reduction(job.op) && !layout_.as_transposed(tensor)) {
+      job.source_strides = layout_.strides_of(tensor);
+    } else {
+      job.source = read(tensor, argument, source_side_, own);
+    }
   }
 
   // An input in another order is pooled as it lies if its result is the cheaper to copy.

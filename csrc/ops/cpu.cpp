@@ -35,6 +35,8 @@ bool switch_from(const char* variable, bool if_unset) {
 }
 
 struct CpuBackend : BasicBackend {
+  static constexpr bool kReadsViews = true;
+
   static void run(const Job& job, Device device) {
     static const bool verbose = switch_from("TORCH_POOL_VERBOSE", false);
     try {

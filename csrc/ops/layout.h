@@ -5,7 +5,7 @@
 // `windows` has eight ints for each pooled dimension: the dimension (negative, increasing), input
 // size, output size, kernel, stride, dilation, and the padding before and after. `order` lists the
 // result's dimensions from the outermost in memory; empty means contiguous. Where a tensor lies
-// otherwise, either it or the result is copied.
+// otherwise, it is read as a view, or it or the result is copied.
 #pragma once
 
 #include <algorithm>
@@ -99,9 +99,28 @@ class Layout {
     return std::nullopt;
   }
 
-  // Takes the order in which the tensor lies, if one transposition leads there.
+  // Takes the order in which the tensor lies. Expanded dimensions keep their places.
   void follow(const Tensor& tensor) {
-    if (const auto transposed = as_transposed(tensor)) order_ = transposed->order;
+    const auto sizes = tensor.sizes(), strides = tensor.strides();
+    const auto moves = [&](int64_t d) { return sizes[d] > 1 && strides[d] > 0; };
+    Ints sorted;
+    std::copy_if(order_.begin(), order_.end(), std::back_inserter(sorted), moves);
+    std::stable_sort(sorted.begin(), sorted.end(),
+                     [&](int64_t a, int64_t b) { return strides[a] > strides[b]; });
+    auto next = sorted.begin();
+    for (int64_t& d : order_) d = moves(d) ? *next++ : d;
+  }
+
+  // The tensor's dimensions in this order, with neighbours in memory merged.
+  std::vector<Stride> strides_of(const Tensor& tensor) const {
+    const auto sizes = tensor.sizes(), strides = tensor.strides();
+    std::vector<Stride> merged;
+    for (const int64_t d : order_) {
+      if (sizes[d] == 1) continue;
+      if (merged.empty() || merged.back().step != sizes[d] * strides[d]) merged.push_back({1, 0});
+      merged.back() = {merged.back().size * sizes[d], strides[d]};
+    }
+    return merged;
   }
 
   // Offsets and indices are row-major, so the kernels need the pooled dimensions in that order.

@@ -31,13 +31,20 @@ struct Operators {
   template <Op Which>
   static Tensor sum(const Tensor& input, const Ints& windows, const Ints& order, int64_t counting,
                     int64_t divisor) {
-    Call<Backend> call(Which, input, windows, order, false);
+    const auto integers_become = Which == Op::Sum ? std::optional(Type::Float32) : std::nullopt;
+    Call<Backend> call(Which, input, windows, order, false, integers_become);
     require(0 <= counting && counting <= 2, "counting must be 0, 1 or 2, got ", counting);
     require(divisor != 0, "divisor must not be 0");
     require(is_float(call.job.type) || (counting == 0 && divisor == 1),
             "int64 cannot be averaged here");
     call.job.counting = Counting(counting);
     call.job.divisor = divisor;
+    return call.run();
+  }
+
+  static Tensor integer_sum(const Tensor& input, const Ints& windows, const Ints& order) {
+    Call<Backend> call(Op::Sum, input, windows, order, false, Type::Int64);
+    require(call.job.type == Type::Int64, "input must have integers, got ", name_of(call.job.type));
     return call.run();
   }
 
@@ -109,6 +116,7 @@ struct Operators {
         {"max_backward", kBoxed<by_offsets<Op::MaxBackward>>, "Tensor grad_output, Tensor offsets"},
         {"sum", kBoxed<sum<Op::Sum>>, "Tensor input", divisor},
         {"sum_backward", kBoxed<sum<Op::SumBackward>>, "Tensor grad_output", divisor},
+        {"integer_sum", kBoxed<integer_sum>, "Tensor input"},
         {"gather", kBoxed<by_offsets<Op::Gather>>, "Tensor input, Tensor offsets"},
         {"indices", kBoxed<indices>, "Tensor offsets"},
         {"tied_sum", kBoxed<tied<Op::TiedSum>>, "Tensor input" + keys},

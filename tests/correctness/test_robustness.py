@@ -38,6 +38,29 @@ def test_views_are_read_correctly_and_never_written(name, view):
     assert torch.equal(input, plain) and torch.equal(incoming, copy)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.uint8])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda t: t[:, 3:11],
+        lambda t: t[..., 2:, 1::2],
+        lambda t: t[1:2].expand_as(t),
+        lambda t: t[..., :1].expand_as(t),
+        lambda t: support.channels_last(t)[:, 1:].mT,
+    ],
+)
+def test_large_views_are_read_a_tile_at_a_time(view, dtype):
+    input = view((torch.rand(3, 16, 130, 170, device=support.DEVICE) * 9).round().to(dtype))
+    for window in [((3, 3), 2, 1), ((40, 9), (20, 1)), (input.shape[2:],)]:
+        for pool in (functional.max_pool, functional.sum_pool, functional.avg_pool):
+            assert_equal(pool(input, *window), pool(input.contiguous(), *window))
+        both = [
+            functional.max_pool(x, *window, return_indices=True)
+            for x in (input, input.contiguous())
+        ]
+        assert_equal(*both)
+
+
 def test_eight_threads_at_once():
     names = [name for name in CALLS if name[-2:] != "3d"]
     jobs = [example(name, grow=70) for name in names]
@@ -178,3 +201,21 @@ def test_more_than_two_to_the_31_elements(shape):
     del values, indices
     values, indices = functional.adaptive_max_pool2d(input, 1, return_indices=True)
     assert (values == 200).all() and (indices == plane - 1).all()
+
+
+@pytest.mark.huge
+@pytest.mark.parametrize(
+    ("shape", "order", "window"),
+    [
+        ((1, 32, 8200, 8200), (0, 2, 3, 1), (8200,)),
+        ((1, 1, 47_104, 46_080), (0, 1, 2, 3), (8192, 1024)),
+    ],
+)
+def test_a_nan_beyond_two_to_the_31_elements(shape, order, window):
+    input = torch.empty_permuted(shape, order, dtype=torch.float16, device=support.DEVICE).zero_()
+    assert input.numel() > 2**31
+    input[..., -1, -1] = torch.nan
+    values, indices = functional.max_pool2d(input, *window, return_indices=True)
+    assert values[..., -1, -1].isnan().all() and values.isnan().sum() == shape[1]
+    assert (indices[..., -1, -1] == shape[2] * shape[3] - 1).all()
+    assert_equal(functional.max_pool2d(input, *window), values)

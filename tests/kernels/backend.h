@@ -18,6 +18,7 @@ struct Backend {
   std::function<bool(const void*, void*, std::array<int64_t, 3>, int element_bytes)> transpose = {};
   // The names of the routes that it has not yet chosen by itself.
   std::function<std::string()> unreached = [] { return ""; };
+  bool reads_views = false;
 };
 
 // With a route's name, they take that route wherever it applies. Throws if there is no such route.

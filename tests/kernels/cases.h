@@ -1,6 +1,7 @@
 // Seeded random geometry and buffers.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <random>
 
@@ -166,6 +167,37 @@ inline Values random_values(Random& random, int64_t count, Type type) {
     value = special ? specials[random.between(0, kinds)] : random.between(least, most);
   }
   return values;
+}
+
+inline bool holds(Type integer, const Values& values) {
+  const double low = integer == Type::Bool || integer == Type::UInt8 ? 0 : -128;
+  const double high = integer == Type::Bool ? 1 : 127;
+  return std::all_of(values.begin(), values.end(), [=](double v) { return low <= v && v <= high; });
+}
+
+// Rearranges dense values as a view of three dimensions, with gaps, and returns its strides. Values
+// that are all equal may be expanded from one.
+inline std::vector<Stride> random_view(Random& random, Values& values) {
+  const int64_t size = values.size();
+  if (std::count(values.begin(), values.end(), values[0]) == size && random.one_in(2)) {
+    values.resize(1);
+    return {{size, 0}};
+  }
+  const auto factor_of = [&](int64_t n) {
+    int64_t factor = random.between(1, min(n, 40));
+    while (n % factor) --factor;
+    return random.one_in(2) ? factor : n / factor;
+  };
+  const int64_t columns = factor_of(size), rows = factor_of(size / columns);
+  const int64_t step = random.pick({1, 1, 1, 2}), pitch = columns * step + random.between(0, 3);
+  const int64_t plane = rows * pitch + random.between(0, 3);
+  Values memory;
+  for (int64_t i = 0; i < size; ++i) {
+    memory.resize(i / columns / rows * plane + i / columns % rows * pitch + i % columns * step, 1);
+    memory.push_back(values[i]);
+  }
+  values = memory;
+  return {{size / columns / rows, plane}, {rows, pitch}, {columns, step}};
 }
 
 }  // namespace torch_pool::testing

@@ -52,7 +52,11 @@ class Case {
   void expect(const char* what, Job job, Op op, const Values* source, const Values& expected,
               const Values& tolerances = {}) {
     const Type type = op == Op::Indices ? Type::Int64 : job.type;
-    const Array in(source ? *source : Values{}, job.type, random_);
+    Values stored = source ? *source : Values{};
+    if (backend_->reads_views && is_reduction(op) && random_.one_in(4)) {
+      job.source_strides = random_view(random_, stored);
+    }
+    const Array in(stored, job.widened_from.value_or(job.type), random_);
     const Array dest(expected.size(), type, random_), alone(expected.size(), type, random_);
     job.op = op;
     job.source = source ? in.data() : nullptr;
@@ -133,6 +137,12 @@ class Case {
       return sizes;
     };
     expect("sum", job, Op::Sum, &input_, sums, tolerances(sums, 1));
+    if (backend_->reads_views && (job.type == Type::Float32 || job.type == Type::Int64)) {
+      Job widening = job;
+      widening.widened_from = Type(random_.between(int(Type::Bool), int(Type::Int32)));
+      if (holds(*widening.widened_from, input_) && random_.one_in(2))
+        expect("widened sum", widening, Op::Sum, &input_, sums, tolerances(sums, 1));
+    }
     expect("sum backward", job, Op::SumBackward, &gradient_, grad_input,
            tolerances(magnitudes, bytes_of(job.type) > 2 ? 16 : 1));
   }

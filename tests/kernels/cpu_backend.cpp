@@ -52,6 +52,7 @@ Backend backend(cpu::Isa isa, uint32_t forced) {
     *reached = route_bit("planar") | route_bit("channels-last");  // it has no such kernels
   }
   Backend result = {cpu::kIsaNames[int(isa)], {}};
+  result.reads_views = true;
   result.run = [=](const Job& job, uint64_t variant, int threads) {
     cpu::Machine machine = machine_for(isa, variant);
     if (forced) machine.routes.forced = forced;

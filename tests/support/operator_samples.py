@@ -30,6 +30,7 @@ SAMPLES = {
     "extreme_offsets": lambda order: (floats(6, 7), BOTH, order, False),
     "sum": lambda order: (floats(6, 7), BOTH, order, 2, 1),
     "sum_backward": lambda order: (floats(3, 4), BOTH, order, 0, 5),
+    "integer_sum": lambda order: ((floats(6, 7, False) * 9).short(), BOTH, order),
     "gather": lambda order: (floats(6, 7), offsets(), BOTH, order),
     "max_backward": lambda order: (floats(3, 4), offsets(), BOTH, order),
     "indices": lambda order: (offsets(), BOTH, order),

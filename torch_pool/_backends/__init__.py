@@ -41,7 +41,13 @@ class Backend(Protocol):
         """The transpose of `gather`, and so the gradient of a maximum or a minimum."""
 
     def sum(self, input: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
-        """Each window's sum, over what `counting` counts or, if that is CONSTANT, `divisor`."""
+        """Each window's sum, over what `counting` counts or, if that is CONSTANT, `divisor`.
+
+        It takes floats, or integers below int64, which give float32.
+        """
+
+    def integer_sum(self, input: Tensor, windows: Windows) -> Tensor:
+        """Each window's sum as int64, wrapping, for any integers."""
 
     def sum_backward(
         self, grad_output: Tensor, windows: Windows, counting: int, divisor: int

@@ -13,6 +13,10 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor.dtype in HALVES else tensor
 
 
+def average_dtype(dtype: torch.dtype) -> torch.dtype:
+    return dtype if dtype.is_floating_point or dtype == torch.int64 else torch.float32
+
+
 def identity(dtype: torch.dtype, minimum: bool) -> float:
     """The value that loses to every other: the extreme of an empty window."""
     if dtype.is_floating_point:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from torch_pool._backends import Backend, backend_for
 from torch_pool._base import check
-from torch_pool._base.dtypes import widened
+from torch_pool._base.dtypes import average_dtype, widened
 from torch_pool._base.symbolic import statically_known
 from torch_pool._geometry.taps import divisors
 from torch_pool._geometry.windows import CONSTANT, ELEMENTS, PADDED, Windows, input_shape_of
@@ -33,7 +33,9 @@ def divisor_of(count_include_pad: Any, divisor_override: Any) -> Divisor:
 def _count_elements(
     backend: Backend, mask: Tensor, padded: PaddedInput, dtype: torch.dtype
 ) -> Tensor:
-    return backend.sum(mask.to(dtype), padded.windows, *ONE).clamp(min=1)
+    if dtype == torch.float32:
+        return backend.sum(mask, padded.windows, *ONE).clamp(min=1)
+    return backend.integer_sum(mask, padded.windows).clamp(min=1).to(dtype)
 
 
 def _truncated_quotient(sums: Tensor, padded: PaddedInput, divisor: Divisor) -> Tensor:
@@ -63,22 +65,24 @@ def pool(
         linear = input.is_floating_point()  # averages of int64 round
         return on_shards(pool, [input, mask], windows, divisor, padding_mode, linear=linear)
     backend = backend_for(input)
-    if not input.is_floating_point():
-        input = input.long() if divisor is None or input.dtype == torch.int64 else input.float()
+    is_integer = not input.is_floating_point() and (divisor is None or input.dtype == torch.int64)
     divisor = ONE if divisor is None else divisor
-    if mask is None and padding_mode == "ignore" and input.dtype != torch.int64:
-        return backend.sum(input, windows, divisor.counting, divisor.constant)
+    if mask is None and padding_mode == "ignore":
+        if not is_integer:
+            return backend.sum(input, windows, divisor.counting, divisor.constant)
+        if divisor is ONE:
+            return backend.integer_sum(input, windows)
 
     padded = padded_input(input.shape, windows, padding_mode, mask, input)
     source = padded.of(widened(input), 0)
-    if input.dtype == torch.int64:
-        values = _truncated_quotient(backend.sum(source, padded.windows, *ONE), padded, divisor)
+    if is_integer:
+        values = _truncated_quotient(backend.integer_sum(source, padded.windows), padded, divisor)
     elif padded.mask is not None and divisor.counting != CONSTANT:
-        counts = _count_elements(backend, padded.mask, padded, source.dtype)
+        counts = _count_elements(backend, padded.mask, padded, average_dtype(source.dtype))
         values = backend.sum(source, padded.windows, *ONE) / counts
     else:
         values = backend.sum(source, padded.windows, *divisor)
-    return padded.result(values, input.dtype)
+    return padded.result(values, torch.int64 if is_integer else average_dtype(input.dtype))
 
 
 def gradient(

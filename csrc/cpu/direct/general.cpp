@@ -22,7 +22,7 @@ class RunList {
     const Range interior = axis.plain_offsets() ? clipped(axis_.interior(), dests) : Range{0, 0};
     const auto add = [&](int64_t dest, int64_t count, TapRun::Position step) {
       const Taps taps = axis_.taps(dest);
-      runs_.push_back(
+      append(
           {count, taps.count, {taps.first - first_source, dest - dests.begin, taps.offset}, step});
     };
     // Backward, the interior repeats itself with the stride.
@@ -43,6 +43,21 @@ class RunList {
         i = end;
       }
     }
+  }
+
+  // A single destination continues the last run if it can, as most adaptive windows do.
+  void append(const TapRun& run) {
+    if (runs_.empty() || run.dests > 1 || runs_.back().taps != run.taps)
+      return runs_.push_back(run);
+    TapRun& last = runs_.back();
+    const TapRun::Position gap = {run.first.source - last.first.source,
+                                  run.first.dest - last.first.dest,
+                                  run.first.offset - last.first.offset};
+    if (last.dests == 1) last.step = gap;
+    const bool continues = gap.source == last.dests * last.step.source &&
+                           gap.dest == last.dests * last.step.dest &&
+                           gap.offset == last.dests * last.step.offset;
+    continues ? void(++last.dests) : runs_.push_back(run);
   }
 
   // Backward, inputs lie under the same windows until one of those ends or another starts.

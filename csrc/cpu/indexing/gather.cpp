@@ -9,6 +9,10 @@ static void in_parallel(const Job& job, const Machine& machine, Work work) {
                       work);
 }
 
+static const void* offsets_of(const Job& job, Range windows) {
+  return advance(job.offsets, windows.begin, job.geometry.offset_bytes());
+}
+
 void gather(const Job& job, const Machine& machine) {
   const Locator locator(job.geometry, false, machine.isa);
   visit_width(bytes_of(job.type), [&](auto tag) {
@@ -18,15 +22,16 @@ void gather(const Job& job, const Machine& machine) {
       Bits* dest = static_cast<Bits*>(job.dest) + first;
       for (int64_t i = 0; i < count; ++i) dest[i] = positions[i] < 0 ? 0 : source[positions[i]];
     };
-    in_parallel(job, machine,
-                [&](Range windows) { locator.for_each_batch(job.offsets, windows, fetch); });
+    in_parallel(job, machine, [&](Range windows) {
+      locator.for_each_batch(offsets_of(job, windows), windows, fetch);
+    });
   });
 }
 
 void indices(const Job& job, const Machine& machine) {
   const Locator locator(job.geometry, true, machine.isa);
   in_parallel(job, machine, [&](Range windows) {
-    locator.list(job.offsets, windows.begin, windows.size(),
+    locator.list(offsets_of(job, windows), windows.begin, windows.size(),
                  static_cast<int64_t*>(job.dest) + windows.begin);
   });
 }

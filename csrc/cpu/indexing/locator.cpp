@@ -61,7 +61,7 @@ void Locator::list(const void* offsets, int64_t first, int64_t count, int64_t* p
     const int64_t begin = coordinates[last_];
     const int64_t rows = min(max_rows_, axes[above_].output_size - coordinates[above_]);
     const Range along = {begin, min(begin + count - done, rows * axes[last_].output_size)};
-    const void* own = advance(offsets, first + done, params_.offset_bytes);
+    const void* own = advance(offsets, done, params_.offset_bytes);
     if (kernel_) {
       kernel_(params_, own, along, row + axes[last_].origin(0) * weights_[last_], positions + done);
     } else {

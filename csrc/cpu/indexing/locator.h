@@ -10,7 +10,8 @@ class Locator {
   // Positions count the tensor's elements or, if `pooled_only`, its pooled dimensions' elements.
   Locator(const Geometry& geometry, bool pooled_only, Isa isa);
 
-  // The positions of `count` windows from `first` on; -1 where there is no winner.
+  // The positions of `count` windows from `first` on; -1 where there is no winner. Here and below,
+  // `offsets` starts with that of the first window.
   void list(const void* offsets, int64_t first, int64_t count, int64_t* positions) const;
 
   // Calls use(first window, positions, count) on batches.
@@ -20,7 +21,7 @@ class Locator {
     int64_t positions[kBatch];
     for (int64_t first = windows.begin; first < windows.end; first += kBatch) {
       const int64_t count = min(kBatch, windows.end - first);
-      list(offsets, first, count, positions);
+      list(advance(offsets, first - windows.begin, params_.offset_bytes), first, count, positions);
       use(first, positions, count);
     }
   }

@@ -23,10 +23,12 @@ class Scatter : public Stage {
 
   void run(const View& source, const View& dest) override {
     const Range inputs = run_of(dest, &Axis::input_size);
+    const Range outputs = run_of(source, &Axis::output_size);
+    const int64_t origin = source.at - outputs.begin;  // of the whole tensor, in the view's memory
     T* sums = static_cast<T*>(dest.values) + dest.at;
     std::fill_n(sums, inputs.size(), 0);
     const auto scatter = [&](int64_t first, const int64_t* positions, int64_t count) {
-      const E* gradients = static_cast<const E*>(source.values) + first;
+      const E* gradients = static_cast<const E*>(source.values) + (origin + first);
       const auto add = [=](int64_t i) {
         const uint64_t at = positions[i] - inputs.begin;
         if (at < uint64_t(inputs.size())) sums[at] += widen(gradients[i]);
@@ -38,7 +40,8 @@ class Scatter : public Stage {
       }
       for (int64_t i = kParts * length; i < count; ++i) add(i);
     };
-    locator_.for_each_batch(source.offsets, run_of(source, &Axis::output_size), scatter);
+    locator_.for_each_batch(advance(source.offsets, source.at, source.format.offset_bytes), outputs,
+                            scatter);
   }
 
  private:

@@ -1,6 +1,8 @@
 // Takes a tile through the steps of a plan, on one thread.
 #pragma once
 
+#include <algorithm>
+
 #include "cpu/plan/routes.h"
 
 namespace torch_pool::cpu {
@@ -27,30 +29,58 @@ class Pipeline {
       stages_.push_back(
           (step.route ? step.route->make_stage : make_conversion)(plan.problem, step));
     }
+    if (stages_.size() > 1) buffers_ = std::make_unique<Buffer[]>(stages_.size() - 1);
   }
 
-  void run(const View& source, const View& dest) {
-    View between[2];
-    const View* from = &source;
-    for (size_t i = 0; i + 1 < stages_.size(); ++i) {
-      const Step& step = plan_.steps[i];
-      View& to = between[i % 2];
-      to.format = step.writes;
-      to.rank = dest.rank;
-      for (int d = 0; d < dest.rank; ++d) {
-        to.ranges[d] = (step.first <= d && d <= step.last ? dest : *from).ranges[d];
-      }
-      buffers_[i % 2].hold(to);
-      stages_[i]->run(*from, to);
-      from = &to;
-    }
-    stages_.back()->run(*from, dest);
-  }
+  void run(const View& source, const View& dest) { run_up_to(stages_.size() - 1, source, dest); }
 
  private:
+  // Fills `dest` by the steps from the first to `last`.
+  void run_up_to(int last, const View& source, const View& dest) {
+    if (last == 0) return stages_[0]->run(source, dest);
+    View between;
+    between.format = plan_.steps[last - 1].writes;
+    between.rank = dest.rank;
+    double bytes = bytes_of(between.format.type) + between.format.offset_bytes;
+    for (int d = 0; d < dest.rank; ++d) {
+      between.ranges[d] = (is_taken(d, last - 1) ? dest : source).ranges[d];
+      bytes *= between.ranges[d].size();
+    }
+    const double fitting = plan_.problem.machine->tuning.largest / max(bytes, 1);
+    if (fitting < 0.5 && run_in_slices(last, source, dest, fitting)) return;
+    buffers_[last - 1].hold(between);
+    run_up_to(last - 1, source, between);
+    stages_[last]->run(between, dest);
+  }
+
+  // Large windows make large tiles. But along a dimension that only later steps pool, the earlier
+  // ones have no halo, and can go a slice at a time. Returns false if there is no such dimension.
+  bool run_in_slices(int last, const View& source, const View& dest, double fitting) {
+    for (int d = 0; d < dest.rank; ++d) {
+      if (is_taken(d, last) || plan_.cuts[d].min_extent == Cut::kNever) continue;
+      const Range whole = dest.ranges[d];
+      const int64_t unit =
+          d == dest.rank - 1 ? 4 * plan_.problem.kernels->lanes : plan_.cuts[d].multiple;
+      const int64_t extent = max(int64_t(whole.size() * fitting) / unit, 1) * unit;
+      if (extent >= whole.size()) continue;
+      for (int64_t begin = whole.begin; begin < whole.end; begin += extent) {
+        const Range slice = {begin, min(begin + extent, whole.end)};
+        run_up_to(last, source.sliced(d, slice), dest.sliced(d, slice));
+      }
+      return true;
+    }
+    return false;
+  }
+
+  // Whether one of the steps up to `last` pools this dimension.
+  bool is_taken(int dim, int last) const {
+    return std::any_of(plan_.steps.begin(), plan_.steps.begin() + last + 1,
+                       [=](const Step& step) { return step.first <= dim && dim <= step.last; });
+  }
+
   const Plan& plan_;
   std::vector<std::unique_ptr<Stage>> stages_;
-  Buffer buffers_[2];  // the stages take turns
+  std::unique_ptr<Buffer[]> buffers_;  // after each step but the last
 };
 
 }  // namespace torch_pool::cpu

@@ -134,7 +134,7 @@ Plan make_plan(const Job& job, const Machine& machine) {
   // A maximum of bools is that of their bytes. A minimum is not: an empty window would give 255.
   const Type type = job.type == Type::Bool && !job.minimum ? Type::UInt8 : job.type;
   const int offset_bytes = job.offsets ? problem.geometry.offset_bytes() : 0;
-  problem.source = {type, problem.backward ? offset_bytes : 0};
+  problem.source = {job.widened_from.value_or(type), problem.backward ? offset_bytes : 0};
   problem.dest = {type, problem.backward ? 0 : offset_bytes};
   problem.lane = lane_of(job);
   problem.isa = isa_for(problem.geometry, problem.lane, machine.isa);

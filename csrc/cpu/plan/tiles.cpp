@@ -1,7 +1,7 @@
 // Cuts a plan's destination into tiles, and runs them. See Note [Plans] in plan.h.
 #include <cstdio>
 
-#include "cpu/plan/pipeline.h"
+#include "cpu/plan/strided_source.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -146,9 +146,11 @@ void run_tiles(const Job& job, const Machine& machine) {
   machine.threads.run(tiling.tiles(), grain, [&](Range tiles) {
     View source = whole(job, plan.problem, true), dest = whole(job, plan.problem, false);
     Pipeline pipeline(plan);
+    std::optional<StridedSource> strided;
+    if (!job.source_strides.empty()) strided.emplace(job.source_strides);
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       tiling.place(tile, source, dest);
-      pipeline.run(source, dest);
+      pipeline.run(strided ? strided->read(source) : source, dest);
     }
   });
 }

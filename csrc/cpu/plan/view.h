@@ -28,6 +28,13 @@ struct View {
   Source source() const { return {values, offsets, format.offset_bytes, size}; }
   Dest dest() const { return {values, offsets, format.offset_bytes}; }
 
+  View sliced(int dim, Range range) const {
+    View slice = *this;
+    slice.at += (range.begin - ranges[dim].begin) * pitches[dim];
+    slice.ranges[dim] = range;
+    return slice;
+  }
+
   // For a buffer that holds just the tile.
   void make_dense() {
     at = 0;

@@ -38,6 +38,7 @@ class Along : public Stage {
   }
 };
 
+// The backward of sums over windows laid end to end.
 class Repeat : public Stage {
  public:
   using Stage::Stage;
@@ -75,13 +76,41 @@ class Repeat : public Stage {
   }
 };
 
+// The same for adaptive windows, of which neighbours may share one input.
+template <class T>
+class RepeatAdaptive : public Stage {
+ public:
+  using Stage::Stage;
+
+  void run(const View& source, const View& dest) override {
+    const int dim = step_.last;
+    const Axis& axis = problem_.geometry.axes[dim];
+    const Range windows = source.ranges[dim], inputs = dest.ranges[dim];
+    const T factor = scale().value;
+    for_each_slabs(source, dest, dim, dim, [&](const Slabs& rows, int64_t) {
+      for (int64_t i = 0, filled = inputs.begin; i < windows.size(); ++i) {
+        const Range own =
+            clipped({axis.start(windows.begin + i), axis.stop(windows.begin + i)}, inputs);
+        for (int64_t row = 0; row < rows.count; ++row) {
+          const T* gradient = static_cast<const T*>(source.values) + rows.from(row) + i;
+          T* to = static_cast<T*>(dest.values) + rows.to(row) + (filled - inputs.begin);
+          if (own.begin < filled) to[-1] += *gradient * factor;
+          kernels_.repeat(gradient, to, 1, own.end - filled, factor);
+        }
+        filled = own.end;
+      }
+    });
+  }
+};
+
 }  // namespace
 
 bool along_applies(const Problem& problem, const Step& step) {
   const Axis& axis = problem.geometry.axes[step.last];
   if (step.last < problem.geometry.rank - 1 || axis.dilation > 1) return false;
-  if (problem.backward) return problem.reduction == Reduction::Sum && axis.kernel == axis.stride;
-  return !has_empty_windows(axis);
+  if (!problem.backward) return !has_empty_windows(axis);
+  const bool adaptive = axis.adaptive() && is_float(problem.lane);
+  return problem.reduction == Reduction::Sum && (adaptive || axis.kernel == axis.stride);
 }
 
 void set_up_along(const Problem& problem, Step& step, Cut* cuts) {
@@ -91,8 +120,10 @@ void set_up_along(const Problem& problem, Step& step, Cut* cuts) {
 }
 
 std::unique_ptr<Stage> make_along(const Problem& problem, const Step& step) {
-  if (problem.backward) return std::make_unique<Repeat>(problem, step);
-  return std::make_unique<Along>(problem, step);
+  if (!problem.backward) return std::make_unique<Along>(problem, step);
+  if (!problem.geometry.axes[step.last].adaptive()) return std::make_unique<Repeat>(problem, step);
+  if (problem.lane == Type::Float32) return std::make_unique<RepeatAdaptive<float>>(problem, step);
+  return std::make_unique<RepeatAdaptive<double>>(problem, step);
 }
 
 }  // namespace torch_pool::cpu

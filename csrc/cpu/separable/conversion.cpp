@@ -1,4 +1,8 @@
 // Copies a tile into another format. It also divides, where windows have different divisors.
+#if !defined(__clang__)
+#pragma GCC optimize("O3")  // at -O2, GCC vectorises no loop of unknown length
+#endif
+
 #include "cpu/plan/routes.h"
 
 namespace torch_pool::cpu {

@@ -58,6 +58,8 @@ ConvertKernel find_convert(Type type, bool to_lanes) {
   return visit(type, [=](auto tag) -> ConvertKernel {
     using E = typename decltype(tag)::type;
     if constexpr (kHolds<T, E>) return to_lanes ? convert<T, E, T> : convert<T, T, E>;
+    // Averages of int32 are floats.
+    if constexpr (std::is_same_v<T, float> && std::is_same_v<E, int32_t>) return convert<T, E, T>;
     return nullptr;
   });
 }

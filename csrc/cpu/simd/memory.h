@@ -25,7 +25,7 @@ using Packed = Vec<std::conditional_t<std::is_same_v<E, bool>, uint8_t, E>, kLan
 template <class T, class E>
 POOL_INLINE Vec<T> load(const E* from) {
   constexpr bool kFloat = std::is_same_v<T, float>;
-  if constexpr (sizeof(E) == sizeof(T)) {
+  if constexpr (sizeof(E) == sizeof(T) && kIsFloat<E> == kIsFloat<T>) {
     return load_bytes<Vec<T>>(from);
   } else if constexpr (kFloat && std::is_same_v<E, BFloat16>) {
     return Vec<T>(load<uint32_t>(reinterpret_cast<const uint16_t*>(from)) << 16);

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.autograd import Function, forward_ad
 
 from torch_pool._backends.native.dispatch import ENTRY_POINTS, EntryPoints, packed_operator, unpack
-from torch_pool._backends.native.functions import PoolExtreme, PoolFunction, PoolSum
+from torch_pool._backends.native.functions import PoolExtreme, PoolFunction
 from torch_pool._base.torch_private import AVAILABLE, TRANSFORMS_KEY, bare_apply, below_autograd
 
 _library = torch.library.Library("torch_pool", "FRAGMENT")
@@ -86,7 +86,7 @@ def _register(name: str, function: type[PoolFunction], values_only: bool = False
         return (lambda *arguments: apply(*arguments)[0]) if values_only else apply
 
     overloads = getattr(torch.ops.torch_pool, name)
-    operator, fake = overloads.default, (PoolSum if values_only else function).fake
+    operator, fake = overloads.default, (PoolFunction if values_only else function).fake
     torch.library.register_fake(operator, fake, lib=_library)
     torch.library.register_fake(
         overloads.packed, lambda *given: fake(*given[:-1], *unpack(given[-1])), lib=_library

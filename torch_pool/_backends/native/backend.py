@@ -42,6 +42,10 @@ def sum(input: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
     return call_and_record("sum", input, windows.flat, windows.order, counting, divisor)
 
 
+def integer_sum(input: Tensor, windows: Windows) -> Tensor:
+    return call_and_record("integer_sum", input, windows.flat, windows.order)
+
+
 def sum_backward(grad_output: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
     return call("sum_backward", grad_output, windows.flat, windows.order, counting, divisor)
 

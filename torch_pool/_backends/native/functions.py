@@ -12,6 +12,7 @@ from torch.autograd import Function
 
 from torch_pool._backends.native.dispatch import call
 from torch_pool._backends.portable.indexing import add_at
+from torch_pool._base.dtypes import average_dtype
 from torch_pool._base.torch_private import below_autograd
 from torch_pool._geometry.windows import Axis, Windows, input_shape_of, output_shape_of, windows_of
 
@@ -98,11 +99,30 @@ class PoolFunction(Function):
             raise RuntimeError(
                 f"all tensors must be on the same device as the input, {first.device}"
             )
-        return torch.empty_permuted(shape, order, dtype=first.dtype, device=first.device)
+        return torch.empty_permuted(shape, order, dtype=cls.dtype(first.dtype), device=first.device)
+
+    @staticmethod
+    def dtype(of_first: torch.dtype) -> torch.dtype:
+        """Of the result."""
+        return of_first
 
 
 class PoolSum(PoolFunction):
     operator, transpose = "sum", "sum_backward"
+
+    @staticmethod
+    def dtype(of_first: torch.dtype) -> torch.dtype:
+        return average_dtype(of_first)
+
+
+class PoolIntegerSum(PoolFunction):
+    """Integers to integers: only batching and shapes apply."""
+
+    operator = "integer_sum"
+
+    @staticmethod
+    def dtype(of_first: torch.dtype) -> torch.dtype:
+        return torch.int64
 
 
 class PoolSumBackward(PoolFunction):
@@ -145,9 +165,9 @@ class PoolIndices(PoolFunction):
 
     operator = "indices"
 
-    @classmethod
-    def fake(cls, *arguments: Any) -> Any:
-        return torch.empty_like(super().fake(*arguments), dtype=torch.int64)
+    @staticmethod
+    def dtype(of_first: torch.dtype) -> torch.dtype:
+        return torch.int64
 
 
 class PoolExtreme(PoolFunction):

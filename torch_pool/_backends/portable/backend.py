@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torch_pool._backends.portable import indexing, stock
 from torch_pool._backends.portable.precision import for_summing, has_long_sums
-from torch_pool._base.dtypes import identity, widened
+from torch_pool._base.dtypes import average_dtype, identity, widened
 from torch_pool._base.symbolic import statically_known
 from torch_pool._geometry.memory_order import in_order
 from torch_pool._geometry.taps import along, divisors, taps_of
@@ -91,6 +91,8 @@ def put(values: Tensor, indices: Tensor, windows: Windows) -> Tensor:
 
 
 def sum(input: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
+    if input.dtype != average_dtype(input.dtype):
+        input = input.float()
     values = widened(input)
     if len(windows.axes) > 1 and has_long_sums(windows):  # they are shorter along each axis
         for axis in windows.axes:
@@ -112,6 +114,10 @@ def sum(input: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
             values = torch.where(exists, _by_tap(values, axis, positions), 0).sum(-1)
             values = values.movedim(-1, axis.dim)
     return in_order(_divided(values, windows, counting, divisor).to(input.dtype), windows.order)
+
+
+def integer_sum(input: Tensor, windows: Windows) -> Tensor:
+    return sum(input.long(), windows, CONSTANT, 1)
 
 
 def sum_backward(grad_output: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
