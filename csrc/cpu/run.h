@@ -13,8 +13,8 @@ struct Matrices {
 };
 
 // [outer, rows, columns] to [outer, columns, rows], as between the default layout and
-// channels-last, several times faster than torch. Returns false if no kernel fits.
-bool transpose(const void* source, void* dest, Matrices shape, int element_bytes,
+// channels-last. It is faster than torch's copy.
+void transpose(const void* source, void* dest, Matrices shape, int element_bytes,
                const Machine& machine);
 
 }  // namespace torch_pool::cpu

@@ -48,8 +48,9 @@ struct CpuBackend : BasicBackend {
 
   static bool transpose(const void* source, void* dest, std::array<int64_t, 3> shape,
                         int element_bytes) {
-    return cpu::transpose(source, dest, {shape[0], shape[1], shape[2]}, element_bytes,
-                          {isa_in_use, {launch}});
+    cpu::transpose(source, dest, {shape[0], shape[1], shape[2]}, element_bytes,
+                   {isa_in_use, {launch}});
+    return true;
   }
 
   static void launch(int64_t count, int64_t grain, cpu::Threads::Task task, void* context) {

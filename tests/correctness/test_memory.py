@@ -45,19 +45,25 @@ SMALL = {
 LARGE = {
     "global max": lambda x: P.max_pool(x, x.shape[2:], return_indices=True),
     "global average": lambda x: P.avg_pool(x, x.shape[2:]),
-    "overlapping": lambda x: P.max_pool(x, (x.shape[2] // 2, 100), (x.shape[2] // 16, 25), return_indices=True),
+    "overlapping": lambda x: P.max_pool(x, (x.shape[2] // 2, 100), (x.shape[2] // 16, 25)),
+    "overlapping, with indices": lambda x: P.max_pool(
+        x, (x.shape[2] // 2, 100), (x.shape[2] // 16, 25), return_indices=True
+    ),
     "backward": lambda x: grad.sum_pool(x, x.shape, (3, 3), 1, 1),
 }
 found = {}
 for dtype in map(torch.__dict__.get, DTYPES):
     for form, lay_out in FORMS.items():
         inputs = [lay_out(image(rows, dtype)) for rows in (200, 2000)]
-        for name, call in (SMALL | LARGE if form in ("default", "channels-last") else SMALL).items():
-            if (name, dtype) == ("average", torch.int64) or (name == "backward" and not dtype.is_floating_point):
+        calls = SMALL | LARGE if form in ("default", "channels-last") else SMALL
+        for name, call in calls.items():
+            if name == "backward" and not dtype.is_floating_point:
+                continue
+            if (name, dtype) == ("average", torch.int64):  # divides in a second pass
                 continue
             call(inputs[0])  # starts the threads, and loads the code
             found[f"{name}, {dtype}, {form}"] = [scratch(call, input) for input in inputs]
-found["copy"] = [scratch(lambda x: x.clone().sum(), image(rows, torch.int8)) for rows in (200, 2000)]
+found["copy"] = scratch(lambda x: x.clone().max(), image(2000, torch.int8))
 print(json.dumps(found))
 """
 
@@ -73,7 +79,7 @@ def test_scratch_does_not_grow_with_the_input():
         "OMP_NUM_THREADS": "2",
     }
     found = json.loads(support.run_python(f"DTYPES = {dtypes}\n{MEASURE}", **settings).stdout)
-    assert found.pop("copy")[1] > 12, "the measurement misses a copy of the smallest type"
+    assert found.pop("copy") > 12, "the measurement misses a copy of the smallest type"
     # Overlapping windows may add one window's rows: here, at the least, 1000 of 8000 bytes.
     allowed = {name: 4 + 7.6 * name.startswith("overlapping") for name in found}
     assert {name: sizes for name, sizes in found.items() if max(sizes) > allowed[name]} == {}

@@ -14,8 +14,8 @@ struct Backend {
   std::string name;
   // `variant` varies how the work is cut up. `threads` must not change a single bit.
   std::function<void(const Job&, uint64_t variant, int threads)> run;
-  // [outer, rows, columns] to [outer, columns, rows]; false if it leaves that to torch.
-  std::function<bool(const void*, void*, std::array<int64_t, 3>, int element_bytes)> transpose = {};
+  // [outer, rows, columns] to [outer, columns, rows], unless it leaves that to torch.
+  std::function<void(const void*, void*, std::array<int64_t, 3>, int element_bytes)> transpose = {};
   // The names of the routes that it has not yet chosen by itself.
   std::function<std::string()> unreached = [] { return ""; };
   bool reads_views = false;

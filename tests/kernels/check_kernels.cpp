@@ -190,8 +190,7 @@ class Case {
     const int64_t outer = random_.size(3), rows = random_.size(300), columns = random_.size(300);
     const Values values = random_values(random_, outer * rows * columns, job_.type);
     const Array from(values, job_.type, random_), to(values.size(), job_.type, random_);
-    if (!backend_->transpose(from.data(), to.data(), {outer, rows, columns}, bytes_of(job_.type)))
-      return;
+    backend_->transpose(from.data(), to.data(), {outer, rows, columns}, bytes_of(job_.type));
     const Values actual = to.values();
     for (size_t i = 0; i < values.size(); ++i) {
       const int64_t matrix = i / (rows * columns), row = i / columns % rows, column = i % columns;

@@ -63,7 +63,7 @@ Backend backend(cpu::Isa isa, uint32_t forced) {
     cpu::run(job, machine);
   };
   result.transpose = [=](const void* from, void* to, std::array<int64_t, 3> shape, int bytes) {
-    return cpu::transpose(from, to, {shape[0], shape[1], shape[2]}, bytes, {isa, {launch}});
+    cpu::transpose(from, to, {shape[0], shape[1], shape[2]}, bytes, {isa, {launch}});
   };
   result.unreached = [=] {
     std::string names;

@@ -91,7 +91,7 @@ class General : public Stage {
     for_each_slabs(source, dest, first, last, [&](const Slabs& slabs, int64_t channels) {
       const auto run_slab = [&](int64_t slab, const TapRuns& rows) {
         kernel_({source.source(), dest.dest(), slabs.from(slab), slabs.to(slab), rows, columns,
-                 channels, scale()});
+                 channels, scale(), 0, step_.divisor.uneven()});
       };
       if (first == last) {  // the slabs serve as rows of one tap
         const TapRun all = {slabs.count, 1, {}, {1, 1, 0}};
@@ -111,6 +111,7 @@ class General : public Stage {
 void set_up_separable(const Problem& problem, Step& step, Cut*) {
   step.takes_any_type =
       problem.kernels->general(problem.reduction, step.chained, problem.source.type);
+  step.takes_any_divisor = !problem.backward && problem.divisor.counting == Counting::Elements;
 }
 
 void set_up_general(const Problem& problem, Step& step, Cut* cuts) {

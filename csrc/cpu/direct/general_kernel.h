@@ -32,7 +32,8 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
   constexpr int kCount = G::kCount;
   const PixelGrid grid = params;  // a copy, which no store can alias
   const Source source = p.source;
-  const Writer<R> writer(p.dest, p.scale);
+  const double taps_of_each = max(grid.row_taps * grid.column_taps, 1);
+  const Writer<R> writer(p.dest, p.divides_by_taps ? Scale{taps_of_each, true} : p.scale);
   const int64_t ahead = p.ahead, row_jump = p.rows.step * p.rows.source_pitch;
   const int64_t jump = p.columns.step * p.columns.source_pitch;
   const int64_t row_length = grid.column_taps * jump;

@@ -88,7 +88,8 @@ struct GeneralParams {
   TapRuns rows, columns;
   int64_t channels;
   Scale scale;
-  int64_t ahead = 0;  // in bytes: how far on each tap is prefetched, if at all
+  int64_t ahead = 0;             // in bytes: how far on each tap is prefetched, if at all
+  bool divides_by_taps = false;  // in place of `scale`
 };
 
 using PlanarKernel = void (*)(const PlanarParams&);

@@ -10,6 +10,8 @@
 namespace torch_pool::cpu {
 namespace {
 
+constexpr int64_t kMaxRowsTogether = 16;
+
 template <class E>
 class Scatter : public Stage {
   using T = Wide<E>;
@@ -60,6 +62,15 @@ class Scatter : public Stage {
 void set_up_scatter(const Problem& problem, Step& step, Cut* cuts) {
   step.first = 1;
   step.reads = problem.source;
+  // Each tile that a window reaches decodes its offset again, so tiles follow the windows' rows.
+  const Axis& rows = problem.geometry.axes[1];
+  const bool is_single = problem.geometry.axes[0].input_size == 1;
+  cuts[1].min_extent =
+      clamp(min(rows.span(), rows.input_size / (is_single ? 2 : 1)), 1, kMaxRowsTogether);
+  if (!rows.adaptive() && rows.stride <= cuts[1].min_extent) {
+    cuts[1].multiple = rows.stride;
+    cuts[1].shift = rows.before % rows.stride;
+  }
   for (int d = 2; d < problem.geometry.rank; ++d) cuts[d].min_extent = Cut::kNever;
 }
 

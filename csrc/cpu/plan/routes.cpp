@@ -58,7 +58,8 @@ bool scatter_pays(const Problem& problem, const Step& step) {
 bool along_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
   const int64_t lanes = problem.kernels->lanes, taps = axis.max_taps();
-  if (problem.backward && axis.axis.adaptive()) return axis.dests() / axis.sources() > 4 * lanes;
+  if (problem.backward && (axis.axis.adaptive() || step.inner > 1))
+    return axis.dests() / axis.sources() > 4 * lanes;
   if (problem.backward) return axis.axis.kernel > (has_two_left(problem, step) ? lanes : lanes / 2);
   const bool few = axis.dests() <= 2;
   const int64_t shortest = min(lanes, 16) * (problem.has_offsets() && !few ? 4 : 1);

@@ -68,10 +68,13 @@ class Tiling {
       Cut cut = plan_.cuts[d];
       if (d == rank_ - 1) {
         cut.multiple = std::lcm(cut.multiple, 2 * problem_.kernels->lanes);
-        // Short runs are slow to read, so threads get those only if they would idle.
+        // Short runs are slow to read, so threads get those only if they would idle. Buffers may
+        // have shorter ones, but no slivers of the channels, whose set-up outweighs their work.
         const int64_t run = tuning.tile / 16 / bytes_of(problem_.source.type);
-        if (for_buffers >= 1)
-          cut.min_extent = max(cut.min_extent, tiles_ > 1 ? run : min(run, extents_[d] / 2));
+        const int64_t wanted = for_buffers >= 1                   ? run
+                               : problem_.geometry.axes[d].pooled ? 1
+                                                                  : run / 8;
+        cut.min_extent = max(cut.min_extent, tiles_ > 1 ? wanted : min(wanted, extents_[d] / 2));
       }
       shrink(d, min(for_buffers, for_threads), cut);
     }

@@ -49,18 +49,19 @@ class Repeat : public Stage {
     const Range windows = source.ranges[dim], inputs = dest.ranges[dim];
     // A tile may hold only a part of its first and its last window, and inputs after the last.
     const int64_t begin = inputs.begin - axis.start(windows.begin), end = begin + inputs.size();
+    const int64_t channels = step_.inner;
     const int64_t covered = clamp(windows.size() * axis.kernel, begin, end);
     for_each_slabs(source, dest, dim, dim, [&](const Slabs& rows, int64_t) {
       const auto input = [&](int64_t row, int64_t at) {
-        return advance(dest.values, rows.to(row) + at - begin, lane_bytes_);
+        return advance(dest.values, rows.to(row) + (at - begin) * channels, lane_bytes_);
       };
       const auto fill = [&](int64_t row, int64_t at, int64_t count, int64_t length) {
         const void* gradients =
-            advance(source.values, rows.from(row) + at / axis.kernel, lane_bytes_);
-        kernels_.repeat(gradients, input(row, at), count, length, scale().value);
+            advance(source.values, rows.from(row) + at / axis.kernel * channels, lane_bytes_);
+        repeat(gradients, input(row, at), count, length);
       };
       if (begin == 0 && end == windows.size() * axis.kernel &&
-          rows.source_pitch == windows.size() && rows.dest_pitch == end) {
+          rows.source_pitch == windows.size() * channels && rows.dest_pitch == end * channels) {
         return fill(0, 0, rows.count * windows.size(), axis.kernel);  // the rows join up
       }
       for (int64_t row = 0; row < rows.count; ++row) {
@@ -70,9 +71,23 @@ class Repeat : public Stage {
           fill(row, at, count, length);
           at += count * length;
         }
-        memset(input(row, covered), 0, (end - covered) * lane_bytes_);
+        memset(input(row, covered), 0, (end - covered) * channels * lane_bytes_);
       }
     });
+  }
+
+ private:
+  // Gives `length` inputs the gradient of each of `count` windows.
+  void repeat(const void* gradients, void* input, int64_t count, int64_t length) const {
+    const int64_t channels = step_.inner, pixel = channels * lane_bytes_;
+    if (channels == 1) return kernels_.repeat(gradients, input, count, length, scale().value);
+    for (int64_t i = 0; i < count; ++i) {
+      void* to = advance(input, i * length, pixel);
+      kernels_.repeat(advance(gradients, i, pixel), to, channels, 1, scale().value);
+      for (int64_t done = 1; done < length; done *= 2) {
+        memcpy(advance(to, done, pixel), to, min(done, length - done) * pixel);
+      }
+    }
   }
 };
 
@@ -107,13 +122,17 @@ class RepeatAdaptive : public Stage {
 
 bool along_applies(const Problem& problem, const Step& step) {
   const Axis& axis = problem.geometry.axes[step.last];
-  if (step.last < problem.geometry.rank - 1 || axis.dilation > 1) return false;
-  if (!problem.backward) return !has_empty_windows(axis);
-  const bool adaptive = axis.adaptive() && is_float(problem.lane);
-  return problem.reduction == Reduction::Sum && (adaptive || axis.kernel == axis.stride);
+  const bool is_innermost = step.last == problem.geometry.rank - 1;
+  if (axis.dilation > 1) return false;
+  if (!problem.backward) return is_innermost && !has_empty_windows(axis);
+  if (problem.reduction != Reduction::Sum) return false;
+  if (axis.adaptive()) return is_innermost && is_float(problem.lane);
+  const bool has_few_channels = !step.chained && step.inner < problem.kernels->lanes;
+  return axis.kernel == axis.stride && (is_innermost || has_few_channels);
 }
 
 void set_up_along(const Problem& problem, Step& step, Cut* cuts) {
+  if (step.inner > 1) cuts[step.last + 1].min_extent = Cut::kNever;
   if (problem.backward) return;
   step.takes_any_type = problem.kernels->along(problem.reduction, false, problem.source.type);
   if (problem.axis(step.last).dests() < 4) cuts[step.last - 1].multiple = 4;  // windows at a time

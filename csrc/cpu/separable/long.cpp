@@ -102,6 +102,10 @@ class Long : public Stage {
                     offset = taps.offset + done;
       if (along_) {
         along_({source, results, {count, from, at, length, 1}, length, offset, length, {}});
+      } else if (!problem_.has_offsets() && jump == channels_ && channels_ < kernels_.lanes) {
+        // The order of taps is free, so the pieces interleave, and their channels fill the lanes.
+        fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, ahead},
+                 {1, length, {}, {}}, count * jump, 0);
       } else {
         fold_run(fold_, {source, results, from, at, {}, {}, channels_, {}, ahead},
                  {count, length, {0, 0, offset}, {length, 1, length}}, jump,
