@@ -9,8 +9,7 @@ namespace torch_pool {
 
 // Defaults for what a back end may do its own way.
 struct BasicBackend {
-  // Whether its reductions heed a Job's `source_strides` and `widened_from`; otherwise torch
-  // copies.
+  // Whether it heeds a Job's `source_strides` and `widened_from`. If not, torch makes a copy.
   static constexpr bool kReadsViews = false;
   // Called with the memory of each new tensor, before anything is written to it.
   static void will_fill(void*, int64_t /*bytes*/) {}
@@ -129,8 +128,8 @@ class Call {
   // An input in another order is pooled as it lies if its result is the cheaper to copy.
   void choose_order(Op op, const Tensor& first, bool row_major) {
     const int64_t inputs = layout_.volume(Side::Input), outputs = layout_.volume(Side::Output);
-    const bool cheaper =
-        row_major ? outputs < inputs : outputs <= inputs;  // offsets are copied too
+    // Offsets are copied too, which breaks a tie.
+    const bool cheaper = row_major ? outputs < inputs : outputs <= inputs;
     const bool pools = is_reduction(op) && !is_backward(op);
     const bool follows = pools && cheaper && has_source_ && !layout_.is_dense(first);
     if (!follows && (!row_major || layout_.has_pooled_sorted())) return;

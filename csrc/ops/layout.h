@@ -1,5 +1,4 @@
-// Checks an operator's `windows` and `order` against a tensor, and derives the shapes on both
-// sides.
+// Checks an operator's `windows` and `order` against a tensor, and derives both sides' shapes.
 //
 // Note [Arguments]
 // `windows` has eight ints for each pooled dimension: the dimension (negative, increasing), input

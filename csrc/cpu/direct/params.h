@@ -33,8 +33,7 @@ struct PlanarParams {
   int64_t planes;
   PlanarAxis height, width;
   int64_t column, strips;
-  // A sum's divisor is the product of these. Each is 1 less for a window that the border cuts
-  // short.
+  // A sum's divisor is the product of these. Each is 1 less where the border cuts a window.
   float whole_height, whole_width;
   // What is prefetched first, and how many bytes that moves on with each row of windows.
   uintptr_t ahead;

@@ -106,8 +106,7 @@ POOL_INLINE void store(E* to, Vec<T> vector) {
   }
 }
 
-// Copies fewer than Limit bytes, a power of two. A call to memcpy would spill every vector
-// register.
+// Copies fewer than Limit bytes, a power of two. Calling memcpy would spill every register.
 template <int Limit>
 POOL_INLINE void copy_few(void* to, const void* from, int64_t bytes) {
   if constexpr (Limit > 1) {
