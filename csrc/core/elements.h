@@ -112,6 +112,15 @@ Byte* advance(Byte* pointer, int64_t elements, int element_bytes) {
   return pointer ? static_cast<Char*>(pointer) + elements * element_bytes : nullptr;
 }
 
+// Repeats the first `filled` elements until there are `count`. It doubles them, because memcpy uses
+// the widest vectors that the machine has.
+inline void replicate(void* memory, int64_t filled, int64_t count, int element_bytes) {
+  for (; filled < count; filled *= 2) {
+    memcpy(advance(memory, filled, element_bytes), memory,
+           min(filled, count - filled) * element_bytes);
+  }
+}
+
 inline bool is_float(Type type) { return type <= Type::BFloat16; }
 
 }  // namespace torch_pool

@@ -65,7 +65,9 @@ class StridedSource {
         if (row.step == 1) {
           memcpy(to, from, count * sizeof(Bits));
         } else if (row.step == 0) {
-          fill(to, count, *from);
+          const int64_t singly = min(count, 32);  // fewer are not worth a call of memcpy
+          std::fill_n(to, singly, *from);
+          replicate(to, singly, count, sizeof(Bits));
         } else {
           for (int64_t i = 0; i < count; ++i) to[i] = from[i * row.step];
         }
@@ -73,14 +75,6 @@ class StridedSource {
         at += above.step, column = 0;
       }
     }
-  }
-
-  // By doubling, because memcpy uses the widest vectors that the machine has.
-  template <class Bits>
-  static void fill(Bits* to, int64_t count, Bits value) {
-    int64_t done = min(count, 32);
-    std::fill_n(to, done, value);
-    for (; done < count; done *= 2) memcpy(to + done, to, min(done, count - done) * sizeof(Bits));
   }
 
   int64_t address_of(int64_t position) const {

@@ -84,9 +84,7 @@ class Repeat : public Stage {
     for (int64_t i = 0; i < count; ++i) {
       void* to = advance(input, i * length, pixel);
       kernels_.repeat(advance(gradients, i, pixel), to, channels, 1, scale().value);
-      for (int64_t done = 1; done < length; done *= 2) {
-        memcpy(advance(to, done, pixel), to, min(done, length - done) * pixel);
-      }
+      replicate(to, 1, length, pixel);
     }
   }
 };
