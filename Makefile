@@ -69,7 +69,7 @@ test-cuda-build: other-torch ## Build against a CUDA torch, and load the library
 	rm -rf build/cuda && mkdir -p build/cuda/source
 	cp -R csrc torch_pool setup.py pyproject.toml README.md build/cuda/source
 	TORCH_POOL_CUDA=1 $(OTHER)/bin/pip install --no-deps --target build/cuda/site build/cuda/source
-	PYTHONPATH=build/cuda/site $(OTHER)/bin/python tests/kernels/check_cuda_library.py
+	PYTHONPATH=build/cuda/site:tests $(OTHER)/bin/python tests/kernels/check_cuda_library.py
 
 test-other-torch: other-wheel ## Test a wheel built on TORCH under OTHER_TORCH
 	cd tests && ../$(OTHER)/bin/python -m pytest $(ARGS)

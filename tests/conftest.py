@@ -22,6 +22,7 @@ def pytest_configure(config):
             raise pytest.UsageError(f"the {device} kernels did not load: {failure}")
     if overlay := config.getoption("--overlay"):
         torch.ops.load_library(overlay)
+        loader.CPU_STAGES = False
 
 
 @pytest.fixture(autouse=True)

@@ -17,6 +17,7 @@ from torch_pool._base.check import Ties as _Ties
 from torch_pool._frontend import drop_in as _drop_in
 from torch_pool._frontend import general as _general
 from torch_pool._frontend.entry import public as _public
+from torch_pool._geometry import options as _options
 from torch_pool._pooling import extremes as _extremes
 from torch_pool._pooling import sums as _sums
 
@@ -191,7 +192,7 @@ def avg_pool(
     int64 gives int64, rounded toward zero; other integers and bool give float32.
     """
     windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    divisor = _sums.divisor_of(count_include_pad, divisor_override)
+    divisor = _options.divisor_of(count_include_pad, divisor_override)
     return _sums.pool(input, mask, windows, divisor, padding_mode)
 
 

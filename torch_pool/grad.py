@@ -16,6 +16,7 @@ from torch_pool._base.check import PaddingMode as _PaddingMode
 from torch_pool._base.check import Ties as _Ties
 from torch_pool._frontend import general as _general
 from torch_pool._frontend.entry import public as _public
+from torch_pool._geometry import options as _options
 from torch_pool._pooling import extremes as _extremes
 from torch_pool._pooling import sums as _sums
 
@@ -81,7 +82,7 @@ def sum_pool(
     """The gradient of `functional.sum_pool` for an input of shape `input_size`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
     windows = _general.gradient_windows_over_size(grad_output, input_size, *window)
-    return _sums.gradient(grad_output, mask, windows, _sums.ONE, padding_mode)
+    return _sums.gradient(grad_output, mask, windows, _options.ONE, padding_mode)
 
 
 @_public
@@ -103,5 +104,5 @@ def avg_pool(
     """The gradient of `functional.avg_pool` for an input of shape `input_size`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
     windows = _general.gradient_windows_over_size(grad_output, input_size, *window)
-    divisor = _sums.divisor_of(count_include_pad, divisor_override)
+    divisor = _options.divisor_of(count_include_pad, divisor_override)
     return _sums.gradient(grad_output, mask, windows, divisor, padding_mode)

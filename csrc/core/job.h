@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/elements.h"
-#include "core/geometry.h"
+#include "core/padding.h"
 
 namespace torch_pool {
 
@@ -15,6 +15,10 @@ enum class Op {
   MaxBackward,  // Extreme's gradient, by the `offsets` that it wrote; the transpose of Gather
   Sum,          // over the divisor
   SumBackward,
+  // Extreme's derivatives at `input` under a tie rule, which need no offsets.
+  ExtremeJvp,  // not for Ties::First, where it is a Gather
+  ExtremeVjp,
+  Switches,  // as bools, where the Vjp of ones is not zero; it has no source
   // Indexing.
   Gather,           // each window's input at `offsets`
   Indices,          // `offsets` as int64 positions among the pooled dimensions
@@ -28,16 +32,18 @@ inline bool is_reduction(Op op) { return op < Op::Gather; }
 
 // Whether it reads the shape of the pooling's output, and writes that of its input.
 inline bool is_backward(Op op) {
-  return op == Op::SumBackward || op == Op::MaxBackward || op == Op::TiedSumBackward ||
-         op == Op::Put;
+  return op == Op::SumBackward || op == Op::MaxBackward || op == Op::ExtremeVjp ||
+         op == Op::Switches || op == Op::TiedSumBackward || op == Op::Put;
 }
 
 // Whether the back ends have a kernel for this element type.
 inline bool supports(Op op, Type type) {
   switch (op) {
-    case Op::Sum:
-    case Op::SumBackward: return is_float(type) || type == Type::Int64;
-    case Op::MaxBackward: return is_float(type);
+    case Op::Sum: return is_float(type) || type == Type::Int64;
+    case Op::SumBackward:
+    case Op::MaxBackward:
+    case Op::ExtremeJvp:
+    case Op::ExtremeVjp: return is_float(type);
     case Op::TiedSum:
     case Op::TiedSumBackward:
       return type == Type::Float64 || type == Type::Float32 || type == Type::Int64;
@@ -49,6 +55,18 @@ inline bool supports(Op op, Type type) {
 struct Stride {
   int64_t size, step;
 };
+
+// A view's dimensions, from the outermost of the job, but for those of size 1. None if it is dense.
+using Strides = std::vector<Stride>;
+
+// A further tensor that is shaped like the pooling's input.
+struct Operand {
+  const void* data = nullptr;
+  Strides strides = {};
+};
+
+// Which of a window's equal extremes get its gradient.
+enum class Ties { First, All, Split };
 
 // No buffer is empty.
 struct Job {
@@ -64,20 +82,34 @@ struct Job {
   bool minimum = false;
   Counting counting = Counting::Constant;
   int64_t divisor = 1;  // under Counting::Constant
-  // Only for a reduction, on a back end that says it reads views:
-  std::vector<Stride> source_strides = {};  // from the outermost dimension; none if it is dense
-  std::optional<Type> widened_from = {};    // the source's integer type, if a Sum has another
+
+  // The rest is only for a back end that says it stages tiles and, but for `padding`, only for
+  // reductions. Such a back end also divides sums of int64, toward zero.
+  Padding padding = Padding::Ignore;
+  Strides source_strides = {}, dest_strides = {}, offset_strides = {};
+  std::optional<Type> widened_from = {};  // the source's integer type, if a Sum has another
+  Operand mask = {};  // bools; with one, all counting but Constant is of the elements
+  Operand input = {};
+  Ties ties = Ties::First;
+  bool as_indices = false;  // Extreme writes what Indices would make of its offsets, in their place
+
+  // Offsets count the taps of the padded input.
+  int offset_bytes() const {
+    return padding == Padding::Ignore ? geometry.offset_bytes()
+                                      : PaddedGeometry(geometry, padding).padded.offset_bytes();
+  }
 };
 
 // How a kernel folds its taps. Sum serves its own backward too, over the windows of each input.
-enum class Reduction { Sum, Max, Min, ArgMax, ArgMin, MaxBackward };
+enum class Reduction { Sum, Max, Min, ArgMax, ArgMin, MaxBackward, Tied };
 constexpr const char* kReductionNames[] = {
-    "sum", "max", "min", "max with offsets", "min with offsets", "max"};
+    "sum", "max", "min", "max with offsets", "min with offsets", "max", "sum of ties"};
 
 // For a job whose operator is a reduction.
 inline Reduction reduction_of(const Job& job) {
-  if (job.op == Op::MaxBackward) return Reduction::MaxBackward;
-  if (job.op != Op::Extreme) return Reduction::Sum;
+  if (job.op == Op::Sum || job.op == Op::SumBackward) return Reduction::Sum;
+  if (job.op != Op::Extreme)
+    return job.ties == Ties::First ? Reduction::MaxBackward : Reduction::Tied;
   if (job.offsets) return job.minimum ? Reduction::ArgMin : Reduction::ArgMax;
   return job.minimum ? Reduction::Min : Reduction::Max;
 }
@@ -91,18 +123,19 @@ constexpr T identity_of(Reduction reduction) {
     case Reduction::Min:
     case Reduction::ArgMin: return kHighest<T>;
     case Reduction::Sum:
-    case Reduction::MaxBackward: break;
+    case Reduction::MaxBackward:
+    case Reduction::Tied: break;
   }
   return 0;
 }
 
 // The divisor, if all windows have the same.
-inline std::optional<double> common_divisor(const Job& job) {
+inline std::optional<double> common_divisor(const Job& job, const Geometry& geometry) {
   if (job.counting == Counting::Constant) return double(job.divisor);
   const bool padded = job.counting == Counting::Padded;
   double divisor = 1;
-  for (int d = 0; d < job.geometry.rank; ++d) {
-    const Axis& axis = job.geometry.axes[d];
+  for (int d = 0; d < geometry.rank; ++d) {
+    const Axis& axis = geometry.axes[d];
     const bool whole =
         !axis.adaptive() && (padded || axis.before == 0) &&
         axis.stop(axis.output_size - 1) <= axis.input_size + (padded ? axis.after : 0);

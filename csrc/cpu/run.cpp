@@ -1,9 +1,26 @@
 #include "cpu/run.h"
 
 #include "cpu/indexing/operators.h"
-#include "cpu/plan/plan.h"
+#include "cpu/plan/tiling.h"
+#include "cpu/staging/staging.h"
 
 namespace torch_pool::cpu {
+
+// A reduction of dense tensors, without options.
+static void run_in_place(const Job& job, const Machine& machine) {
+  const Plan plan = make_plan(job, machine);
+  const View source = whole_source(plan.problem, job.source, job.offsets);
+  const View dest = whole_dest(plan.problem, job.dest, job.offsets);
+  const Tiling tiling(plan, dest, plan.cuts, 0);
+  tiling.share([&](Range tiles) {
+    Pipeline pipeline(plan);
+    View tile = dest;
+    for (int64_t i = tiles.begin; i < tiles.end; ++i) {
+      tiling.place(i, tile);
+      pipeline.fill(source, tile);
+    }
+  });
+}
 
 void run(const Job& job, const Machine& machine) {
   switch (job.op) {
@@ -13,7 +30,7 @@ void run(const Job& job, const Machine& machine) {
     case Op::TiedSumBackward: return tied(job, machine);
     case Op::Take: return take(job, machine);
     case Op::Put: return put(job, machine);
-    default: return run_tiles(job, machine);  // a reduction
+    default: return (needs_staging(job) ? run_staged : run_in_place)(job, machine);  // a reduction
   }
 }
 

@@ -22,7 +22,7 @@ class Stages {
         backward_(is_backward(job.op)) {}
 
   void run() {
-    const std::optional<double> common = common_divisor(job_);
+    const std::optional<double> common = common_divisor(job_, geometry_);
     divisor_ = {common ? Counting::Constant : job_.counting, common.value_or(1),
                 Shape<I>::of(geometry_)};
     current_ = {const_cast<void*>(job_.source), job_.type, backward_ ? job_.offsets : nullptr,

@@ -9,6 +9,7 @@
 
 #include <charconv>
 #include <memory>
+#include <optional>
 #include <tuple>
 
 #include "ops/abi.h"
@@ -37,8 +38,8 @@ class PackedStack {
 
   template <class T>
   T take() {
-    if constexpr (std::is_same_v<T, Tensor>) {
-      return tensors_.take<Tensor>();
+    if constexpr (std::is_same_v<T, Tensor> || std::is_same_v<T, std::optional<Tensor>>) {
+      return tensors_.take<T>();
     } else if constexpr (std::is_same_v<T, Ints>) {
       const int64_t length = next();
       require(0 <= length && length <= end_ - next_, "packed cannot hold a list of ", length);

@@ -9,14 +9,11 @@ namespace torch_pool {
 
 // Defaults for what a back end may do its own way.
 struct BasicBackend {
-  // Whether it heeds a Job's `source_strides` and `widened_from`. If not, torch makes a copy.
-  static constexpr bool kReadsViews = false;
+  // Whether it takes the last part of a Job. If not, torch copies views and converts integers, and
+  // the other options are refused.
+  static constexpr bool kStages = false;
   // Called with the memory of each new tensor, before anything is written to it.
   static void will_fill(void*, int64_t /*bytes*/) {}
-  // May copy [outer, rows, columns] to [outer, columns, rows]; otherwise torch does.
-  static bool transpose(const void*, void*, std::array<int64_t, 3>, int /*element_bytes*/) {
-    return false;
-  }
 };
 
 template <class Backend>
@@ -27,51 +24,70 @@ class Call {
   Call(Op op, const Tensor& first, const Ints& windows, const Ints& order, bool row_major,
        std::optional<Type> integers_become = {})
       : dest_side_(is_backward(op) ? Side::Input : Side::Output),
-        source_side_(is_backward(op) || op == Op::Indices ? Side::Output : Side::Input),
+        source_side_(has_source(op) == is_backward(op) ? Side::Output : Side::Input),
         layout_(defined(first, first_name(op)), source_side_, windows, order),
         device_(device_of(first)),
-        has_source_(first.numel() > 0) {
+        takes_views_(Backend::kStages && is_reduction(op)),
+        has_elements_(first.numel() > 0) {
     choose_order(op, first, row_major);
     job.op = op;
     const Type own = type_of(first, first_name(op));
     job.type = is_float(own) || own == Type::Int64 ? own : integers_become.value_or(own);
     require(supports(op, job.type), first_name(op), " cannot have dtype ", name_of(job.type),
             " here");
-    require((op != Op::TiedSum && op != Op::TiedSumBackward) || layout_.pooled_count() == 1,
-            "windows must have one dimension here, got ", layout_.pooled_count());
-    job.geometry = op == Op::Take || op == Op::Put ? layout_.flat_geometry() : layout_.geometry();
-    if (op != Op::Indices) read_source(first, own);
+    const bool is_tied = op == Op::TiedSum || op == Op::TiedSumBackward;
+    const bool is_flat = op == Op::Take || op == Op::Put;
+    require(!is_tied || layout_.pooled_count() == 1, "windows must have one dimension here, got ",
+            layout_.pooled_count());
+    job.padding = layout_.padding();
+    require(job.padding == Padding::Ignore || (Backend::kStages && !is_tied && !is_flat),
+            "windows cannot have a padding mode here");
+    job.geometry = is_flat ? layout_.flat_geometry() : layout_.geometry();
+    if (has_source(op)) read_source(first, own);
   }
 
-  // The tensor's elements, dense in the order of the job.
-  void* read(const Tensor& tensor, const char* argument, Side side, Type type) {
-    layout_.check_shape(defined(tensor, argument), side, argument);
+  // The tensor's elements: as they lie if the job takes views, and else dense in its order.
+  Operand read(const Tensor& tensor, const char* argument, Side side, Type type,
+               bool broadcasts = false) {
+    layout_.check_shape(defined(tensor, argument), side, argument, broadcasts);
     const Type actual = type_of(tensor, argument);
     require(actual == type, argument, " must have dtype ", name_of(type), ", got ",
             name_of(actual));
     require(device_of(tensor) == device_, argument, " must be on the same device as the input");
-    if (tensor.numel() == 0) return nullptr;
-    void* data = data_of(tensor, argument);
-    if (layout_.is_dense(tensor)) return data;
-    copies_.push_back(allocate(side, type));
-    copy(tensor, copies_.back(), layout_, type);
-    return copies_.back().data_ptr();
+    return tensor.numel() == 0 ? Operand{} : operand(tensor, argument, side, type);
+  }
+
+  void read_mask(const std::optional<Tensor>& mask) {
+    if (mask) job.mask = read(*mask, "mask", Side::Input, Type::Bool, true);
+  }
+
+  void use_offsets(Operand offsets) {
+    job.offsets = const_cast<void*>(offsets.data);
+    job.offset_strides = std::move(offsets.strides);
   }
 
   Type offset_type() const {
-    const int bytes = job.geometry.offset_bytes();
+    const int bytes = job.offset_bytes();
     return bytes == 1   ? Type::UInt8
            : bytes == 2 ? Type::Int16
            : bytes == 4 ? Type::Int32
                         : Type::Int64;
   }
 
-  Tensor allocate(Side side, Type type) const { return fresh(layout_, side, type); }
+  // Memory for a result, where the job can write it.
+  Tensor allocate(Type type) const {
+    return fresh(asked_ && takes_views_ ? *asked_ : layout_, dest_side_, type);
+  }
+
+  Operand written(const Tensor& result) const {
+    return {result.data_ptr(), asked_ ? layout_.strides_of(result, dest_side_) : Strides{}};
+  }
 
   Tensor run(Type type) {
-    Tensor dest = allocate(dest_side_, type);
-    if (dest.numel() > 0 && has_source_) {
+    Tensor dest = allocate(type);
+    if (dest.numel() > 0 && has_elements_ && job.geometry.product(&Axis::output_size) > 0) {
       job.dest = dest.data_ptr();
+      job.dest_strides = written(dest).strides;
       Backend::run(job, device_);
     } else if (dest.numel() > 0) {
       torch::stable::zero_(dest);
@@ -83,17 +99,20 @@ class Call {
 
   // A result in the order that was asked for.
   Tensor in_order(const Tensor& result, Type type) const {
-    if (!asked_) return result;
+    if (!asked_ || takes_views_) return result;
     Tensor ordered = fresh(*asked_, dest_side_, type);
-    if (ordered.numel() > 0) copy(result, ordered, *asked_, type);
+    if (ordered.numel() > 0) torch::stable::copy_(ordered, result);
     return ordered;
   }
 
   Job job = {};
 
  private:
+  static bool has_source(Op op) { return op != Op::Indices && op != Op::Switches; }
+
   static const char* first_name(Op op) {
-    return is_backward(op) && op != Op::Put ? "grad_output" : "input";
+    if (op == Op::ExtremeJvp) return "tangent";
+    return is_backward(op) && has_source(op) && op != Op::Put ? "grad_output" : "input";
   }
 
   static const Tensor& defined(const Tensor& tensor, const char* argument) {
@@ -101,28 +120,21 @@ class Call {
     return tensor;
   }
 
-  static void* data_of(const Tensor& tensor, const char* argument) {
+  Operand operand(const Tensor& tensor, const char* argument, Side side, Type type,
+                  bool converts = false) {
     require(tensor.const_data_ptr() != nullptr, argument, " has no storage");
-    return const_cast<void*>(tensor.const_data_ptr());
+    if (takes_views_) return {tensor.const_data_ptr(), layout_.strides_of(tensor, side)};
+    if (!converts && layout_.is_dense(tensor)) return {tensor.const_data_ptr()};
+    torch::stable::copy_(copies_.emplace_back(fresh(layout_, side, type)), tensor);
+    return {copies_.back().data_ptr()};
   }
 
   void read_source(const Tensor& tensor, Type own) {
-    const char* argument = first_name(job.op);
-    if (!has_source_) return;
-    job.source = data_of(tensor, argument);
-    if (own != job.type && !Backend::kReadsViews) {
-      torch::stable::copy_(copies_.emplace_back(allocate(source_side_, job.type)), tensor);
-      job.source = copies_.back().data_ptr();
-      return;
-    }
-    if (own != job.type) job.widened_from = own;
-    if (layout_.is_dense(tensor)) return;
-    // A whole transposition is vectorised, and several times as fast as gathering tiles.
-    if (Backend::kReadsViews && is_reduction(job.op) && !layout_.as_transposed(tensor)) {
-      job.source_strides = layout_.strides_of(tensor);
-    } else {
-      job.source = read(tensor, argument, source_side_, own);
-    }
+    if (!has_elements_) return;
+    Operand source = operand(tensor, first_name(job.op), source_side_, job.type, own != job.type);
+    job.source = source.data;
+    job.source_strides = std::move(source.strides);
+    if (own != job.type && takes_views_) job.widened_from = own;
   }
 
   // An input in another order is pooled as it lies if its result is the cheaper to copy.
@@ -131,20 +143,12 @@ class Call {
     // Offsets are copied too, which breaks a tie.
     const bool cheaper = row_major ? outputs < inputs : outputs <= inputs;
     const bool pools = is_reduction(op) && !is_backward(op);
-    const bool follows = pools && cheaper && has_source_ && !layout_.is_dense(first);
+    const bool follows = pools && cheaper && has_elements_ && !layout_.is_dense(first);
     if (!follows && (!row_major || layout_.has_pooled_sorted())) return;
     asked_.emplace(layout_);
     if (follows) layout_.follow(first);
     if (row_major) layout_.sort_pooled();
     if (layout_.order() == asked_->order()) asked_.reset();
-  }
-
-  static void copy(const Tensor& from, Tensor& to, const Layout& layout, Type type) {
-    const auto transposed = layout.as_transposed(from);
-    if (!transposed || !Backend::transpose(from.const_data_ptr(), to.data_ptr(), transposed->shape,
-                                           bytes_of(type))) {
-      torch::stable::copy_(to, from);
-    }
   }
 
   Tensor fresh(const Layout& layout, Side side, Type type) const {
@@ -157,7 +161,7 @@ class Call {
   Layout layout_;                // of the job
   std::optional<Layout> asked_;  // of the result, if it differs
   const Device device_;
-  const bool has_source_;
+  const bool takes_views_, has_elements_;
   std::vector<Tensor> copies_;
 };
 

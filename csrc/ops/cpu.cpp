@@ -35,7 +35,7 @@ bool switch_from(const char* variable, bool if_unset) {
 }
 
 struct CpuBackend : BasicBackend {
-  static constexpr bool kReadsViews = true;
+  static constexpr bool kStages = true;
 
   static void run(const Job& job, Device device) {
     static const bool verbose = switch_from("TORCH_POOL_VERBOSE", false);
@@ -44,13 +44,6 @@ struct CpuBackend : BasicBackend {
     } catch (const std::bad_alloc&) {
       out_of_memory(device, "scratch memory for pooling");
     }
-  }
-
-  static bool transpose(const void* source, void* dest, std::array<int64_t, 3> shape,
-                        int element_bytes) {
-    cpu::transpose(source, dest, {shape[0], shape[1], shape[2]}, element_bytes,
-                   {isa_in_use, {launch}});
-    return true;
   }
 
   static void launch(int64_t count, int64_t grain, cpu::Threads::Task task, void* context) {

@@ -2,15 +2,14 @@
 //
 // Note [Arguments]
 // `windows` has eight ints for each pooled dimension: the dimension (negative, increasing), input
-// size, output size, kernel, stride, dilation, and the padding before and after. `order` lists the
-// result's dimensions from the outermost in memory; empty means contiguous. Where a tensor lies
-// otherwise, it is read as a view, or it or the result is copied.
+// size, output size, kernel, stride, dilation, and the padding before and after. One more int at
+// its end is the Padding, if that is not ignored. `order` lists the result's dimensions from the
+// outermost in memory; empty means contiguous. Where a tensor lies otherwise, it is taken as a
+// view, or it or the result is copied.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <numeric>
-#include <optional>
 
 #include "core/job.h"
 #include "ops/abi.h"
@@ -24,8 +23,12 @@ class Layout {
   Layout(const Tensor& tensor, Side side, const Ints& windows, const Ints& order)
       : windows_(windows), rank_(tensor.dim()), order_(order) {
     const int64_t pooled = windows.size() / kFields;
-    require(windows.size() % kFields == 0 && pooled >= 1 && pooled <= kMaxPooled,
+    require(windows.size() % kFields <= 1 && pooled >= 1 && pooled <= kMaxPooled,
             "windows must have 8 ints for each of 1 to 8 dimensions, got ", windows.size());
+    const int64_t padding = windows.size() % kFields ? windows.back() : 0;
+    require(0 <= padding && padding <= int(Padding::Circular),
+            "windows names no padding mode: ", padding);
+    padding_ = Padding(padding);
     const auto sizes = tensor.sizes();
     input_sizes_.assign(sizes.begin(), sizes.end());
     output_sizes_ = input_sizes_;
@@ -45,17 +48,19 @@ class Layout {
 
   const Ints& sizes(Side side) const { return side == Side::Input ? input_sizes_ : output_sizes_; }
 
-  void check_shape(const Tensor& tensor, Side side, const char* argument) const {
+  void check_shape(const Tensor& tensor, Side side, const char* argument,
+                   bool broadcasts = false) const {
     require(tensor.dim() == rank_, argument, " must have ", rank_, " dimensions, got ",
             tensor.dim());
     const auto actual = tensor.sizes();
     for (int64_t d = 0; d < rank_; ++d) {
-      require(actual[d] == sizes(side)[d], argument, " must have size ", sizes(side)[d],
-              " in dimension ", d, ", got ", actual[d]);
+      require(actual[d] == sizes(side)[d] || (broadcasts && actual[d] == 1), argument,
+              " must have size ", sizes(side)[d], " in dimension ", d, ", got ", actual[d]);
     }
   }
 
   const Ints& order() const { return order_; }
+  Padding padding() const { return padding_; }
 
   // Counts empty dimensions as 1, and throws if even that overflows.
   int64_t volume(Side side) const {
@@ -75,27 +80,12 @@ class Layout {
     return strides;
   }
 
-  bool is_dense(const Tensor& tensor) const { return is_dense(tensor, order_); }
-
-  struct Transposed {
-    Ints order;
-    std::array<int64_t, 3> shape;
-  };
-
-  // The tensor as [outer, rows, columns], if swapping the last two would make it dense.
-  std::optional<Transposed> as_transposed(const Tensor& tensor) const {
-    const auto sizes = tensor.sizes();
-    for (int64_t a = 0; a < rank_; ++a) {
-      for (int64_t b = a + 1; b < rank_; ++b) {
-        Ints swapped = order_;
-        std::rotate(swapped.begin() + a, swapped.begin() + b, swapped.end());
-        if (!is_dense(tensor, swapped)) continue;
-        std::array<int64_t, 3> shape = {1, 1, 1};
-        for (int64_t i = 0; i < rank_; ++i) shape[i < a ? 0 : i < b ? 2 : 1] *= sizes[order_[i]];
-        return Transposed{swapped, shape};
-      }
+  bool is_dense(const Tensor& tensor) const {
+    const auto sizes = tensor.sizes(), strides = tensor.strides();
+    for (int64_t i = rank_ - 1, stride = 1; i >= 0; stride *= sizes[order_[i--]]) {
+      if (sizes[order_[i]] != 1 && strides[order_[i]] != stride) return false;
     }
-    return std::nullopt;
+    return true;
   }
 
   // Takes the order in which the tensor lies. Expanded dimensions keep their places.
@@ -110,16 +100,16 @@ class Layout {
     for (int64_t& d : order_) d = moves(d) ? *next++ : d;
   }
 
-  // The tensor's dimensions in this order, with neighbours in memory merged.
-  std::vector<Stride> strides_of(const Tensor& tensor) const {
-    const auto sizes = tensor.sizes(), strides = tensor.strides();
-    std::vector<Stride> merged;
+  // Of a tensor that has one side's shape, or broadcasts to it.
+  Strides strides_of(const Tensor& tensor, Side side) const {
+    const auto own = tensor.sizes(), steps = tensor.strides();
+    const Ints& all = sizes(side);
+    Strides strides;
+    if (std::equal(all.begin(), all.end(), own.begin()) && is_dense(tensor)) return strides;
     for (const int64_t d : order_) {
-      if (sizes[d] == 1) continue;
-      if (merged.empty() || merged.back().step != sizes[d] * strides[d]) merged.push_back({1, 0});
-      merged.back() = {merged.back().size * sizes[d], strides[d]};
+      if (all[d] != 1) strides.push_back({all[d], own[d] == 1 ? 0 : steps[d]});
     }
-    return merged;
+    return strides;
   }
 
   // Offsets and indices are row-major, so the kernels need the pooled dimensions in that order.
@@ -169,16 +159,8 @@ class Layout {
  private:
   static constexpr int64_t kFields = 8;
 
-  bool is_dense(const Tensor& tensor, const Ints& order) const {
-    const auto sizes = tensor.sizes(), strides = tensor.strides();
-    for (int64_t i = rank_ - 1, stride = 1; i >= 0; stride *= sizes[order[i--]]) {
-      if (sizes[order[i]] != 1 && strides[order[i]] != stride) return false;
-    }
-    return true;
-  }
-
   const int64_t* fields_of(int64_t dim) const {
-    for (size_t at = 0; at < windows_.size(); at += kFields) {
+    for (size_t at = 0; at + kFields <= windows_.size(); at += kFields) {
       if (windows_[at] == dim - rank_) return &windows_[at];
     }
     return nullptr;
@@ -199,6 +181,7 @@ class Layout {
 
   const Ints& windows_;
   int64_t rank_;
+  Padding padding_;
   Ints order_, input_sizes_, output_sizes_;
 };
 

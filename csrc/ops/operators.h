@@ -12,39 +12,75 @@ namespace torch_pool {
 
 template <class Backend>
 struct Operators {
-  static Tensor extreme(const Tensor& input, const Ints& windows, const Ints& order, bool minimum) {
+  using Mask = std::optional<Tensor>;
+  using Pair = std::tuple<Tensor, Tensor>;
+
+  static Tensor extreme(const Tensor& input, const Mask& mask, const Ints& windows,
+                        const Ints& order, bool minimum) {
     Call<Backend> call(Op::Extreme, input, windows, order, false);
+    call.read_mask(mask);
     call.job.minimum = minimum;
     return call.run();
   }
 
-  static std::tuple<Tensor, Tensor> extreme_offsets(const Tensor& input, const Ints& windows,
-                                                    const Ints& order, bool minimum) {
+  template <bool AsIndices>
+  static Pair winners(const Tensor& input, const Mask& mask, const Ints& windows, const Ints& order,
+                      bool minimum) {
     Call<Backend> call(Op::Extreme, input, windows, order, true);
-    const Tensor offsets = call.allocate(Side::Output, call.offset_type());
+    call.read_mask(mask);
+    const Type type = AsIndices ? Type::Int64 : call.offset_type();
+    const Tensor offsets = call.allocate(type);
+    call.use_offsets(call.written(offsets));
     call.job.minimum = minimum;
-    call.job.offsets = offsets.data_ptr();
+    call.job.as_indices = AsIndices;
     const Tensor values = call.run();
-    return {values, call.in_order(offsets, call.offset_type())};
+    return {values, call.in_order(offsets, type)};
+  }
+
+  // The tie rule changes only its derivatives.
+  static Tensor tied_extreme(const Tensor& input, const Mask& mask, const Ints& windows,
+                             const Ints& order, bool minimum, int64_t ties) {
+    rule(ties, Ties::All);
+    return extreme(input, mask, windows, order, minimum);
   }
 
   template <Op Which>
-  static Tensor sum(const Tensor& input, const Ints& windows, const Ints& order, int64_t counting,
-                    int64_t divisor) {
+  static Tensor derivative(const Tensor& first, const Tensor& input, const Mask& mask,
+                           const Ints& windows, const Ints& order, bool minimum, int64_t ties) {
+    const Ties chosen = rule(ties, Which == Op::ExtremeJvp ? Ties::All : Ties::First);
+    Call<Backend> call(Which, first, windows, order, chosen == Ties::First);
+    call.job.input = call.read(input, "input", Side::Input, call.job.type);
+    call.read_mask(mask);
+    call.job.minimum = minimum;
+    call.job.ties = chosen;
+    return call.run(Which == Op::Switches ? Type::Bool : call.job.type);
+  }
+
+  static Tensor switches(const Tensor& input, const Mask& mask, const Ints& windows,
+                         const Ints& order, int64_t ties) {
+    return derivative<Op::Switches>(input, input, mask, windows, order, false, ties);
+  }
+
+  template <Op Which>
+  static Tensor sum(const Tensor& input, const Mask& mask, const Ints& windows, const Ints& order,
+                    int64_t counting, int64_t divisor) {
     const auto integers_become = Which == Op::Sum ? std::optional(Type::Float32) : std::nullopt;
     Call<Backend> call(Which, input, windows, order, false, integers_become);
     require(0 <= counting && counting <= 2, "counting must be 0, 1 or 2, got ", counting);
     require(divisor != 0, "divisor must not be 0");
-    require(is_float(call.job.type) || (counting == 0 && divisor == 1),
+    require(Backend::kStages || is_float(call.job.type) || (counting == 0 && divisor == 1),
             "int64 cannot be averaged here");
+    call.read_mask(mask);
     call.job.counting = Counting(counting);
     call.job.divisor = divisor;
     return call.run();
   }
 
-  static Tensor integer_sum(const Tensor& input, const Ints& windows, const Ints& order) {
+  static Tensor integer_sum(const Tensor& input, const Mask& mask, const Ints& windows,
+                            const Ints& order) {
     Call<Backend> call(Op::Sum, input, windows, order, false, Type::Int64);
     require(call.job.type == Type::Int64, "input must have integers, got ", name_of(call.job.type));
+    call.read_mask(mask);
     return call.run();
   }
 
@@ -52,13 +88,13 @@ struct Operators {
   static Tensor by_offsets(const Tensor& input, const Tensor& offsets, const Ints& windows,
                            const Ints& order) {
     Call<Backend> call(Which, input, windows, order, true);
-    call.job.offsets = call.read(offsets, "offsets", Side::Output, call.offset_type());
+    call.use_offsets(call.read(offsets, "offsets", Side::Output, call.offset_type()));
     return call.run();
   }
 
   static Tensor indices(const Tensor& offsets, const Ints& windows, const Ints& order) {
     Call<Backend> call(Op::Indices, offsets, windows, order, true);
-    call.job.offsets = call.read(offsets, "offsets", Side::Output, call.offset_type());
+    call.use_offsets(call.read(offsets, "offsets", Side::Output, call.offset_type()));
     return call.run(Type::Int64);
   }
 
@@ -66,8 +102,8 @@ struct Operators {
   static Tensor tied(const Tensor& input, const Tensor& input_keys, const Tensor& output_keys,
                      const Ints& windows, const Ints& order) {
     Call<Backend> call(Which, input, windows, order, false);
-    call.job.input_keys = call.read(input_keys, "input_keys", Side::Input, call.job.type);
-    call.job.output_keys = call.read(output_keys, "output_keys", Side::Output, call.job.type);
+    call.job.input_keys = call.read(input_keys, "input_keys", Side::Input, call.job.type).data;
+    call.job.output_keys = call.read(output_keys, "output_keys", Side::Output, call.job.type).data;
     return call.run();
   }
 
@@ -76,7 +112,7 @@ struct Operators {
                            const Ints& order) {
     Call<Backend> call(Which, input, windows, order, true);
     call.job.indices =
-        static_cast<const int64_t*>(call.read(indices, "indices", Side::Output, Type::Int64));
+        static_cast<const int64_t*>(call.read(indices, "indices", Side::Output, Type::Int64).data);
     return call.run();
   }
 
@@ -105,18 +141,28 @@ struct Operators {
     std::string tensors, options = "", result = "Tensor";
   };
 
+  static Ties rule(int64_t ties, Ties least) {
+    require(int(least) <= ties && ties <= int(Ties::Split), "ties must be from ", int(least),
+            " to 2, got ", ties);
+    return Ties(ties);
+  }
+
+  // Function, without its second argument.
+  template <auto Function>
+  struct Unmasked;
+
+  template <class Result, class... Rest, Result (*Function)(const Tensor&, const Mask&, Rest...)>
+  struct Unmasked<Function> {
+    static Result call(const Tensor& input, Rest... rest) { return Function(input, {}, rest...); }
+  };
+
   // See Op in core/job.h, Note [Arguments] in layout.h and Note [Packed] in boxing.h.
   static std::vector<Row> table() {
     const std::string keys = ", Tensor input_keys, Tensor output_keys";
-    const std::string divisor = ", int counting, SymInt divisor";
-    return {
-        {"extreme", kBoxed<extreme>, "Tensor input", ", bool minimum"},
-        {"extreme_offsets", kBoxed<extreme_offsets>, "Tensor input", ", bool minimum",
-         "(Tensor, Tensor)"},
+    const std::string minimum = ", bool minimum", ties = ", int ties";
+    const std::string divisor = ", int counting, SymInt divisor", pair = "(Tensor, Tensor)";
+    std::vector<Row> rows = {
         {"max_backward", kBoxed<by_offsets<Op::MaxBackward>>, "Tensor grad_output, Tensor offsets"},
-        {"sum", kBoxed<sum<Op::Sum>>, "Tensor input", divisor},
-        {"sum_backward", kBoxed<sum<Op::SumBackward>>, "Tensor grad_output", divisor},
-        {"integer_sum", kBoxed<integer_sum>, "Tensor input"},
         {"gather", kBoxed<by_offsets<Op::Gather>>, "Tensor input, Tensor offsets"},
         {"indices", kBoxed<indices>, "Tensor offsets"},
         {"tied_sum", kBoxed<tied<Op::TiedSum>>, "Tensor input" + keys},
@@ -124,6 +170,35 @@ struct Operators {
         {"take", kBoxed<by_indices<Op::Take>>, "Tensor input, Tensor indices"},
         {"put", kBoxed<by_indices<Op::Put>>, "Tensor input, Tensor indices"},
     };
+    add_maskable<extreme>(rows, {"extreme", {}, "Tensor input", minimum});
+    add_maskable<winners<false>>(rows, {"extreme_offsets", {}, "Tensor input", minimum, pair});
+    add_maskable<sum<Op::Sum>>(rows, {"sum", {}, "Tensor input", divisor});
+    add_maskable<sum<Op::SumBackward>>(rows, {"sum_backward", {}, "Tensor grad_output", divisor});
+    add_maskable<integer_sum>(rows, {"integer_sum", {}, "Tensor input"});
+    if constexpr (Backend::kStages) {
+      const std::string input = "Tensor input, Tensor? mask";
+      rows.insert(rows.end(), {
+                                  {"extreme_indices", kBoxed<winners<true>>, input, minimum, pair},
+                                  {"tied_extreme", kBoxed<tied_extreme>, input, minimum + ties},
+                                  {"extreme_jvp", kBoxed<derivative<Op::ExtremeJvp>>,
+                                   "Tensor tangent, " + input, minimum + ties},
+                                  {"extreme_vjp", kBoxed<derivative<Op::ExtremeVjp>>,
+                                   "Tensor grad_output, " + input, minimum + ties},
+                                  {"switches", kBoxed<switches>, input, ties},
+                              });
+    }
+    return rows;
+  }
+
+  // The operator without a mask and, if the back end takes one, as "masked_" with it.
+  template <auto Function>
+  static void add_maskable(std::vector<Row>& rows, Row row) {
+    row.kernels = kBoxed<Unmasked<Function>::call>;
+    rows.push_back(row);
+    if constexpr (Backend::kStages) {
+      rows.push_back({"masked_" + row.name, kBoxed<Function>, row.tensors + ", Tensor? mask",
+                      row.options, row.result});
+    }
   }
 };
 

@@ -36,7 +36,6 @@ INDICES = torch.zeros(2, 3, 6, 6, dtype=torch.int64)
             r"at most 5, got padding \(6, 6\)",
         ),
         (lambda: P.avg_pool2d(X, 2, 1, 7, padding_mode="circular"), "at most 6"),
-        (lambda: P.avg_pool2d(X, 2, 2**30, 2**30, padding_mode="zeros"), "padding.*needs a copy"),
         (lambda: P.max_pool2d(X, 2, ties="last"), "ties.*got 'last'"),
         (lambda: P.max_switches(X, (2,), ties="last"), "ties.*got 'last'"),
         (lambda: P.max_pool2d(X[0, 0], 2), r"3 or 4 dimensions.*\(6, 6\)"),
@@ -82,6 +81,13 @@ INDICES = torch.zeros(2, 3, 6, 6, dtype=torch.int64)
 def test_bad_values(call, message, backend):
     with pytest.raises(PoolError, match=message):
         call()
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("backend", ["portable"], indirect=True)
+def test_a_back_end_that_pads_a_copy_refuses_a_huge_one(backend):
+    with pytest.raises(PoolError, match="padding.*needs a copy"):
+        P.avg_pool2d(X, 2, 2**30, 2**30, padding_mode="replicate")
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ def test_opcheck(name, order):
     overloads = getattr(torch.ops.torch_pool, name)
     arguments = SAMPLES[name](order)
     torch.library.opcheck(overloads.default, arguments)
-    tensors = [a.detach() for a in arguments if isinstance(a, torch.Tensor)]
+    tensors = [a if a is None else a.detach() for a in arguments if not isinstance(a, (list, int))]
     windows, _, *options = arguments[len(tensors) :]
     packed = pack(tuple(windows), tuple(order), *options)
     torch.library.opcheck(overloads.packed, (*tensors, packed))

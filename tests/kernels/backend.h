@@ -1,7 +1,6 @@
 // What check_kernels.cpp is linked with: cpu_backend.cpp or cuda_backend.cpp.
 #pragma once
 
-#include <array>
 #include <functional>
 #include <string>
 #include <vector>
@@ -14,11 +13,9 @@ struct Backend {
   std::string name;
   // `variant` varies how the work is cut up. `threads` must not change a single bit.
   std::function<void(const Job&, uint64_t variant, int threads)> run;
-  // [outer, rows, columns] to [outer, columns, rows], unless it leaves that to torch.
-  std::function<void(const void*, void*, std::array<int64_t, 3>, int element_bytes)> transpose = {};
   // The names of the routes that it has not yet chosen by itself.
   std::function<std::string()> unreached = [] { return ""; };
-  bool reads_views = false;
+  bool stages = false;  // it takes views, padding modes, masks and tie rules
 };
 
 // With a route's name, they take that route wherever it applies. Throws if there is no such route.

@@ -140,7 +140,7 @@ class Array {
 
   Values values() const {
     Values values(count_);
-    visit(type_, [&](auto tag) {
+    visit(type_ == Type::Bool ? Type::UInt8 : type_, [&](auto tag) {
       using E = typename decltype(tag)::type;
       for (int64_t i = 0; i < count_; ++i) values[i] = widen(static_cast<const E*>(data())[i]);
     });
@@ -175,29 +175,84 @@ inline bool holds(Type integer, const Values& values) {
   return std::all_of(values.begin(), values.end(), [=](double v) { return low <= v && v <= high; });
 }
 
-// Rearranges dense values as a view of three dimensions, with gaps, and returns its strides. Values
-// that are all equal may be expanded from one.
-inline std::vector<Stride> random_view(Random& random, Values& values) {
-  const int64_t size = values.size();
-  if (std::count(values.begin(), values.end(), values[0]) == size && random.one_in(2)) {
-    values.resize(1);
-    return {{size, 0}};
+// A mode that can pad these dimensions, and whose sums stay far below 2^53.
+inline Padding random_padding(Random& random, const std::vector<Dimension>& dims) {
+  const Padding padding = Padding(random.between(1, int(Padding::Circular)));
+  double taps = 1, copies = 1, work = 1;
+  for (const Dimension& dim : dims) {
+    const int64_t amount = max(dim.before, dim.after);
+    if (padding >= Padding::Reflect && amount + (padding == Padding::Reflect) > dim.input_size)
+      return Padding::Ignore;
+    taps *= dim.kernel;
+    copies *=
+        dim.input_size + min(dim.before + dim.after, 16 * dim.output_size * (dim.input_size + 2));
+    work *= dim.output_size * min(dim.kernel, 3 * dim.input_size);
   }
-  const auto factor_of = [&](int64_t n) {
-    int64_t factor = random.between(1, min(n, 40));
-    while (n % factor) --factor;
-    return random.one_in(2) ? factor : n / factor;
-  };
-  const int64_t columns = factor_of(size), rows = factor_of(size / columns);
-  const int64_t step = random.pick({1, 1, 1, 2}), pitch = columns * step + random.between(0, 3);
-  const int64_t plane = rows * pitch + random.between(0, 3);
-  Values memory;
-  for (int64_t i = 0; i < size; ++i) {
-    memory.resize(i / columns / rows * plane + i / columns % rows * pitch + i % columns * step, 1);
-    memory.push_back(values[i]);
-  }
-  values = memory;
-  return {{size / columns / rows, plane}, {rows, pitch}, {columns, step}};
+  return taps < 0x1p40 && copies < 1e5 && work < 1e6 ? padding : Padding::Ignore;
 }
+
+// A tensor's sizes, without those of 1. Some dimensions that pass through are split in two.
+struct Shapes {
+  std::vector<int64_t> input, output;
+
+  Shapes(Random& random, const std::vector<Dimension>& dims) {
+    for (const Dimension& dim : dims) {
+      int64_t factor = dim.pooled ? 1 : random.between(1, min(dim.input_size, 12));
+      while (dim.input_size % factor) --factor;
+      for (const int64_t size : {dim.input_size / factor, factor})
+        if (size > 1) input.push_back(size);
+      for (const int64_t size : {dim.output_size / factor, factor})
+        if (size > 1) output.push_back(size);
+    }
+  }
+};
+
+// Where each element of a tensor lies: densely, or as a view with gaps and in any order.
+class Placement {
+ public:
+  explicit Placement(int64_t count) : addresses_(count), size_(count) {
+    std::iota(addresses_.begin(), addresses_.end(), 0);
+  }
+
+  // If it `expands`, some dimensions may have step 0.
+  Placement(Random& random, const std::vector<int64_t>& sizes, bool expands) : addresses_{0} {
+    std::vector<int> order(sizes.size());
+    std::iota(order.rbegin(), order.rend(), 0);
+    for (int i = random.one_in(2) ? order.size() : 0; i > 1; --i)
+      std::swap(order[i - 1], order[random.between(0, i - 1)]);
+    strides.resize(sizes.size());
+    for (const int d : order) {
+      const int64_t step = expands && random.one_in(3) ? 0 : size_ + random.pick({0, 0, 0, 1, 3});
+      strides[d] = {sizes[d], step};
+      size_ += (sizes[d] - 1) * step;
+    }
+    for (const Stride dim : strides) {
+      std::vector<int64_t> outer = std::exchange(addresses_, {});
+      for (const int64_t address : outer) {
+        for (int64_t i = 0; i < dim.size; ++i) addresses_.push_back(address + i * dim.step);
+      }
+    }
+  }
+
+  int64_t size() const { return size_; }
+
+  Values stored(const Values& values) const {
+    Values memory(size_, 1);
+    for (size_t i = 0; i < values.size(); ++i) memory[addresses_[i]] = values[i];
+    return memory;
+  }
+
+  Values loaded(const Values& memory) const {
+    Values values;
+    for (const int64_t address : addresses_) values.push_back(memory[address]);
+    return values;
+  }
+
+  Strides strides;
+
+ private:
+  std::vector<int64_t> addresses_;
+  int64_t size_ = 1;
+};
 
 }  // namespace torch_pool::testing

@@ -18,8 +18,11 @@ constexpr Type kIntegers[] = {Type::UInt8, Type::Int16, Type::Int32, Type::Int64
 class Case {
  public:
   // Without dimensions, the seed chooses those too.
-  explicit Case(uint64_t seed, const std::vector<Dimension>& dims = {})
-      : seed_(seed), random_(seed), dims_(dims.empty() ? random_dimensions(random_) : dims) {
+  Case(uint64_t seed, bool with_options, const std::vector<Dimension>& dims = {})
+      : seed_(seed),
+        random_(seed),
+        dims_(dims.empty() ? random_dimensions(random_) : dims),
+        shapes_(random_, dims_) {
     for (const Dimension& dim : dims_) {
       job_.geometry.append(dim.pooled ? pooled_axis(dim.input_size, dim.output_size, dim.kernel,
                                                     dim.stride, dim.dilation, dim.before, dim.after)
@@ -29,7 +32,9 @@ class Case {
     }
     job_.type = random_.one_in(2) ? Type::Float32 : Type(random_.between(0, int(Type::Int64)));
     job_.minimum = random_.one_in(3);
-    windows_ = list_windows(dims_);
+    if (with_options && random_.between(0, 2)) job_.padding = random_padding(random_, dims_);
+    windows_ = list_windows(dims_, job_.padding);
+    if (with_options && random_.one_in(2)) choose_mask();
     input_ = random_values(random_, input_size_, job_.type);
     gradient_ = random_values(random_, windows_.size(), job_.type);
     variant_ = random_.between(0, 100000);
@@ -42,35 +47,53 @@ class Case {
     } else {
       check_sums();
     }
+    if (backend.stages && seed_ % 5 < 2) check_derivatives();
+    if (job_.padding != Padding::Ignore || mask_) return;
     if (pooled_ == 1) check_positions();
     if (pooled_ == 1 && supports(Op::TiedSum, job_.type)) check_ties();
-    if (backend.transpose && seed_ % 16 == 0) check_transpose();
   }
 
  private:
+  Placement place(const std::vector<int64_t>& sizes, int64_t count, bool may_be_view) {
+    return may_be_view && random_.one_in(5) ? Placement(random_, sizes, false) : Placement(count);
+  }
+
+  void choose_mask() {
+    const Placement placement =
+        random_.one_in(3) ? Placement(input_size_) : Placement(random_, shapes_.input, true);
+    const int64_t percent = random_.pick({0, 10, 50, 50, 95});
+    Values memory(placement.size());
+    for (double& flag : memory) flag = random_.between(0, 99) < percent;
+    apply_mask(windows_, placement.loaded(memory));
+    job_.mask = {mask_.emplace(memory, Type::Bool, random_).data(), placement.strides};
+  }
+
   // Runs the job on one thread and on several, which must agree to the bit.
   void expect(const char* what, Job job, Op op, const Values* source, const Values& expected,
               const Values& tolerances = {}) {
-    const Type type = op == Op::Indices ? Type::Int64 : job.type;
-    Values stored = source ? *source : Values{};
-    if (backend_->reads_views && is_reduction(op) && random_.one_in(4)) {
-      job.source_strides = random_view(random_, stored);
-    }
-    const Array in(stored, job.widened_from.value_or(job.type), random_);
-    const Array dest(expected.size(), type, random_), alone(expected.size(), type, random_);
+    const Type type = op == Op::Indices ? Type::Int64 : op == Op::Switches ? Type::Bool : job.type;
+    const bool views = backend_->stages && is_reduction(op), backward = is_backward(op);
+    const Placement from = place(backward ? shapes_.output : shapes_.input,
+                                 source ? source->size() : 0, views && source);
+    const Placement to = place(backward ? shapes_.input : shapes_.output, expected.size(), views);
+    const Array in(source ? from.stored(*source) : Values{}, job.widened_from.value_or(job.type),
+                   random_);
+    const Array dest(to.size(), type, random_), alone(to.size(), type, random_);
     job.op = op;
     job.source = source ? in.data() : nullptr;
     job.dest = dest.data();
+    job.source_strides = from.strides, job.dest_strides = to.strides;
+    if (op == Op::MaxBackward) job.mask = {};  // the offsets know of it
     backend_->run(job, variant_, 1);
+    const Values actual = to.loaded(dest.values());
     // The same buffer again: a NaN's sign may depend on the alignment, which torch keeps fixed.
     memcpy(alone.data(), dest.data(), dest.bytes());
-    memset(dest.data(), 0x5a, dest.bytes());
+    if (to.strides.empty()) memset(dest.data(), 0x5a, dest.bytes());
     backend_->run(job, variant_, random_.between(2, 7));
     if (expected_is_free_) return;
-    const Values actual = dest.values(), rounded = Array(expected, type, random_).values();
+    const Values rounded = Array(expected, type, random_).values();
     for (size_t i = 0; i < actual.size(); ++i) {
-      const bool close = actual[i] == rounded[i] ||
-                         (std::isnan(actual[i]) && std::isnan(rounded[i])) ||
+      const bool close = are_tied(actual[i], rounded[i]) ||
                          (!tolerances.empty() && std::abs(actual[i] - rounded[i]) <= tolerances[i]);
       if (!close) report(what, i, actual[i], rounded[i]);
     }
@@ -81,23 +104,26 @@ class Case {
     Values extremes, indices, gathered, scattered(input_size_);
     for (size_t w = 0; w < windows_.size(); ++w) {
       const int64_t tap = winner(windows_[w], input_, job_.minimum);
-      const int64_t input_at = tap < 0 ? -1 : windows_[w].inputs[tap];
-      extremes.push_back(tap < 0 ? (job_.minimum ? INFINITY : -INFINITY) : input_[input_at]);
+      const int64_t input_at = tap < 0 ? kZero : windows_[w].inputs[tap];
+      gathered.push_back(value_at(input_, input_at));
+      extremes.push_back(tap < 0 ? (job_.minimum ? INFINITY : -INFINITY) : gathered.back());
       indices.push_back(tap < 0 ? -1 : windows_[w].indices[tap]);
-      gathered.push_back(tap < 0 ? 0 : input_[input_at]);
-      if (tap >= 0) scattered[input_at] += gradient_[w];
+      if (input_at != kZero) scattered[input_at] += gradient_[w];
     }
     Job job = job_;
     expect("extreme", job, Op::Extreme, &input_, extremes);
-    const Array offsets(windows_.size(), kIntegers[__builtin_ctz(job.geometry.offset_bytes())],
-                        random_);
-    job.offsets = offsets.data();
+    const Placement placement = place(shapes_.output, windows_.size(), backend_->stages);
+    const Array offsets(placement.size(), kIntegers[__builtin_ctz(job.offset_bytes())], random_);
+    job.offsets = offsets.data(), job.offset_strides = placement.strides;
     expect("extreme with offsets", job, Op::Extreme, &input_, extremes);
+    if (backend_->stages) check_indices(job, extremes, indices);
     job.minimum = false;
     for (const bool garbage : {false, true}) {  // any offsets are safe, whatever the result
       expected_is_free_ = garbage;
-      expect("indices", job, Op::Indices, nullptr, indices);
-      expect("gather", job, Op::Gather, &input_, gathered);
+      if (placement.strides.empty()) {
+        expect("indices", job, Op::Indices, nullptr, indices);
+        expect("gather", job, Op::Gather, &input_, gathered);
+      }
       if (is_float(job.type)) expect("max backward", job, Op::MaxBackward, &gradient_, scattered);
       if (!random_.one_in(4)) break;
       for (int64_t i = 0; i < offsets.bytes(); ++i) {
@@ -108,43 +134,108 @@ class Case {
     expected_is_free_ = false;
   }
 
+  void check_indices(Job job, const Values& extremes, const Values& indices) {
+    const Placement placement = place(shapes_.output, windows_.size(), true);
+    const Array array(placement.size(), Type::Int64, random_);
+    job.offsets = array.data(), job.offset_strides = placement.strides, job.as_indices = true;
+    expect("extreme with indices", job, Op::Extreme, &input_, extremes);
+    const Values actual = placement.loaded(array.values());
+    for (size_t i = 0; i < actual.size(); ++i) {
+      if (actual[i] != indices[i]) report("extreme's indices", i, actual[i], indices[i]);
+    }
+  }
+
+  // Both directions of a linear pooling, whose window w has its inputs times shares(w), over
+  // divisor(w).
+  struct Linear {
+    Values forward, backward;
+    Values forward_sizes, backward_sizes;  // the same for the terms' absolute values
+  };
+
+  template <class Shares, class Divisor>
+  Linear apply(const Values& input, const Shares& shares_of, const Divisor& divisor_of) const {
+    const Values outputs(windows_.size()), inputs(input_size_);
+    Linear result = {outputs, inputs, outputs, inputs};
+    for (size_t w = 0; w < windows_.size(); ++w) {
+      const Values& shares = shares_of(windows_[w]);
+      const double divisor = divisor_of(windows_[w]);
+      for (size_t t = 0; t < shares.size(); ++t) {
+        const int64_t at = windows_[w].inputs[t];
+        if (at == kZero || shares[t] == 0) continue;
+        const double term = shares[t] * input[at], gradient = shares[t] * gradient_[w] / divisor;
+        result.forward[w] += term, result.forward_sizes[w] += std::abs(term / divisor);
+        result.backward[at] += gradient, result.backward_sizes[at] += std::abs(gradient);
+      }
+      result.forward[w] /= divisor;
+    }
+    return result;
+  }
+
+  // For results of these sizes. Sums of small whole numbers are exact; dividing rounds.
+  Values tolerances(Values sizes, bool exact, double growth = 1) const {
+    const double epsilons[] = {0x1p-50, 0x1p-21, 0x1p-10, 0x1p-7};
+    if (exact || !is_float(job_.type)) return {};
+    const double epsilon = epsilons[int(job_.type)] * (bytes_of(job_.type) > 2 ? growth : 1);
+    const double least = job_.type == Type::Float16 ? 0x1p-24 : 0x1p-100;
+    for (double& size : sizes) size = std::isfinite(size) ? epsilon * std::abs(size) + least : 0;
+    return sizes;
+  }
+
+  // Whether padding repeats elements so often that their sums may not be exact in a float.
+  bool has_huge_sums() const {
+    return job_.padding == Padding::Replicate &&
+           job_.geometry.product(&Axis::kernel) * double(windows_.size()) > 0x1p17;
+  }
+
   void check_sums() {
     Job job = job_;
     job.minimum = false;
-    if (is_float(job.type)) {
+    if (is_float(job.type) || backend_->stages) {
       job.counting = Counting(random_.between(0, 2));
       job.divisor = random_.pick({1, 1, 4, 3, -7});
     }
-    Values sums, grad_input(input_size_), magnitudes(input_size_);
-    for (size_t w = 0; w < windows_.size(); ++w) {
-      const double divisor = divisor_of(windows_[w], job), gradient = gradient_[w] / divisor;
-      double sum = 0;
-      for (const int64_t input_at : windows_[w].inputs) {
-        sum += input_[input_at];
-        grad_input[input_at] += gradient;
-        magnitudes[input_at] += std::abs(gradient);
-      }
-      sums.push_back(sum / divisor);
-    }
-    // Sums of whole numbers are exact; only dividing rounds.
-    const double epsilons[] = {0x1p-50, 0x1p-21, 0x1p-10, 0x1p-7};
-    const bool exact = job.counting == Counting::Constant && job.divisor == 1;
-    const double epsilon = exact ? 0 : epsilons[int(job.type)];
-    const double least = exact ? 0 : job.type == Type::Float16 ? 0x1p-24 : 0x1p-100;
-    const auto tolerances = [&](Values sizes, double growth) {
-      for (double& size : sizes)
-        size = std::isfinite(size) ? growth * epsilon * std::abs(size) + least : 0;
-      return sizes;
-    };
-    expect("sum", job, Op::Sum, &input_, sums, tolerances(sums, 1));
-    if (backend_->reads_views && (job.type == Type::Float32 || job.type == Type::Int64)) {
+    Linear sums = apply(
+        input_, [](const Window& window) -> const Values& { return window.repeats; },
+        [&](const Window& window) { return divisor_of(window, job); });
+    const bool exact = job.counting == Counting::Constant && job.divisor == 1 && !has_huge_sums();
+    const Values allowed = has_huge_sums() ? tolerances(sums.forward_sizes, false, 16)
+                                           : tolerances(sums.forward, exact);
+    expect("sum", job, Op::Sum, &input_, sums.forward, allowed);
+    if (backend_->stages && (job.type == Type::Float32 || job.type == Type::Int64)) {
       Job widening = job;
       widening.widened_from = Type(random_.between(int(Type::Bool), int(Type::Int32)));
       if (holds(*widening.widened_from, input_) && random_.one_in(2))
-        expect("widened sum", widening, Op::Sum, &input_, sums, tolerances(sums, 1));
+        expect("widened sum", widening, Op::Sum, &input_, sums.forward, allowed);
     }
-    expect("sum backward", job, Op::SumBackward, &gradient_, grad_input,
-           tolerances(magnitudes, bytes_of(job.type) > 2 ? 16 : 1));
+    if (is_float(job.type)) {
+      expect("sum backward", job, Op::SumBackward, &gradient_, sums.backward,
+             tolerances(sums.backward_sizes, exact, 16));
+    }
+  }
+
+  void check_derivatives() {
+    Job job = job_;
+    job.ties = Ties(random_.between(0, 2));
+    const Placement placement = place(shapes_.input, input_size_, true);
+    const Array input(placement.stored(input_), job.type, random_);
+    job.input = {input.data(), placement.strides};
+    const Values tangents = random_values(random_, input_size_, job.type);
+    Values switches(input_size_);
+    const auto shares = [&](const Window& window) {
+      const Values own = shares_of(window, input_, job.minimum, job.ties);
+      for (size_t t = 0; t < own.size(); ++t)
+        if (own[t] && window.inputs[t] != kZero) switches[window.inputs[t]] = 1;
+      return own;
+    };
+    const Linear exact = apply(tangents, shares, [](const Window&) { return 1; });
+    expect("switches", job, Op::Switches, nullptr, switches);
+    if (!is_float(job.type)) return;
+    const bool is_exact = job.ties != Ties::Split && !has_huge_sums();
+    expect("extreme's vjp", job, Op::ExtremeVjp, &gradient_, exact.backward,
+           tolerances(exact.backward_sizes, is_exact, 16));
+    if (job.ties == Ties::First) return;
+    expect("extreme's jvp", job, Op::ExtremeJvp, &tangents, exact.forward,
+           tolerances(exact.forward_sizes, is_exact, 16));
   }
 
   void check_ties() {
@@ -154,7 +245,7 @@ class Case {
     for (size_t w = 0; w < windows_.size(); ++w) {
       for (const int64_t input_at : windows_[w].inputs) {
         const double a = input_keys[input_at], b = output_keys[w];
-        if (a != b && !(std::isnan(a) && std::isnan(b))) continue;
+        if (!are_tied(a, b)) continue;
         sums[w] += input_[input_at];
         grad_input[input_at] += gradient_[w];
       }
@@ -186,24 +277,10 @@ class Case {
     expect("put", job, Op::Put, &gradient_, placed);
   }
 
-  void check_transpose() {
-    const int64_t outer = random_.size(3), rows = random_.size(300), columns = random_.size(300);
-    const Values values = random_values(random_, outer * rows * columns, job_.type);
-    const Array from(values, job_.type, random_), to(values.size(), job_.type, random_);
-    backend_->transpose(from.data(), to.data(), {outer, rows, columns}, bytes_of(job_.type));
-    const Values actual = to.values();
-    for (size_t i = 0; i < values.size(); ++i) {
-      const int64_t matrix = i / (rows * columns), row = i / columns % rows, column = i % columns;
-      const double moved = actual[(matrix * columns + column) * rows + row];
-      if (moved != values[i] && !(std::isnan(moved) && std::isnan(values[i])))
-        report("transpose", i, moved, values[i]);
-    }
-  }
-
   [[noreturn]] void report(const char* what, size_t at, double actual, double expected) const {
-    std::printf("seed %llu, %s, type %d: %s: element %zu is %.9g, not %.9g\n",
-                (unsigned long long)seed_, backend_->name.c_str(), int(job_.type), what, at, actual,
-                expected);
+    std::printf("seed %llu, %s, type %d, padding %d%s: %s: element %zu is %.9g, not %.9g\n",
+                (unsigned long long)seed_, backend_->name.c_str(), int(job_.type),
+                int(job_.padding), mask_ ? ", masked" : "", what, at, actual, expected);
     for (const Dimension& dim : dims_) {
       std::printf("  input, output, kernel, stride, dilation, before, after:");
       for (const long long field : {dim.input_size, dim.output_size, dim.kernel, dim.stride,
@@ -218,6 +295,8 @@ class Case {
   const uint64_t seed_;
   Random random_;
   const std::vector<Dimension> dims_;
+  const Shapes shapes_;
+  std::optional<Array> mask_;
   Job job_ = {};
   int64_t input_size_ = 1, pooled_ = 0;
   std::vector<Window> windows_;
@@ -237,13 +316,14 @@ int main(int argc, char** argv) {
   const uint64_t first = std::strtoull(argv[1], nullptr, 10),
                  cases = std::strtoull(argv[2], nullptr, 10);
   const std::vector<Backend> all = backends(argc == 4 ? argv[3] : "");
-  const auto check = [&](Case one) {
+  const auto check = [&](uint64_t seed, const std::vector<Dimension>& dims) {
+    Case one(seed, all[0].stages && seed % 2, dims);
     for (const Backend& backend : all) one.check(backend);
   };
   for (const auto& dims : regressions()) {
-    for (uint64_t seed = 0; seed < kSeedsPerRegression; ++seed) check(Case(seed, dims));
+    for (uint64_t seed = 0; seed < kSeedsPerRegression; ++seed) check(seed, dims);
   }
-  for (uint64_t seed = first; seed < first + cases; ++seed) check(Case(seed));
+  for (uint64_t seed = first; seed < first + cases; ++seed) check(seed, {});
   for (const Backend& backend : all) {
     const std::string unreached = backend.unreached();
     if (unreached.empty() || cases < kEnoughForAllRoutes || argc == 4) continue;

@@ -1,6 +1,7 @@
 #include "backend.h"
 #include "cpu/plan/routes.h"
 #include "cpu/run.h"
+#include "cpu/staging/staging.h"
 
 namespace torch_pool::testing {
 namespace {
@@ -23,7 +24,7 @@ cpu::Machine machine_for(cpu::Isa isa, uint64_t variant) {
   cpu::Tuning& tuning = machine.tuning;
   tuning.per_thread = 1;
   if (take(3)) tuning.tile = tuning.buffer = 16 << take(9);
-  if (take(2)) tuning.largest = 2 * tuning.buffer;
+  if (take(2)) tuning.staged = tuning.largest = 2 * tuning.buffer;
   if (take(2)) tuning.block = 16 << take(7);
   if (take(2)) machine.routes.forced = 1 << take(cpu::kRouteCount);
   return machine;
@@ -52,18 +53,15 @@ Backend backend(cpu::Isa isa, uint32_t forced) {
     *reached = route_bit("planar") | route_bit("channels-last");  // it has no such kernels
   }
   Backend result = {cpu::kIsaNames[int(isa)], {}};
-  result.reads_views = true;
+  result.stages = true;
   result.run = [=](const Job& job, uint64_t variant, int threads) {
     cpu::Machine machine = machine_for(isa, variant);
     if (forced) machine.routes.forced = forced;
-    if (is_reduction(job.op) && !machine.routes.forced)
+    if (is_reduction(job.op) && !cpu::needs_staging(job) && !machine.routes.forced)
       *reached |= routes_of(cpu::make_plan(job, machine));
     machine.verbose = std::getenv("TORCH_POOL_VERBOSE");
     thread_count = threads;
     cpu::run(job, machine);
-  };
-  result.transpose = [=](const void* from, void* to, std::array<int64_t, 3> shape, int bytes) {
-    cpu::transpose(from, to, {shape[0], shape[1], shape[2]}, bytes, {isa, {launch}});
   };
   result.unreached = [=] {
     std::string names;

@@ -16,36 +16,56 @@ struct Dimension {
 
 inline Dimension pass_through(int64_t size) { return {false, size, size, 1, 1, 1, 0, 0}; }
 
+constexpr int64_t kZero = -1;  // the position of a padded zero
+
+// Its elements, in row-major order. Neighbours in the padding that are alike are listed once.
 struct Window {
-  std::vector<int64_t> inputs;   // flat positions, in row-major order
+  std::vector<int64_t> inputs;   // flat positions
   std::vector<int64_t> indices;  // the same, among the pooled dimensions
+  std::vector<double> repeats;
   double padded_taps = 1;
+
+  void add(int64_t input, int64_t index, double count) {
+    inputs.push_back(input), indices.push_back(index), repeats.push_back(count);
+  }
 };
 
-inline Window window_along(const Dimension& dim, int64_t i) {
+inline Window window_along(const Dimension& dim, int64_t i, Padding padding) {
   Window window;
+  const int64_t size = dim.input_size;
   if (dim.stride == 0) {
-    for (int64_t p = i * dim.input_size / dim.output_size;
-         p * dim.output_size < (i + 1) * dim.input_size; ++p) {
-      window.inputs.push_back(p);
-    }
+    for (int64_t p = i * size / dim.output_size; p * dim.output_size < (i + 1) * size; ++p)
+      window.add(p, p, 1);
     window.padded_taps = window.inputs.size();
     return window;
   }
   const int64_t start = i * dim.stride - dim.before;
-  const int64_t last = start + (dim.kernel - 1) * dim.dilation;
-  for (int64_t p = max(start, 0); p < dim.input_size && p <= last; ++p) {
-    if ((p - start) % dim.dilation == 0) window.inputs.push_back(p);
+  const int64_t last = min(start + (dim.kernel - 1) * dim.dilation, size + dim.after - 1);
+  const auto taps_up_to = [&](int64_t p) {
+    return p < start ? 0 : (min(p, last) - start) / dim.dilation + 1;
+  };
+  const auto add_side = [&](int64_t edge, int64_t count) {
+    if (count && padding == Padding::Zeros) window.add(kZero, kZero, count);
+    if (count && padding == Padding::Replicate) window.add(edge, edge, count);
+  };
+  const int64_t margin = padding == Padding::Reflect || padding == Padding::Circular ? size : 0;
+  add_side(0, taps_up_to(-1));
+  for (int64_t p = max(start, -margin); p < size + margin && p <= last; ++p) {
+    const int64_t input = padding == Padding::Circular ? (p + size) % size
+                          : p < size                   ? std::abs(p)
+                                                       : 2 * (size - 1) - p;
+    if ((p - start) % dim.dilation == 0) window.add(input, input, 1);
   }
-  window.padded_taps = (min(last, dim.input_size + dim.after - 1) - start) / dim.dilation + 1;
+  add_side(size - 1, taps_up_to(last) - taps_up_to(size - 1));
+  window.padded_taps = taps_up_to(last);
   return window;
 }
 
-inline std::vector<Window> list_windows(const std::vector<Dimension>& dims) {
-  std::vector<Window> windows = {{{0}, {0}}};
+inline std::vector<Window> list_windows(const std::vector<Dimension>& dims, Padding padding) {
+  std::vector<Window> windows = {{{0}, {0}, {1}}};
   for (const Dimension& dim : dims) {
     std::vector<Window> along, grown;
-    for (int64_t i = 0; i < dim.output_size; ++i) along.push_back(window_along(dim, i));
+    for (int64_t i = 0; i < dim.output_size; ++i) along.push_back(window_along(dim, i, padding));
     grown.reserve(windows.size() * along.size());
     for (const Window& outer : windows) {
       for (const Window& own : along) {
@@ -53,11 +73,15 @@ inline std::vector<Window> list_windows(const std::vector<Dimension>& dims) {
         both.padded_taps = outer.padded_taps * own.padded_taps;
         both.inputs.reserve(outer.inputs.size() * own.inputs.size());
         both.indices.reserve(both.inputs.capacity());
+        both.repeats.reserve(both.inputs.capacity());
         for (size_t t = 0; t < outer.inputs.size(); ++t) {
-          for (const int64_t p : own.inputs) {
-            both.inputs.push_back(outer.inputs[t] * dim.input_size + p);
-            both.indices.push_back(dim.pooled ? outer.indices[t] * dim.input_size + p
-                                              : outer.indices[t]);
+          for (size_t u = 0; u < own.inputs.size(); ++u) {
+            const int64_t p = own.inputs[u];
+            const bool is_zero = p == kZero || outer.inputs[t] == kZero;
+            const int64_t index =
+                dim.pooled ? outer.indices[t] * dim.input_size + p : outer.indices[t];
+            both.add(is_zero ? kZero : outer.inputs[t] * dim.input_size + p,
+                     is_zero ? kZero : index, outer.repeats[t] * own.repeats[u]);
           }
         }
       }
@@ -69,22 +93,54 @@ inline std::vector<Window> list_windows(const std::vector<Dimension>& dims) {
 
 using Values = std::vector<double>;
 
+// Drops the elements where the mask is 0.
+inline void apply_mask(std::vector<Window>& windows, const Values& mask) {
+  for (Window& window : windows) {
+    Window kept;
+    for (size_t t = 0; t < window.inputs.size(); ++t) {
+      if (window.inputs[t] == kZero || mask[window.inputs[t]])
+        kept.add(window.inputs[t], window.indices[t], window.repeats[t]);
+    }
+    window = std::move(kept);
+  }
+}
+
+inline double value_at(const Values& input, int64_t position) {
+  return position == kZero ? 0 : input[position];
+}
+
 // The winner's number among the window's inputs, or -1.
 inline int64_t winner(const Window& window, const Values& input, bool minimum) {
   int64_t best = -1;
+  double extreme = 0;
   for (size_t t = 0; t < window.inputs.size(); ++t) {
-    const double value = input[window.inputs[t]];
-    if (best < 0 || std::isnan(value) ||
-        (minimum ? value < input[window.inputs[best]] : value > input[window.inputs[best]])) {
-      best = t;
-    }
+    const double value = value_at(input, window.inputs[t]);
+    if (best < 0 || std::isnan(value) || (minimum ? value < extreme : value > extreme))
+      best = t, extreme = value;
   }
   return best;
 }
 
+inline bool are_tied(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+// The share of the window's gradient that each of its inputs gets.
+inline Values shares_of(const Window& window, const Values& input, bool minimum, Ties ties) {
+  Values shares(window.inputs.size());
+  const int64_t best = winner(window, input, minimum);
+  double total = 0;
+  for (size_t t = 0; t < shares.size(); ++t) {
+    const bool tied =
+        are_tied(value_at(input, window.inputs[t]), value_at(input, window.inputs[best]));
+    total += shares[t] = ties == Ties::First ? int64_t(t) == best : tied * window.repeats[t];
+  }
+  for (double& share : shares) share /= ties == Ties::Split ? total : 1;
+  return shares;
+}
+
 inline double divisor_of(const Window& window, const Job& job) {
   if (job.counting == Counting::Constant) return job.divisor;
-  return job.counting == Counting::Padded ? window.padded_taps : max(window.inputs.size(), 1);
+  if (job.counting == Counting::Padded && !job.mask.data) return window.padded_taps;
+  return max(std::accumulate(window.repeats.begin(), window.repeats.end(), 0.0), 1);
 }
 
 }  // namespace torch_pool::testing

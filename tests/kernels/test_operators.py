@@ -88,6 +88,8 @@ def test_offsets_out_of_range_are_skipped():
 
 
 def spoiled(rng, argument):
+    if argument is None:
+        return torch.ones(rng.randint(1, 7), 1, 1, 1, dtype=rng.choice([torch.bool, torch.int8]))
     if isinstance(argument, torch.Tensor):
         tensor = argument.detach().cpu()
         return rng.choice(

@@ -25,7 +25,29 @@ def keys():
     return floats(6, 7, False).round(), floats(6, 4, False).round()
 
 
-SAMPLES = {
+def mask():
+    return torch.rand(2, 1, 6, 7) < 0.7
+
+
+def on_cpu(height, width, tracked=True):
+    return torch.randn(2, 3, height, width).round().requires_grad_(tracked)
+
+
+# Only the CPU has these. The last int of the windows is a padding mode.
+ZEROS, REFLECTED = [*BOTH, 1], [*BOTH, 3]
+STAGED = {
+    "masked_extreme": lambda order: (on_cpu(6, 7), mask(), REFLECTED, order, True),
+    "masked_extreme_offsets": lambda order: (on_cpu(6, 7), mask(), ZEROS, order, False),
+    "masked_sum": lambda order: (on_cpu(6, 7), mask(), REFLECTED, order, 2, 1),
+    "masked_sum_backward": lambda order: (on_cpu(3, 4), mask(), BOTH, order, 2, 1),
+    "masked_integer_sum": lambda order: (on_cpu(6, 7, False).short(), mask(), ZEROS, order),
+    "extreme_indices": lambda order: (on_cpu(6, 7, False), mask(), REFLECTED, order, False),
+    "tied_extreme": lambda order: (on_cpu(6, 7), mask(), ZEROS, order, False, 2),
+    "extreme_jvp": lambda order: (on_cpu(6, 7), on_cpu(6, 7, False), None, BOTH, order, True, 1),
+    "extreme_vjp": lambda order: (on_cpu(3, 4), on_cpu(6, 7, False), mask(), ZEROS, order, True, 0),
+    "switches": lambda order: (on_cpu(6, 7, False), None, REFLECTED, order, 1),
+}
+SAMPLES = STAGED | {
     "extreme": lambda order: (floats(6, 7), BOTH, order, True),
     "extreme_offsets": lambda order: (floats(6, 7), BOTH, order, False),
     "sum": lambda order: (floats(6, 7), BOTH, order, 2, 1),

@@ -68,6 +68,11 @@ class Backend(Protocol):
         """Unpooling: zeros shaped like the input, with `values` at `indices`. It skips -1."""
 
 
+def stages(tensor: Tensor) -> bool:
+    """Whether this tensor's kernels take masks, padding modes and tie rules themselves."""
+    return tensor.is_cpu and loader.CPU_STAGES and backend_for(tensor) is native
+
+
 def backend_for(tensor: Tensor) -> Backend:
     if is_exporting():  # what leaves Python must load without this package
         return portable

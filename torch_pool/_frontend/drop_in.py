@@ -21,6 +21,7 @@ from torch_pool._base.symbolic import statically_known
 from torch_pool._base.torch_private import may_be_differentiated
 from torch_pool._frontend import stock
 from torch_pool._geometry.memory_order import channels_last, looks_channels_last
+from torch_pool._geometry.options import BY_ELEMENTS, divisor_of
 from torch_pool._geometry.windows import Windows, adaptive, sliding, unpooling
 from torch_pool._pooling import extremes, sums
 
@@ -134,7 +135,7 @@ def avg_pool(
     padding_mode: str,
     mask: Tensor | None,
 ) -> Tensor:
-    divisor = sums.divisor_of(count_include_pad, divisor_override)
+    divisor = divisor_of(count_include_pad, divisor_override)
     has_options = mask is not None or padding_mode != "ignore"
     if (
         is_compiling()
@@ -167,7 +168,7 @@ def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
     windows = cached(_adaptive, input, (rank, output_size, True))
     if rank == 3:
         input = _autocast(input)
-    return sums.pool(input, None, windows, sums.BY_ELEMENTS)
+    return sums.pool(input, None, windows, BY_ELEMENTS)
 
 
 def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Tensor:

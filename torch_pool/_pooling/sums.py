@@ -1,56 +1,21 @@
-"""Sum and average with all their options, composed from a back end's operators."""
+"""Sum and average with all their options, on any kind of tensor."""
 
-from typing import Any, NamedTuple
-
-import torch
 from torch import Tensor
 
-from torch_pool._backends import Backend, backend_for
-from torch_pool._base import check
-from torch_pool._base.dtypes import average_dtype, widened
-from torch_pool._base.symbolic import statically_known
-from torch_pool._geometry.taps import divisors
-from torch_pool._geometry.windows import CONSTANT, ELEMENTS, PADDED, Windows, input_shape_of
+from torch_pool._backends import backend_for
+from torch_pool._geometry.options import BY_PADDED, ONE, Divisor, Elements, elements_of
+from torch_pool._geometry.windows import ELEMENTS, Windows, input_shape_of
 from torch_pool._pooling.distributed import is_distributed, on_shards
-from torch_pool._pooling.padded_input import PaddedInput, padded_input
+from torch_pool._pooling.pooler import pooler_for
 
 
-class Divisor(NamedTuple):
-    counting: int
-    constant: int = 1
+def _pads_zeros(elements: Elements) -> bool:
+    """Without a mask, those change nothing but the number of elements."""
+    return elements.padding_mode == "zeros" and elements.mask is None
 
 
-ONE, BY_PADDED, BY_ELEMENTS = Divisor(CONSTANT), Divisor(PADDED), Divisor(ELEMENTS)
-
-
-def divisor_of(count_include_pad: Any, divisor_override: Any) -> Divisor:
-    count_include_pad = check.flag("count_include_pad", count_include_pad)
-    if divisor_override is not None:
-        return Divisor(CONSTANT, check.divisor(divisor_override))
-    return BY_PADDED if count_include_pad else BY_ELEMENTS
-
-
-def _count_elements(
-    backend: Backend, mask: Tensor, padded: PaddedInput, dtype: torch.dtype
-) -> Tensor:
-    if dtype == torch.float32:
-        return backend.sum(mask, padded.windows, *ONE).clamp(min=1)
-    return backend.integer_sum(mask, padded.windows).clamp(min=1).to(dtype)
-
-
-def _truncated_quotient(sums: Tensor, padded: PaddedInput, divisor: Divisor) -> Tensor:
-    if divisor.counting == CONSTANT:
-        if statically_known(abs(divisor.constant) == 1):  # dividing the least int64 by -1 traps
-            return sums * divisor.constant
-        return torch.div(sums, divisor.constant, rounding_mode="trunc")
-    if padded.mask is not None:
-        counts = _count_elements(backend_for(sums), padded.mask, padded, torch.int64)
-        return torch.div(sums, counts, rounding_mode="trunc")
-    for axis in padded.windows.axes:  # one at a time, since their product may overflow
-        along = padded.windows.with_axes([axis])
-        counts = divisors(along, divisor.counting, sums.device, torch.int64)
-        sums = torch.div(sums, counts, rounding_mode="trunc")
-    return sums
+def _counting_zeros(divisor: Divisor) -> Divisor:
+    return BY_PADDED if divisor.counting == ELEMENTS else divisor
 
 
 def pool(
@@ -64,25 +29,13 @@ def pool(
     if type(input) is not Tensor and is_distributed(input):
         linear = input.is_floating_point()  # averages of int64 round
         return on_shards(pool, [input, mask], windows, divisor, padding_mode, linear=linear)
-    backend = backend_for(input)
-    is_integer = not input.is_floating_point() and (divisor is None or input.dtype == torch.int64)
-    divisor = ONE if divisor is None else divisor
-    if mask is None and padding_mode == "ignore":
-        if not is_integer:
-            return backend.sum(input, windows, divisor.counting, divisor.constant)
-        if divisor is ONE:
-            return backend.integer_sum(input, windows)
-
-    padded = padded_input(input.shape, windows, padding_mode, mask, input)
-    source = padded.of(widened(input), 0)
-    if is_integer:
-        values = _truncated_quotient(backend.integer_sum(source, padded.windows), padded, divisor)
-    elif padded.mask is not None and divisor.counting != CONSTANT:
-        counts = _count_elements(backend, padded.mask, padded, average_dtype(source.dtype))
-        values = backend.sum(source, padded.windows, *ONE) / counts
-    else:
-        values = backend.sum(source, padded.windows, *divisor)
-    return padded.result(values, torch.int64 if is_integer else average_dtype(input.dtype))
+    if mask is None and padding_mode == "ignore" and input.is_floating_point():
+        return backend_for(input).sum(input, windows, *(ONE if divisor is None else divisor))
+    elements = elements_of(input.shape, windows, padding_mode, mask, input)
+    if _pads_zeros(elements):
+        elements = Elements("ignore", None)
+        divisor = None if divisor is None else _counting_zeros(divisor)
+    return pooler_for(input).sum(input, windows, elements, divisor)
 
 
 def gradient(
@@ -90,13 +43,8 @@ def gradient(
 ) -> Tensor:
     if is_distributed(grad_output):
         return on_shards(gradient, [grad_output, mask], windows, divisor, padding_mode, linear=True)
-    backend = backend_for(grad_output)
-    padded = padded_input(
-        input_shape_of(grad_output.shape, windows), windows, padding_mode, mask, grad_output
-    )
-    values = widened(grad_output) if padded.pads() or mask is not None else grad_output
-    if padded.mask is not None and divisor.counting != CONSTANT:
-        values, divisor = values / _count_elements(backend, padded.mask, padded, values.dtype), ONE
-    return padded.input_gradient(
-        backend.sum_backward(values, padded.windows, *divisor), grad_output.dtype
-    )
+    shape = input_shape_of(grad_output.shape, windows)
+    elements = elements_of(shape, windows, padding_mode, mask, grad_output)
+    if _pads_zeros(elements):
+        elements, divisor = Elements("ignore", None), _counting_zeros(divisor)
+    return pooler_for(grad_output).sum_backward(grad_output, windows, elements, divisor)

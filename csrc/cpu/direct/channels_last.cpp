@@ -119,7 +119,7 @@ class ChannelsLast : public Stage {
       for (int j = 0; j < window_columns.count; ++j) {
         params.column_divisors[j] = divisor(width_, window_columns.at(column, j), 1);
       }
-      for (int i = 0; dest.view.offsets && i < window_rows.count; ++i) {
+      for (int i = 0; !problem_.backward && dest.view.offsets && i < window_rows.count; ++i) {
         params.first_offsets[i] = max(-height_.start(window_rows.at(row, i)), 0) * width_.kernel +
                                   max(-width_.start(column), 0);
       }
@@ -130,8 +130,8 @@ class ChannelsLast : public Stage {
   }
 
   // Points at the pixels of one block, or at `outside` for those beyond the view.
-  void aim(Pixels<void>& values, Pixels<uint8_t>& offsets, const Side& side, const Placing& columns,
-           int64_t block, void* outside) const {
+  void aim(Pixels& values, Pixels& offsets, const Side& side, const Placing& columns, int64_t block,
+           void* outside) const {
     const Range range = side.view.ranges[step_.last];
     uint8_t* const all_values = static_cast<uint8_t*>(side.view.values);
     uint8_t* const all_offsets = static_cast<uint8_t*>(side.view.offsets);
@@ -140,7 +140,8 @@ class ChannelsLast : public Stage {
         const bool inside = side.rows[i] >= 0 && uint64_t(x) < uint64_t(range.size());
         const int64_t at = side.rows[i] + x * step_.inner;
         values[i][j] = inside ? all_values + at * element_bytes_ : outside;
-        if (all_offsets) offsets[i][j] = inside ? all_offsets + at : static_cast<uint8_t*>(outside);
+        if (all_offsets)
+          offsets[i][j] = inside ? all_offsets + at * side.view.format.offset_bytes : outside;
       }
     }
   }

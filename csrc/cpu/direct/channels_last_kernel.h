@@ -44,6 +44,11 @@ POOL_INLINE void for_each_vector(const ChannelsLastParams& p, const Pool& pool) 
   }
 }
 
+template <class R>
+POOL_INLINE Vec<int32_t> load_offsets(const void* pixel, int64_t at) {
+  return load<int32_t>(static_cast<const OffsetOf<R>*>(pixel) + at);
+}
+
 template <class R, class E, class W>
 void channels_last_forward(const ChannelsLastParams& params) {
   using T = typename R::Lane;
@@ -57,6 +62,7 @@ void channels_last_forward(const ChannelsLastParams& params) {
       A taps[W::kWidth];
       each<W::kWidth>([&](int j) POOL_LAMBDA {
         taps[j] = {load<T>(static_cast<const E*>(p.sources[i][j]) + from), IntVec<T>{}};
+        if constexpr (R::kKeyed) taps[j].offset = load_offsets<R>(p.source_offsets[i][j], from);
       });
       rows[i] = fold<R, W::kWidth>(taps, 1);
     });
@@ -64,9 +70,10 @@ void channels_last_forward(const ChannelsLastParams& params) {
       A result = fold<R, W::kHeight>(rows + i * W::kStrideH, W::kWidth);
       if constexpr (R::kDivides) result.value /= p.row_divisors[i] * p.column_divisors[0];
       store<T, kFitOf<R>>(static_cast<E*>(p.dests[i][0]) + to, result.value);
-      if constexpr (R::kWritesOffsets) {  // if all taps are -inf, padding must not win
-        store<int32_t>(p.dest_offsets[i][0] + to,
-                       extreme_of<int32_t, false>(result.offset, splat(p.first_offsets[i])));
+      if constexpr (R::kWritesOffsets) {
+        if constexpr (R::kCompares)  // if all taps are -inf, padding must not win
+          result.offset = extreme_of<int32_t, false>(result.offset, splat(p.first_offsets[i]));
+        store<int32_t>(static_cast<OffsetOf<R>*>(p.dest_offsets[i][0]) + to, result.offset);
       }
     });
   };
@@ -85,7 +92,7 @@ void channels_last_backward(const ChannelsLastParams& params) {
     each<W::kCoverW>([&](int j) POOL_LAMBDA { column_reciprocals[j] = 1 / p.column_divisors[j]; });
   }
   const auto add_up = [&](int64_t from, int64_t to) POOL_LAMBDA {
-    Vec<float> sums[kWindows * W::kStrideH][W::kStrideW];
+    Accumulator<float> sums[kWindows * W::kStrideH][W::kStrideW];
     each<kRows>([&](int i) POOL_LAMBDA {
       Accumulator<float> windows[W::kCoverW];
       each<W::kCoverW>([&](int d) POOL_LAMBDA {
@@ -93,21 +100,24 @@ void channels_last_backward(const ChannelsLastParams& params) {
         windows[d] = {load<float>(static_cast<const E*>(p.sources[i][j]) + from), Vec<int32_t>{}};
         if constexpr (R::kDivides) windows[d].value *= column_reciprocals[j];
         if constexpr (R::kReadsOffsets)
-          windows[d].offset = load<int32_t>(p.source_offsets[i][j] + from);
+          windows[d].offset = load_offsets<R>(p.source_offsets[i][j], from);
       });
       each<W::kHeight>([&](int tap) POOL_LAMBDA {
         const int row = (i - (W::kCoverH - 1)) * W::kStrideH + tap;
         if (row < 0 || row >= kWindows * W::kStrideH) return;
         each<W::kStrideW>([&](int c) POOL_LAMBDA {
-          Vec<float> added = gradient_of<R, W>(windows, tap, c);
-          if constexpr (R::kDivides) added *= row_reciprocals[i];
-          sums[row][c] = tap + W::kStrideH < W::kHeight ? sums[row][c] + added : added;
+          Accumulator<float> added = gradient_of<R, W>(windows, tap, c);
+          if constexpr (R::kDivides) added.value *= row_reciprocals[i];
+          sums[row][c] = tap + W::kStrideH < W::kHeight ? R::join(sums[row][c], added) : added;
         });
       });
     });
     each<kWindows * W::kStrideH>([&](int row) POOL_LAMBDA {
       each<W::kStrideW>([&](int c) POOL_LAMBDA {
-        store<float, Fit::Sum>(static_cast<E*>(p.dests[row][c]) + to, sums[row][c]);
+        store<float, Fit::Sum>(static_cast<E*>(p.dests[row][c]) + to, sums[row][c].value);
+        if constexpr (R::kKeyed)
+          store<int32_t>(static_cast<OffsetOf<R>*>(p.dest_offsets[row][c]) + to,
+                         sums[row][c].offset);
       });
     });
   };
@@ -122,7 +132,8 @@ struct ChannelsLastKernels {
     if constexpr (kFits && R::kAdds) {
       if (backward) return channels_last_backward<R, E, W>;
     }
-    if constexpr (kFits && !R::kReadsOffsets) return channels_last_forward<R, E, W>;
+    if constexpr (kFits && R::kReduction != Reduction::MaxBackward)
+      return channels_last_forward<R, E, W>;
     return nullptr;
   }
 };

@@ -22,9 +22,11 @@ inline CommonWindow window_at(const Geometry& geometry, int dim) {
 template <class HasKernel>
 void ask_for_direct_formats(const Problem& problem, Step& step, const HasKernel& has_kernel) {
   const Type own = problem.source.type;
-  const Type type = step.first == 1 && has_kernel(own) ? own : problem.lane;
-  step.reads = {type, step.reads.offset_bytes ? 1 : 0};
-  step.writes = {type, step.writes.offset_bytes ? 1 : 0};
+  const bool is_whole = step.first == 1 && own == problem.dest.type;
+  const Type type = is_whole && has_kernel(own) ? own : problem.lane;
+  const int offset_bytes = problem.has_keys() ? bytes_of(problem.lane) : 1;
+  step.reads = {type, step.reads.offset_bytes ? offset_bytes : 0};
+  step.writes = {type, step.writes.offset_bytes ? offset_bytes : 0};
   step.takes_any_divisor = problem.geometry.axes[step.last].kernel <= 3;
 }
 

@@ -53,7 +53,8 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
     read_taps(results);
     for (int64_t rows = grid.row_taps;;) {
       A taps[2][kCount];
-      if constexpr (!R::kReadsOffsets && !R::kWritesOffsets && !G::kPartial) {  // cheaper in pairs
+      if constexpr ((R::kKeyed || !(R::kReadsOffsets || R::kWritesOffsets)) &&
+                    !G::kPartial) {  // cheaper in pairs
         while (at + jump < row_end) {
           constexpr int kBytes = kCount * kLanes<T> * sizeof(E);
           const E* next = static_cast<const E*>(source.values) + at;

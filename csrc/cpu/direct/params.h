@@ -14,8 +14,7 @@ struct CommonWindow {
 
 // Rows of planes, from the element that a kernel starts at.
 struct Planes {
-  void* values;
-  uint8_t* offsets;
+  void *values, *offsets;
   int64_t row_pitch, plane_pitch;
 };
 
@@ -47,16 +46,14 @@ constexpr int block_windows(int stride) { return stride == 1 ? 2 : 1; }
 
 constexpr int kMaxBlockRows = 4, kMaxBlockColumns = 3;
 
-template <class E>
-using Pixels = E* [kMaxBlockRows][kMaxBlockColumns];
+using Pixels = void* [kMaxBlockRows][kMaxBlockColumns];
 
 // Blocks side by side. Pixels in the padding point to a row of identities, and results that are not
 // wanted to a row that nobody reads.
 struct ChannelsLastParams {
   int64_t blocks, channels;
   int64_t source_step, dest_step;  // from one block to the next
-  Pixels<void> sources, dests;
-  Pixels<uint8_t> source_offsets, dest_offsets;
+  Pixels sources, dests, source_offsets, dest_offsets;
   // A window's divisor is the product of its row's and its column's.
   float row_divisors[kMaxBlockRows], column_divisors[kMaxBlockColumns];
   uintptr_t ahead;  // the first address to prefetch; it advances as fast as the input is read

@@ -51,6 +51,7 @@ class Planar : public Stage {
                 kernel_for(problem, step, step.reads.type, true)},
         square_(step.first < step.last),
         element_bytes_(bytes_of(step.reads.type)),
+        offset_bytes_(max(step.reads.offset_bytes, step.writes.offset_bytes)),
         kernel_size_(problem.geometry.axes[step.last].kernel),
         stride_(problem.geometry.axes[step.last].stride),
         strip_(problem.kernels->lanes * (problem.backward ? stride_ : 1)) {
@@ -68,7 +69,7 @@ class Planar : public Stage {
       const auto side = [&](const View& view, int64_t at, int64_t plane_pitch) {
         const int64_t columns = view.ranges[step_.last].size();
         const int64_t rows = square_ ? view.ranges[step_.first].size() : 1;
-        const Planes all = {view.values, static_cast<uint8_t*>(view.offsets),
+        const Planes all = {view.values, view.offsets,
                             square_ ? view.pitches[step_.first] : columns,
                             slabs.count > 1 ? plane_pitch : rows * columns};
         return Side{moved(all, at), rows, columns};
@@ -118,7 +119,7 @@ class Planar : public Stage {
     const auto padded = [&](const Side& side, Scratch& memory) {
       const int64_t plane = side.rows * side.columns,
                     size = planes.size() * plane + 2 * kPlanarMargin;
-      uint8_t* values = memory.reserve<uint8_t>(size * (element_bytes_ + 1));
+      uint8_t* values = memory.reserve<uint8_t>(size * (element_bytes_ + offset_bytes_));
       uint8_t* offsets = side.planes.offsets ? values + size * element_bytes_ : nullptr;
       return Side{moved({values, offsets, side.columns, plane}, kPlanarMargin), side.rows,
                   side.columns};
@@ -140,7 +141,7 @@ class Planar : public Stage {
       };
       const Planes a = at(from.planes, from_plane), b = at(to.planes, to_plane);
       memcpy(b.values, a.values, length * element_bytes_);
-      if (a.offsets) memcpy(b.offsets, a.offsets, length);
+      if (a.offsets) memcpy(b.offsets, a.offsets, length * offset_bytes_);
     }
   }
 
@@ -230,13 +231,13 @@ class Planar : public Stage {
 
   Planes moved(Planes planes, int64_t elements) const {
     planes.values = advance(planes.values, elements, element_bytes_);
-    if (planes.offsets) planes.offsets += elements;
+    planes.offsets = advance(planes.offsets, elements, offset_bytes_);
     return planes;
   }
 
   const PlanarKernel phases_[2];  // for an even and an odd phase
   const bool square_;
-  const int element_bytes_;
+  const int element_bytes_, offset_bytes_;
   const int64_t kernel_size_, stride_;
   const int64_t strip_;  // in destination columns
   PlanarParams params_ = {};

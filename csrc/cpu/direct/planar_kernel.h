@@ -29,7 +29,7 @@ template <class R, class E>
 POOL_INLINE void prefetch_outputs(const Planes& outputs, int64_t at) {
   prefetch(static_cast<const E*>(outputs.values) + at, kPrefetchBytes);
   if constexpr (R::kReadsOffsets || R::kWritesOffsets)
-    prefetch(outputs.offsets + at, kPrefetchBytes / 4);
+    prefetch(static_cast<const OffsetOf<R>*>(outputs.offsets) + at, kPrefetchBytes / 4);
 }
 
 // Each window's middle tap, or the first of two, must lie inside the input.
@@ -46,6 +46,8 @@ void planar_forward(const PlanarParams& params) {
     return ceil_div(max(axis.inputs + axis.lead - j, 0), stride);
   };
   E* output = static_cast<E*>(p.dest.values);
+  const auto offsets = static_cast<OffsetOf<R>*>(p.dest.offsets);
+  const intptr_t to_keys = intptr_t(p.source.offsets) - intptr_t(p.source.values);
   const int64_t whole_steps = ending_inside(p.height, W::kHeight - 1, W::kStrideH);
   uintptr_t ahead = p.ahead;
 
@@ -60,6 +62,7 @@ void planar_forward(const PlanarParams& params) {
       if (j < kMiddle) first_offset -= before;
     });
     const auto padding = [&](int64_t rows_to_input) POOL_LAMBDA {
+      if constexpr (R::kKeyed) return R::identity();
       return A{R::identity().value, first_offset + Int<T>(rows_to_input * W::kWidth)};
     };
     Vec<T> first_divisor = {}, whole_divisor = {}, last_shortfall = {};
@@ -79,6 +82,11 @@ void planar_forward(const PlanarParams& params) {
           const Vec<T> value = Columns::load_from(from, j);
           taps[j] = {j == kMiddle ? value : masked<R>(inside[j], value),
                      j ? IntVec<T>{} : first_offset};
+          if constexpr (R::kKeyed) {
+            const Vec<T> key =
+                Columns::load_from(reinterpret_cast<E*>(intptr_t(from) + to_keys), j);
+            taps[j].offset = IntVec<T>(j == kMiddle ? key : keep<T>(inside[j], key));
+          }
         });
         from += p.source.row_pitch;
         return fold<R, W::kWidth>(taps, 1);
@@ -111,7 +119,7 @@ void planar_forward(const PlanarParams& params) {
         divisor = whole_divisor;
         store<T, kFitOf<R>>(output + to, Columns::template in_order<T>(result.value));
         if constexpr (R::kWritesOffsets) {
-          store<Int<T>>(p.dest.offsets + to, Columns::template in_order<Int<T>>(result.offset));
+          store<Int<T>>(offsets + to, Columns::template in_order<Int<T>>(result.offset));
         }
         prefetch<W::kStrideH * W::kStrideW * kLanes<T> * sizeof(E)>(ahead);
         prefetch_outputs<R, E>(p.dest, to);
@@ -129,8 +137,10 @@ void planar_backward(const PlanarParams& params) {
   constexpr int kStrip = W::kStrideW * kLanes<float>, kCarried = W::kHeight - W::kStrideH;
   constexpr int kRows = kCarried > 0 ? W::kHeight : W::kStrideH;
   constexpr int kWindows = W::kCoverW == 1 ? 1 + Phase : W::kCoverW;  // over a lane's columns
+  using A = Accumulator<float>;
   const PlanarParams p = params;
   E* input = static_cast<E*>(p.dest.values);
+  const auto offsets = static_cast<const OffsetOf<R>*>(p.source.offsets);
   const int64_t steps = ceil_div(p.height.inputs + p.height.lead, W::kStrideH);
   const uint64_t whole_rows =
       max(p.height.outputs - p.height.first_is_short - p.height.last_is_short, 0);
@@ -152,23 +162,24 @@ void planar_backward(const PlanarParams& params) {
       int64_t from = plane * p.source.plane_pitch + right;
       int64_t row = -p.height.lead,
               to = plane * p.dest.plane_pitch + column + row * p.dest.row_pitch;
-      Vec<float> rows[kRows][W::kStrideW] = {};
+      A rows[kRows][W::kStrideW] = {};
       for (int64_t step = 0; step < steps; ++step, from += p.source.row_pitch) {
         const auto advance_rows = [&](const auto& added) POOL_LAMBDA {
           each<W::kHeight>([&](int i) POOL_LAMBDA {
             each<W::kStrideW>([&](int c) POOL_LAMBDA {
-              rows[i][c] = i < kCarried ? rows[(i + W::kStrideH) % W::kHeight][c] + added(i, c)
-                                        : added(i, c);
+              rows[i][c] = i < kCarried
+                               ? R::join(rows[(i + W::kStrideH) % W::kHeight][c], added(i, c))
+                               : added(i, c);
             });
           });
         };
         if (POOL_LIKELY(step < p.height.outputs)) {
-          Accumulator<float> windows[kWindows];
+          A windows[kWindows];
           each<kWindows>([&](int d) POOL_LAMBDA {
             const auto gradients = load<float>(static_cast<const E*>(p.source.values) + from - d);
             windows[d] = {keep<float>(exists[d], gradients), Vec<int32_t>{}};
-            if constexpr (R::kReadsOffsets)
-              windows[d].offset = load<int32_t>(p.source.offsets + from - d);
+            if constexpr (R::kReadsOffsets) windows[d].offset = load<int32_t>(offsets + from - d);
+            if constexpr (R::kKeyed) windows[d].offset &= exists[d];
             if constexpr (R::kDivides) windows[d].value *= reciprocals[d];
           });
           if (R::kDivides && W::kHeight > 1 &&
@@ -181,15 +192,22 @@ void planar_backward(const PlanarParams& params) {
           }
           advance_rows([&](int i, int c) POOL_LAMBDA {
             const int tap = c + Phase, skipped = tap < W::kStrideW ? Phase : 0;
-            if (tap % W::kStrideW >= W::kWidth) return Vec<float>{};
+            if (tap % W::kStrideW >= W::kWidth) return A{};
             return gradient_of<R, W>(windows + skipped, i, tap % W::kStrideW);
           });
         } else {
-          advance_rows([&](int, int) POOL_LAMBDA { return Vec<float>{}; });
+          advance_rows([&](int, int) POOL_LAMBDA { return A{}; });
         }
         each<W::kStrideH>([&](int i) POOL_LAMBDA {
           if (kRows == 1 || POOL_LIKELY(uint64_t(row++) < uint64_t(p.height.inputs))) {
-            Strided<float, E, W::kStrideW>::store_sums(input + to, rows[i]);
+            Vec<float> sums[W::kStrideW], keys[W::kStrideW];
+            each<W::kStrideW>([&](int c) POOL_LAMBDA {
+              sums[c] = rows[i][c].value, keys[c] = Vec<float>(rows[i][c].offset);
+            });
+            using Columns = Strided<float, E, W::kStrideW>;
+            Columns::store_sums(input + to, sums);
+            if constexpr (R::kKeyed)
+              Columns::store_sums(static_cast<E*>(p.dest.offsets) + to, keys);
           }
           to += p.dest.row_pitch;
         });
@@ -209,7 +227,7 @@ struct PlanarKernels {
       if (backward)
         return odd_phase ? planar_backward<R, E, W, W::kStrideW == 2> : planar_backward<R, E, W, 0>;
     }
-    if constexpr (!R::kReadsOffsets) return planar_forward<R, E, W>;
+    if constexpr (R::kReduction != Reduction::MaxBackward) return planar_forward<R, E, W>;
     return nullptr;
   }
 };

@@ -14,6 +14,10 @@ struct Window {
   static constexpr int kCoverH = (kHeight - 1) / kStrideH + 1, kCoverW = (Kernel - 1) / Stride + 1;
 };
 
+// How a direct kernel's buffers hold offsets.
+template <class R>
+using OffsetOf = std::conditional_t<R::kKeyed, int32_t, uint8_t>;
+
 template <class R>
 constexpr Fit kFitOf = R::kAdds       ? Fit::Sum
                        : R::kCompares ? Fit::Exact
@@ -24,7 +28,8 @@ template <class R, int Count, class A>
 POOL_INLINE A fold(const A* parts, int weight) {
   A placed[Count];
   each<Count>([&](int i) POOL_LAMBDA {
-    placed[i] = {parts[i].value, parts[i].offset + Int<typename R::Lane>(i * weight)};
+    placed[i] = {parts[i].value,
+                 parts[i].offset + Int<typename R::Lane>(R::kKeyed ? 0 : i * weight)};
   });
   A result = placed[0];
   each<(Count - 1) / 2>(
@@ -35,13 +40,14 @@ POOL_INLINE A fold(const A* parts, int weight) {
 // The gradient that one row of windows sends to the input at tap (i, column) of windows[0].
 // windows[d] lies d windows further left.
 template <class R, class W, class A>
-POOL_INLINE Vec<float> gradient_of(const A* windows, int i, int column) {
+POOL_INLINE A gradient_of(const A* windows, int i, int column) {
   const auto from = [&](int d) POOL_LAMBDA {
-    return R::tap(windows[d], splat<int32_t>(i * W::kWidth + column + d * W::kStrideW), 1).value;
+    return R::tap(windows[d], splat<int32_t>(i * W::kWidth + column + d * W::kStrideW), 1);
   };
-  Vec<float> total = from(0);
+  if (W::kCoverW == 3) return join<R>(from(0), from(1), from(2));
+  A total = from(0);
   each<W::kCoverW, 1>([&](int d) POOL_LAMBDA {
-    if (column + d * W::kStrideW < W::kWidth) total += from(d);
+    if (column + d * W::kStrideW < W::kWidth) total = R::join(total, from(d));
   });
   return total;
 }
@@ -77,17 +83,17 @@ class FindCommon {
   template <class R, class E, bool Square>
   static Kernel of_size([[maybe_unused]] CommonWindow window,
                         [[maybe_unused]] Arguments... arguments) {
-    constexpr bool kChained = R::kReadsOffsets && R::kWritesOffsets;
+    constexpr bool kChained = R::kReadsOffsets && R::kWritesOffsets && !R::kKeyed;
     constexpr bool kMinimum = R::kReduction == Reduction::Min || R::kReduction == Reduction::ArgMin;
-    if constexpr (!kChained && !(kIsHalf<E> && (kMinimum || !Square))) {
+    if constexpr (!kChained && !(kIsHalf<E> && (kMinimum || !Square || R::kKeyed))) {
       const auto is = [&](int k, int s) { return window.kernel == k && window.stride == s; };
       if (is(2, 2)) return Kernels<R, E, Window<2, 2, Square>>::find(arguments...);
       if (is(3, 2)) return Kernels<R, E, Window<3, 2, Square>>::find(arguments...);
       if (is(3, 1)) return Kernels<R, E, Window<3, 1, Square>>::find(arguments...);
-      if constexpr (!kIsHalf<E>) {
+      if constexpr (!kIsHalf<E> && !R::kKeyed) {
         if (is(5, 1)) return Kernels<R, E, Window<5, 1, Square>>::find(arguments...);
       }
-      if constexpr (std::is_same_v<E, float> && !kMinimum) {
+      if constexpr (std::is_same_v<E, float> && !kMinimum && !R::kKeyed) {
         if (is(3, 3)) return Kernels<R, E, Window<3, 3, Square>>::find(arguments...);
         if (is(4, 4)) return Kernels<R, E, Window<4, 4, Square>>::find(arguments...);
         if constexpr (Square) {

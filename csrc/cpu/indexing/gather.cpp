@@ -9,12 +9,8 @@ static void in_parallel(const Job& job, const Machine& machine, Work work) {
                       work);
 }
 
-static const void* offsets_of(const Job& job, Range windows) {
-  return advance(job.offsets, windows.begin, job.geometry.offset_bytes());
-}
-
 void gather(const Job& job, const Machine& machine) {
-  const Locator locator(job.geometry, false, machine.isa);
+  const Locator locator(job.geometry, false, machine.isa, job.padding);
   visit_width(bytes_of(job.type), [&](auto tag) {
     using Bits = typename decltype(tag)::type;
     const auto fetch = [&](int64_t first, int64_t* positions, int64_t count) {
@@ -23,16 +19,17 @@ void gather(const Job& job, const Machine& machine) {
       for (int64_t i = 0; i < count; ++i) dest[i] = positions[i] < 0 ? 0 : source[positions[i]];
     };
     in_parallel(job, machine, [&](Range windows) {
-      locator.for_each_batch(offsets_of(job, windows), windows, fetch);
+      locator.for_each_batch(advance(job.offsets, windows.begin, locator.offset_bytes()), windows,
+                             fetch);
     });
   });
 }
 
 void indices(const Job& job, const Machine& machine) {
-  const Locator locator(job.geometry, true, machine.isa);
+  const Locator locator(job.geometry, true, machine.isa, job.padding);
   in_parallel(job, machine, [&](Range windows) {
-    locator.list(offsets_of(job, windows), windows.begin, windows.size(),
-                 static_cast<int64_t*>(job.dest) + windows.begin);
+    locator.list(advance(job.offsets, windows.begin, locator.offset_bytes()), windows.begin,
+                 windows.size(), static_cast<int64_t*>(job.dest) + windows.begin);
   });
 }
 

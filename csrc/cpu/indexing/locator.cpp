@@ -13,10 +13,13 @@ int last_varying(const Geometry& geometry, int d) {
 
 }  // namespace
 
-Locator::Locator(const Geometry& geometry, bool pooled_only, Isa isa)
-    : geometry_(geometry),
-      taps_(geometry.taps()),
-      last_(last_varying(geometry, geometry.rank - 1)) {
+Locator::Locator(const Geometry& given, bool pooled_only, Isa isa, Padding padding)
+    : geometry_(given), last_(last_varying(given, given.rank - 1)) {
+  for (int d = 0; padding != Padding::Ignore && d < given.rank; ++d)
+    geometry_.axes[d].offset_range =
+        padded_.emplace_back(given.axes[d], padding).padded.offset_range;
+  const Geometry& geometry = geometry_;
+  taps_ = geometry.taps();
   // In a window 3 wide, on rows of 10, offset 7 lies 2 rows and 1 column on: 2 * 10 + 1 = 21. The
   // kernel gets that without a remainder, as 7 * 1 + 7 / 3 * (10 - 3): the first term counts every
   // tap as a column, and the second turns each three of those into a row.
@@ -49,6 +52,12 @@ Locator::Locator(const Geometry& geometry, bool pooled_only, Isa isa)
 }
 
 void Locator::list(const void* offsets, int64_t first, int64_t count, int64_t* positions) const {
+  list_unpadded(offsets, first, count, positions);
+  if (!padded_.empty()) list_borders(offsets, first, count, positions);
+}
+
+void Locator::list_unpadded(const void* offsets, int64_t first, int64_t count,
+                            int64_t* positions) const {
   const Axis* axes = geometry_.axes;
   int64_t coordinates[kMaxRank];
   for (int64_t d = geometry_.rank - 1, rest = first; d >= 0; rest /= axes[d--].output_size) {
@@ -77,6 +86,60 @@ void Locator::list(const void* offsets, int64_t first, int64_t count, int64_t* p
       if (coordinates[d]) break;
     }
   }
+}
+
+// Lists again the windows that meet the padding, a row of the innermost dimension at a time.
+void Locator::list_borders(const void* offsets, int64_t first, int64_t count,
+                           int64_t* positions) const {
+  const int last = geometry_.rank - 1;
+  const Axis* axes = geometry_.axes;
+  int64_t coordinates[kMaxRank];
+  Range interiors[kMaxRank];
+  for (int64_t d = last, rest = first; d >= 0; rest /= axes[d--].output_size) {
+    coordinates[d] = rest % axes[d].output_size;
+    interiors[d] = padded_[d].is_input ? Range{0, axes[d].output_size}
+                                       : DirectedAxis{axes[d], false}.interior();
+  }
+  for (int64_t done = 0; done < count;) {
+    const Range row = {coordinates[last],
+                       min(coordinates[last] + count - done, axes[last].output_size)};
+    Range interior = clipped(interiors[last], row);
+    for (int d = 0; d < last; ++d) {
+      if (coordinates[d] < interiors[d].begin || coordinates[d] >= interiors[d].end)
+        interior.end = interior.begin;
+    }
+    for (const Range border : {Range{row.begin, interior.begin}, Range{interior.end, row.end}}) {
+      for (coordinates[last] = border.begin; coordinates[last] < border.end; ++coordinates[last]) {
+        const int64_t at = done + coordinates[last] - row.begin;
+        const uint64_t offset = visit_width(params_.offset_bytes, [&](auto tag) -> uint64_t {
+          return static_cast<const typename decltype(tag)::type*>(offsets)[at];
+        });
+        positions[at] = offset < taps_ ? padded_position(coordinates, offset) : -1;
+      }
+    }
+    done += row.size();
+    coordinates[last] = 0;
+    for (int d = last - 1; d >= 0 && ++coordinates[d] == axes[d].output_size; --d)
+      coordinates[d] = 0;
+  }
+}
+
+int64_t Locator::padded_position(const int64_t* coordinates, uint64_t offset) const {
+  int64_t position = 0;
+  for (int d = geometry_.rank - 1; d >= 0; --d) {
+    const Axis& axis = padded_[d].padded;
+    int64_t at = coordinates[d];
+    if (axis.pooled) {
+      at = axis.origin(at) + offset % axis.offset_range * axis.dilation;
+      offset /= axis.offset_range;
+      if (at < 0 || at >= axis.input_size) return -1;
+      const Segment segment = padded_[d].segment_at(at);
+      if (segment.kind != Segment::Input) return -1;
+      at = segment.first;
+    }
+    position += at * weights_[d];
+  }
+  return position;
 }
 
 void Locator::list_slowly(const void* offsets, Range along, uint64_t row,

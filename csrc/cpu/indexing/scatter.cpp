@@ -24,6 +24,12 @@ class Scatter : public Stage {
       : Stage(problem, step), locator_(problem.geometry, false, problem.isa) {}
 
   void run(const View& source, const View& dest) override {
+    const Range slabs = dest.ranges[0];
+    if (slabs.size() > 1 && dest.ranges[1].size() < problem_.axis(1).dests()) {
+      for (int64_t i = slabs.begin; i < slabs.end; ++i)
+        run(source.sliced(0, {i, i + 1}), dest.sliced(0, {i, i + 1}));
+      return;
+    }
     const Range inputs = run_of(dest, &Axis::input_size);
     const Range outputs = run_of(source, &Axis::output_size);
     const int64_t origin = source.at - outputs.begin;  // of the whole tensor, in the view's memory
@@ -47,7 +53,7 @@ class Scatter : public Stage {
   }
 
  private:
-  // A tile's positions in the tensor. They are contiguous, since only dimensions 0 and 1 are cut.
+  // The positions in the tensor of whole slabs, or of whole rows of one.
   Range run_of(const View& view, int64_t Axis::* side) const {
     const int64_t row = problem_.geometry.product(side, 2), rows = problem_.geometry.axes[1].*side;
     return {(view.ranges[0].begin * rows + view.ranges[1].begin) * row,

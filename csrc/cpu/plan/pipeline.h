@@ -10,9 +10,9 @@ namespace torch_pool::cpu {
 // Gives dense memory to a view whose ranges and format are set.
 class Buffer {
  public:
-  void hold(View& view) {
+  void hold(View& view, int64_t spare_bytes = 0) {
     view.make_dense();
-    view.values = values_.reserve(view.size * bytes_of(view.format.type));
+    view.values = values_.reserve(view.size * bytes_of(view.format.type) + spare_bytes);
     view.offsets =
         view.format.offset_bytes ? offsets_.reserve(view.size * view.format.offset_bytes) : nullptr;
   }
@@ -23,21 +23,54 @@ class Buffer {
 
 class Pipeline {
  public:
-  explicit Pipeline(const Plan& plan) : plan_(plan) {
+  // With a reader, sources only say which tile it is to bring.
+  explicit Pipeline(const Plan& plan, Reader* reader = nullptr) : plan_(plan) {
     stages_.reserve(plan.steps.size());
     for (const Step& step : plan.steps) {
       stages_.push_back(
           (step.route ? step.route->make_stage : make_conversion)(plan.problem, step));
     }
     if (stages_.size() > 1) buffers_ = std::make_unique<Buffer[]>(stages_.size() - 1);
+    if (reader && !stages_[0]->adopt(*reader)) reader_ = reader;
   }
 
   void run(const View& source, const View& dest) { run_up_to(stages_.size() - 1, source, dest); }
 
+  // The same for any source that holds what `dest` reaches.
+  void fill(const View& source, const View& dest) { run(reach(source, dest), dest); }
+
+  View reach(View source, const View& dest) const {
+    for (int d = 0; d < dest.rank; ++d)
+      source.slice(d, plan_.problem.axis(d).reach(dest.ranges[d]));
+    return source;
+  }
+
  private:
+  // The first step, on slices whose copies stay in cache.
+  void read_and_run(const View& source, const View& dest) {
+    const Problem& problem = plan_.problem;
+    Cut cuts[kMaxRank];
+    for (int d = 0; d < dest.rank; ++d) {
+      cuts[d] = plan_.cuts[d];
+      if (cuts[d].min_extent != Cut::kNever)
+        cuts[d].min_extent = is_taken(d, 0) ? 4 * problem.axis(d).overlap() + 1 : 1;
+    }
+    cuts[dest.rank - 1].run = max(cuts[dest.rank - 1].run, 4 * problem.kernels->lanes);
+    const auto source_of = [&](const View& slice) {
+      View part = source;
+      for (int d = 0; d < dest.rank; ++d)
+        part.slice(d, is_taken(d, 0) ? problem.axis(d).reach(slice.ranges[d]) : slice.ranges[d]);
+      return part;
+    };
+    const int64_t fitting = problem.machine->tuning.staged / bytes_of(source.format.type);
+    for_each_slice(
+        dest, cuts, [&](const View& slice) { return source_of(slice).elements() > fitting; },
+        [&](const View& slice) { stages_[0]->run(reader_->read(source_of(slice)), slice); });
+  }
+
   // Fills `dest` by the steps from the first to `last`.
   void run_up_to(int last, const View& source, const View& dest) {
-    if (last == 0) return stages_[0]->run(source, dest);
+    if (last == 0) return reader_ ? read_and_run(source, dest) : stages_[0]->run(source, dest);
     View between;
     between.format = plan_.steps[last - 1].writes;
     between.rank = dest.rank;
@@ -79,6 +112,7 @@ class Pipeline {
   }
 
   const Plan& plan_;
+  Reader* reader_ = nullptr;  // unless the first stage calls it
   std::vector<std::unique_ptr<Stage>> stages_;
   std::unique_ptr<Buffer[]> buffers_;  // after each step but the last
 };

@@ -8,12 +8,12 @@ namespace {
 constexpr int64_t kMaxNarrowTaps = 1 << 28;  // whose offsets fit 32 bits, with room for sums
 
 // The narrowest lane that holds the elements exactly, and their offsets.
-Type lane_of(const Job& job) {
-  const int bytes = bytes_of(job.type);
-  if (bytes == 1 && !job.offsets) return Type::UInt8;
-  const bool wide = job.op == Op::Extreme && job.offsets && job.geometry.taps() > kMaxNarrowTaps;
-  if (!wide && (bytes <= 2 || job.type == Type::Float32)) return Type::Float32;
-  return is_float(job.type) ? Type::Float64 : Type::Int64;
+Type lane_of(Type type, bool finds_offsets, const Geometry& geometry) {
+  const int bytes = bytes_of(type);
+  if (bytes == 1 && !finds_offsets) return Type::UInt8;
+  const bool wide = finds_offsets && geometry.taps() > kMaxNarrowTaps;
+  if (!wide && (bytes <= 2 || type == Type::Float32)) return Type::Float32;
+  return is_float(type) ? Type::Float64 : Type::Int64;
 }
 
 // Long vectors would be mostly empty on short rows.
@@ -26,7 +26,9 @@ Isa isa_for(const Geometry& geometry, Type lane, Isa best) {
 Step open_step(const Problem& problem, int dim, bool chained, bool inner_is_pooled) {
   const bool finds_offsets = problem.has_offsets() && !problem.backward;
   const bool follows_offsets = problem.has_offsets() && problem.backward;
-  const auto format = [&](bool offsets) { return Format{problem.lane, offsets * Format::kEither}; };
+  const auto format = [&](bool offsets) {
+    return problem.has_keys() ? problem.source : Format{problem.lane, offsets * Format::kEither};
+  };
   const auto side = inner_is_pooled != problem.backward ? &Axis::output_size : &Axis::input_size;
   const Format reads = format(follows_offsets || (finds_offsets && chained));
   const Format writes = format(finds_offsets || (follows_offsets && chained));
@@ -120,27 +122,50 @@ void choose_steps(Plan& plan) {
   }
 }
 
+Problem pose(Reduction reduction, bool backward, const Geometry& geometry, Type type,
+             const Machine& machine) {
+  Problem problem;
+  problem.geometry = geometry;
+  problem.machine = &machine;
+  problem.reduction = reduction;
+  problem.backward = backward;
+  // A maximum of bools is that of their bytes. A minimum is not: an empty window would give 255.
+  const bool is_maximum = reduction == Reduction::Max || reduction == Reduction::ArgMax;
+  if (type == Type::Bool && is_maximum) type = Type::UInt8;
+  const bool finds_offsets = reduction == Reduction::ArgMax || reduction == Reduction::ArgMin;
+  problem.lane = lane_of(type, finds_offsets, geometry);
+  problem.source = problem.dest = {type, problem.has_keys() ? bytes_of(type) : 0};
+  if (finds_offsets) problem.dest.offset_bytes = geometry.offset_bytes();
+  if (reduction == Reduction::MaxBackward) problem.source.offset_bytes = geometry.offset_bytes();
+  problem.isa = isa_for(geometry, problem.lane, machine.isa);
+  problem.kernels = &kernels(problem.isa, problem.lane);
+  return problem;
+}
+
+Divisor divisor_of(const Job& job, const Geometry& geometry) {
+  const std::optional<double> common = common_divisor(job, geometry);
+  return common ? Divisor{Counting::Constant, *common} : Divisor{job.counting};
+}
+
 Plan make_plan(const Job& job, const Machine& machine) {
   Plan plan;
   Problem& problem = plan.problem;
-  problem.geometry = job.geometry.simplified();
-  problem.machine = &machine;
-  problem.reduction = reduction_of(job);
-  problem.backward = is_backward(job.op);
-  if (problem.reduction == Reduction::Sum) {
-    const std::optional<double> common = common_divisor(job);
-    problem.divisor = common ? Divisor{Counting::Constant, *common} : Divisor{job.counting};
-  }
-  // A maximum of bools is that of their bytes. A minimum is not: an empty window would give 255.
-  const Type type = job.type == Type::Bool && !job.minimum ? Type::UInt8 : job.type;
-  const int offset_bytes = job.offsets ? problem.geometry.offset_bytes() : 0;
-  problem.source = {job.widened_from.value_or(type), problem.backward ? offset_bytes : 0};
-  problem.dest = {type, problem.backward ? 0 : offset_bytes};
-  problem.lane = lane_of(job);
-  problem.isa = isa_for(problem.geometry, problem.lane, machine.isa);
-  problem.kernels = &kernels(problem.isa, problem.lane);
+  problem =
+      pose(reduction_of(job), is_backward(job.op), job.geometry.simplified(), job.type, machine);
+  problem.divisor = divisor_of(job, problem.geometry);
+  if (job.widened_from) problem.source.type = *job.widened_from;
   choose_steps(plan);
   return plan;
+}
+
+View whole_source(const Problem& problem, const void* values, void* offsets) {
+  return View::whole(problem.geometry, problem.backward ? &Axis::output_size : &Axis::input_size,
+                     problem.source, values, offsets);
+}
+
+View whole_dest(const Problem& problem, void* values, void* offsets) {
+  return View::whole(problem.geometry, problem.backward ? &Axis::input_size : &Axis::output_size,
+                     problem.dest, values, offsets);
 }
 
 }  // namespace torch_pool::cpu

@@ -25,7 +25,7 @@ struct Divisor {
   bool uneven() const { return counting != Counting::Constant; }
 };
 
-// A job, or the part of one that runs on transposed data.
+// One reduction of a job, or the part of one that runs on transposed data.
 struct Problem {
   Geometry geometry;
   const Machine* machine;
@@ -41,7 +41,8 @@ struct Problem {
   int64_t weight = 1;    // of the innermost axis; see Note [Offsets] in core/axis.h
 
   DirectedAxis axis(int dim) const { return {geometry.axes[dim], backward}; }
-  bool has_offsets() const { return source.offset_bytes || dest.offset_bytes; }
+  bool has_keys() const { return reduction == Reduction::Tied; }
+  bool has_offsets() const { return !has_keys() && (source.offset_bytes || dest.offset_bytes); }
   int64_t weight_of(int dim) const {
     return has_offsets() ? weight * geometry.product(&Axis::offset_range, dim + 1) : 0;
   }
@@ -54,7 +55,30 @@ struct Cut {
   int64_t min_extent = 1;
   int64_t multiple = 1;
   int64_t shift = 0;  // cuts lie this far before the multiples of a tile's extent
+  int64_t run = 1;    // a shorter extent would waste cache lines of a strided tensor
+
+  // The nearest cut at or before a coordinate, and the nearest cuts around a range.
+  int64_t before(int64_t at) const { return at - (at + shift) % multiple; }
+  Range around(Range range) const {
+    return {before(range.begin), before(range.end + multiple - 1)};
+  }
 };
+
+// Halves a view, the outermost dimension first and as far as `cuts` allow, while too_large(View).
+// Calls f(View) for each slice.
+template <class TooLarge, class F>
+void for_each_slice(const View& view, const Cut* cuts, const TooLarge& too_large, const F& f) {
+  for (int d = too_large(view) ? 0 : view.rank; d < view.rank; ++d) {
+    const Range range = view.ranges[d];
+    const int64_t least = max(cuts[d].min_extent, cuts[d].run);
+    if (range.size() / 2 < least || range.size() <= cuts[d].multiple) continue;
+    const int64_t middle = cuts[d].before(range.begin + (range.size() + cuts[d].multiple) / 2);
+    if (middle == range.begin) continue;
+    for_each_slice(view.sliced(d, {range.begin, middle}), cuts, too_large, f);
+    return for_each_slice(view.sliced(d, {middle, range.end}), cuts, too_large, f);
+  }
+  f(view);
+}
 
 struct Route;
 struct Plan;
@@ -76,13 +100,21 @@ struct Plan {
   Cut cuts[kMaxRank];
 };
 
-// For a job whose operator is a reduction.
+// Without a divisor, and with elements of that type on both sides. `geometry` is simplified.
+Problem pose(Reduction reduction, bool backward, const Geometry& geometry, Type type,
+             const Machine& machine);
+
+// For a job that sums floats over this geometry.
+Divisor divisor_of(const Job& job, const Geometry& geometry);
+
+// For a reduction that needs no staging.
 Plan make_plan(const Job& job, const Machine& machine);
 
 // Fills in the steps and cuts for `plan.problem`.
 void choose_steps(Plan& plan);
 
-// Cuts a job's plan into tiles, and shares them among the threads.
-void run_tiles(const Job& job, const Machine& machine);
+// The whole of a problem's source or destination, as if it were dense.
+View whole_source(const Problem& problem, const void* values = nullptr, void* offsets = nullptr);
+View whole_dest(const Problem& problem, void* values = nullptr, void* offsets = nullptr);
 
 }  // namespace torch_pool::cpu

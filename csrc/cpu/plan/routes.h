@@ -6,6 +6,15 @@
 
 namespace torch_pool::cpu {
 
+// Brings tiles of a source that does not lie in memory as a plan sees it.
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  // `tile` is a part of `whole_source`. The result has its ranges, and lasts until the next call.
+  virtual const View& read(const View& tile) = 0;
+};
+
 // A step at work on one thread: its kernel, with the tables and scratch that it needs.
 class Stage {
  public:
@@ -18,6 +27,9 @@ class Stage {
 
   // Fills `dest`. `source` differs from it only in the step's dimensions, by their reach.
   virtual void run(const View& source, const View& dest) = 0;
+
+  // Returns whether `run` will call the reader itself, for windows too long to be read whole.
+  virtual bool adopt(Reader&) { return false; }
 
  protected:
   // For a divisor that is the same for all windows. Results are divided, so that exact sums give
@@ -58,5 +70,10 @@ SetUp set_up_scatter, set_up_planar, set_up_channels_last, set_up_along, set_up_
     set_up_general, set_up_separable;
 MakeStage make_scatter, make_planar, make_channels_last, make_along, make_transposed, make_sliding,
     make_long, make_general, make_conversion;
+
+// Copies a tile to or from lanes. `divisors` is null, or dense lanes with room for one
+// vector after them.
+void convert_values(Isa isa, Type lane, const View& source, const View& dest,
+                    const void* divisors = nullptr);
 
 }  // namespace torch_pool::cpu

@@ -25,14 +25,60 @@ struct View {
   Range ranges[kMaxRank];  // the tile's coordinates in the tensor
   int64_t pitches[kMaxRank];
 
+  // One side of a geometry, dense. The offsets are dropped if the format has none.
+  static View whole(const Geometry& geometry, int64_t Axis::* side, Format format,
+                    const void* values, void* offsets) {
+    View view;
+    view.values = const_cast<void*>(values);
+    view.offsets = format.offset_bytes ? offsets : nullptr;
+    view.format = format;
+    view.rank = geometry.rank;
+    for (int d = 0; d < view.rank; ++d) view.ranges[d] = {0, geometry.axes[d].*side};
+    view.make_dense();
+    return view;
+  }
+
   Source source() const { return {values, offsets, format.offset_bytes, size}; }
   Dest dest() const { return {values, offsets, format.offset_bytes}; }
 
+  // The offsets in place of the values.
+  View of_offsets() const {
+    constexpr Type kIntegers[] = {Type::UInt8, Type::Int16, Type::Int32, Type::Int64};
+    View view = *this;
+    view.values = offsets;
+    view.format = {kIntegers[__builtin_ctz(format.offset_bytes)], 0};
+    return view;
+  }
+
+  int64_t elements() const {
+    int64_t count = 1;
+    for (int d = 0; d < rank; ++d) count *= ranges[d].size();
+    return count;
+  }
+
+  // From the first element to just after the last, for a tile that has some.
+  int64_t extent() const {
+    int64_t distance = 1;
+    for (int d = 0; d < rank; ++d) distance += (ranges[d].size() - 1) * pitches[d];
+    return distance;
+  }
+
+  void slice(int dim, Range range) {
+    at += (range.begin - ranges[dim].begin) * pitches[dim];
+    ranges[dim] = range;
+  }
+
   View sliced(int dim, Range range) const {
-    View slice = *this;
-    slice.at += (range.begin - ranges[dim].begin) * pitches[dim];
-    slice.ranges[dim] = range;
-    return slice;
+    View part = *this;
+    part.slice(dim, range);
+    return part;
+  }
+
+  // The part that has the ranges of `tile`.
+  View sliced(const View& tile) const {
+    View part = *this;
+    for (int d = 0; d < rank; ++d) part.slice(d, tile.ranges[d]);
+    return part;
   }
 
   // For a buffer that holds just the tile.

@@ -60,17 +60,14 @@ class Conversion : public Stage {
   using Stage::Stage;
 
   void run(const View& source, const View& dest) override {
-    const Format from = step_.reads, to = step_.writes;
-    const bool widens = to.type == problem_.lane;
-    const ConvertKernel values = kernels_.convert(widens ? from.type : to.type, widens);
-    const ConvertKernel offsets = kernels_.convert_offsets(from.offset_bytes, to.offset_bytes);
     const Divisor& divisor = step_.divisor;
-    const void* divisors =
-        divisor.uneven() ? divisors_.of(dest, problem_, divisor.counting) : nullptr;
+    convert_values(problem_.isa, problem_.lane, source, dest,
+                   divisor.uneven() ? divisors_.of(dest, problem_, divisor.counting) : nullptr);
+    if (!step_.reads.offset_bytes) return;
+    const ConvertKernel offsets =
+        kernels_.convert_offsets(step_.reads.offset_bytes, step_.writes.offset_bytes);
     for_each_slabs(source, dest, 0, -1, [&](const Slabs& slabs, int64_t length) {
-      values({source.values, dest.values, slabs, length, divisors});
-      if (from.offset_bytes) offsets({source.offsets, dest.offsets, slabs, length, nullptr});
-      divisors = advance(divisors, slabs.count * length, lane_bytes_);
+      offsets({source.offsets, dest.offsets, slabs, length, nullptr});
     });
   }
 
@@ -79,6 +76,17 @@ class Conversion : public Stage {
 };
 
 }  // namespace
+
+void convert_values(Isa isa, Type lane, const View& source, const View& dest,
+                    const void* divisors) {
+  const bool widens = dest.format.type == lane;
+  const ConvertKernel kernel =
+      kernels(isa, lane).convert((widens ? source : dest).format.type, widens);
+  for_each_slabs(source, dest, 0, -1, [&](const Slabs& slabs, int64_t length) {
+    kernel({source.values, dest.values, slabs, length, divisors});
+    divisors = advance(divisors, slabs.count * length, bytes_of(lane));
+  });
+}
 
 std::unique_ptr<Stage> make_conversion(const Problem& problem, const Step& step) {
   return std::make_unique<Conversion>(problem, step);

@@ -1,4 +1,5 @@
-// Copies between a tensor's elements and lanes, dividing on the way if asked.
+// Copies between a tensor's elements and lanes, dividing on the way if asked. A divisor of 0, which
+// a window with no element has, counts as 1.
 #pragma once
 
 #include "cpu/simd/access.h"
@@ -37,8 +38,9 @@ template <class T, class From, class To>
 void convert(const ConvertParams& p) {
   if constexpr (kIsFloat<From> && kIsFloat<To>) {
     if (const T* divisors = static_cast<const T*>(p.divisors)) {
-      return for_each_element<T, From, To>(
-          p, [=](Vec<T> value, int64_t at) POOL_LAMBDA { return value / load<T>(divisors + at); });
+      return for_each_element<T, From, To>(p, [=](Vec<T> value, int64_t at) POOL_LAMBDA {
+        return value / extreme_of<T, false>(load<T>(divisors + at), splat(T(1)));
+      });
     }
   }
   for_each_element<T, From, To>(p, [=](Vec<T> value, int64_t) POOL_LAMBDA {
@@ -60,6 +62,8 @@ ConvertKernel find_convert(Type type, bool to_lanes) {
     if constexpr (kHolds<T, E>) return to_lanes ? convert<T, E, T> : convert<T, T, E>;
     // Averages of int32 are floats.
     if constexpr (std::is_same_v<T, float> && std::is_same_v<E, int32_t>) return convert<T, E, T>;
+    // Switches are sums that are not zero.
+    if constexpr (std::is_same_v<T, double> && std::is_same_v<E, bool>) return convert<T, T, E>;
     return nullptr;
   });
 }

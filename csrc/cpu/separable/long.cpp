@@ -31,6 +31,7 @@ class Long : public Stage {
   void run(const View& source, const View& dest) override {
     const int dim = step_.last;
     source_ = source.source();
+    pitches_ = source.pitches + dim;
     jump_ = axis_.step() * source.pitches[dim];
     for_each_slabs(source, dest, dim, dim, [&](const Slabs& slabs, int64_t channels) {
       const int64_t width = round_up(ceil_div(channels, ceil_div(channels, kMaxChannels)), 64);
@@ -49,6 +50,12 @@ class Long : public Stage {
     });
   }
 
+  bool adopt(Reader& reader) override {
+    const int64_t fitting = problem_.machine->tuning.buffer / lane_bytes_;
+    if (axis_.longest_reach(1) > fitting / step_.inner) reader_ = &reader;
+    return reader_;
+  }
+
  private:
   // Here and below, `taps.first` is a position in the source.
   void fold(Taps taps, int level, const Dest& dest, int64_t to, Scale scale) {
@@ -57,11 +64,10 @@ class Long : public Stage {
     const int64_t parts = ceil_div(taps.count, part), size = parts * channels_;
     char* memory = results_[level].reserve(2 * size * lane_bytes_);
     const Dest results = {memory, advance(memory, size, lane_bytes_), lane_bytes_};
-    // Pieces go together, unless their converted copy would leave the cache.
+    // Pieces go together, unless their copy would leave the cache.
     const int64_t fitting = 2 * problem_.machine->tuning.buffer / (part * channels_ * lane_bytes_);
-    const int64_t together = part > piece_               ? 1
-                             : type_ == step_.reads.type ? parts
-                                                         : max(fitting, 1);
+    const bool copies = reader_ || type_ != step_.reads.type;
+    const int64_t together = part > piece_ ? 1 : copies ? max(fitting, 1) : parts;
     for (int64_t i = 0; i < parts; i += together) {
       const int64_t done = i * part, count = min(together * part, taps.count - done);
       const Taps own = {taps.first + done * jump_, count, taps.offset + done};
@@ -82,9 +88,28 @@ class Long : public Stage {
     kernel(params);
   }
 
+  // These taps' channels in the source, seen as [outer, axis, inner].
+  View tile_of(Taps taps) const {
+    const int64_t outer = taps.first / pitches_[-1], inner = taps.first % pitches_[0];
+    const int64_t first = taps.first % pitches_[-1] / pitches_[0];
+    const int64_t span = (taps.count - 1) * axis_.step() + 1;
+    return {nullptr,
+            nullptr,
+            step_.reads,
+            0,
+            taps.first,
+            3,
+            {{outer, outer + 1}, {first, first + span}, {inner, inner + channels_}},
+            {pitches_[-1], pitches_[0], 1}};
+  }
+
   void fold_pieces(Taps taps, const Dest& results, int64_t to) {
     Source source = source_;
     int64_t jump = jump_;
+    if (reader_) {
+      const View& copy = reader_->read(tile_of(taps));
+      source = copy.source(), taps.first = copy.at, jump = axis_.step() * copy.pitches[1];
+    }
     if (type_ != step_.reads.type) {
       const int64_t size = taps.count * channels_, runs = jump == channels_ ? 1 : taps.count;
       void* lanes = converted_.reserve(size * lane_bytes_);
@@ -121,9 +146,11 @@ class Long : public Stage {
   const GeneralKernel fold_, fold_results_;
   const int64_t piece_;  // in taps
   Scratch results_[kMaxLevels], converted_;
+  Reader* reader_ = nullptr;
   // Of the window at hand:
   Source source_;
-  int64_t jump_;  // from one tap to the next
+  const int64_t* pitches_;  // the source's, from that of the axis
+  int64_t jump_;            // from one tap to the next
   int64_t channels_;
 };
 

@@ -21,8 +21,8 @@ POOL_INLINE void read(Accumulator<T> (&vectors)[Count], const Source& source, in
     vectors[u] = {get(T{}, static_cast<const E*>(source.values), u), IntVec<T>{}};
   });
   if constexpr (R::kReadsOffsets) {
-    source.offset_bytes == 1 ? get_offsets(static_cast<const uint8_t*>(source.offsets))
-                             : get_offsets(static_cast<const Int<T>*>(source.offsets));
+    !R::kKeyed&& source.offset_bytes == 1 ? get_offsets(static_cast<const uint8_t*>(source.offsets))
+                                          : get_offsets(static_cast<const Int<T>*>(source.offsets));
   }
 }
 
@@ -64,8 +64,9 @@ class Writer {
     if constexpr (R::kWritesOffsets) {
       const auto as_bytes = [&](A a) POOL_LAMBDA { return saturated<T, uint8_t>(a.offset); };
       const auto as_lanes = [&](A a) POOL_LAMBDA { return a.offset; };
-      dest_.offset_bytes == 1 ? put(Int<T>{}, static_cast<uint8_t*>(dest_.offsets), as_bytes)
-                              : put(Int<T>{}, static_cast<Int<T>*>(dest_.offsets), as_lanes);
+      !R::kKeyed&& dest_.offset_bytes == 1
+          ? put(Int<T>{}, static_cast<uint8_t*>(dest_.offsets), as_bytes)
+          : put(Int<T>{}, static_cast<Int<T>*>(dest_.offsets), as_lanes);
     }
   }
 

@@ -9,6 +9,8 @@
 #include "cpu/separable/convert_kernel.h"
 #include "cpu/separable/sliding_kernel.h"
 #include "cpu/separable/transpose_kernel.h"
+#include "cpu/staging/copy_kernel.h"
+#include "cpu/staging/key_kernel.h"
 
 namespace torch_pool::POOL_TARGET {
 
@@ -23,7 +25,11 @@ constexpr Kernels kKernels = {kLanes<T>,
                               find_convert<T>,
                               find_convert_offsets<T>,
                               find_transpose<Int<T>>,
-                              locate};
+                              locate,
+                              find_copy,
+                              find_mark_empty,
+                              add<T>,
+                              find_key<T>};
 
 const Kernels& kernels(Type lane) {
   if (lane == Type::Float32) return kKernels<float>;

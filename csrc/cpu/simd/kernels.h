@@ -5,6 +5,7 @@
 #include "core/geometry.h"
 #include "cpu/direct/params.h"
 #include "cpu/separable/params.h"
+#include "cpu/staging/params.h"
 
 namespace torch_pool::cpu {
 
@@ -40,6 +41,10 @@ struct Kernels {
   ConvertKernel (*convert_offsets)(int from_bytes, int to_bytes);
   TransposeKernel (*transpose)(bool into_lanes, int row_bytes);
   LocateKernel locate;
+  CopyKernel (*copy)(int element_bytes);
+  EmptyKernel (*mark_empty)(int element_bytes);
+  CopyKernel add;
+  KeyKernel (*key)(KeyOp);
 };
 
 enum class Isa { Baseline, Avx2, Avx512 };

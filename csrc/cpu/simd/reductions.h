@@ -28,14 +28,16 @@ struct ReductionTraits {
   using Lane = T;
   static constexpr Reduction kReduction = Which;
   static constexpr bool kReadsOffsets = ReadsOffsets, kWritesOffsets = WritesOffsets;
-  static constexpr bool kAdds = Which == Reduction::Sum || Which == Reduction::MaxBackward;
+  static constexpr bool kKeyed = Which == Reduction::Tied;  // its offsets are keys
+  static constexpr bool kAdds =
+      Which == Reduction::Sum || Which == Reduction::MaxBackward || kKeyed;
   static constexpr bool kCompares = Which == Reduction::Max || Which == Reduction::Min ||
                                     Which == Reduction::ArgMax || Which == Reduction::ArgMin;
   static constexpr bool kDivides = Which == Reduction::Sum && std::is_floating_point_v<T>;
 
   // Of a window with no element.
   static POOL_INLINE Accumulator<T> identity() {
-    return {splat(identity_of<T>(Which)), splat(kNoOffset<T>)};
+    return {splat(identity_of<T>(Which)), splat<Int<T>>(kKeyed ? 0 : kNoOffset<T>)};
   }
 };
 
@@ -115,6 +117,24 @@ struct MaxBackward : ReductionTraits<T, Reduction::MaxBackward, true, Chained> {
   }
 };
 
+// The greatest key, and the sum of the values that have it. Keys are unsigned, and take the place
+// of offsets. See Note [Ties] in staging/tied_reader.h.
+template <class T>
+struct Tied : ReductionTraits<T, Reduction::Tied, true, true> {
+  using A = Accumulator<T>;
+
+  static POOL_INLINE A tap(A source, IntVec<T>, Int<T>) { return source; }
+  template <class... More>
+  static POOL_INLINE A join(A a, More... more) {
+    using Unsigned = std::make_unsigned_t<Int<T>>;
+    auto key = UnsignedVec<T>(a.offset);
+    ((key = extreme_of<Unsigned, false>(key, UnsignedVec<T>(more.offset))), ...);
+    const auto tied = [&](A tap)
+                          POOL_LAMBDA { return keep<T>(tap.offset == IntVec<T>(key), tap.value); };
+    return {(tied(a) + ... + tied(more)), IntVec<T>(key)};
+  }
+};
+
 // Three accumulators as one, in their order.
 template <class R, class A>
 POOL_INLINE A join(A a, A b, A c) {
@@ -125,6 +145,8 @@ POOL_INLINE A join(A a, A b, A c) {
     const Vec<T> value =
         extreme_of<T, kMinimum>(extreme_of<T, kMinimum>(a.value, b.value), c.value);
     return {with_nans_of<T>(value, a.value, b.value), IntVec<T>{}};
+  } else if constexpr (R::kKeyed) {
+    return R::join(a, b, c);
   } else {
     return R::join(R::join(a, b), c);
   }
@@ -158,6 +180,9 @@ Kernel visit_reduction(Reduction reduction, [[maybe_unused]] bool chained, F f) 
     case Reduction::MaxBackward:
       if constexpr (kIsFloat<T>)
         return chained ? f(Tag<MaxBackward<T, true>>{}) : f(Tag<MaxBackward<T, false>>{});
+      break;
+    case Reduction::Tied:
+      if constexpr (kIsFloat<T>) return f(Tag<Tied<T>>{});
       break;
   }
   return nullptr;

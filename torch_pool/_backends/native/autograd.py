@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.autograd import Function, forward_ad
 
 from torch_pool._backends.native.dispatch import ENTRY_POINTS, EntryPoints, packed_operator, unpack
-from torch_pool._backends.native.functions import PoolExtreme, PoolFunction
+from torch_pool._backends.native.functions import PoolExtreme, PoolFunction, PoolMaskedExtreme
 from torch_pool._base.torch_private import AVAILABLE, TRANSFORMS_KEY, bare_apply, below_autograd
 
 _library = torch.library.Library("torch_pool", "FRAGMENT")
@@ -53,7 +53,7 @@ def _eager_function(function: type[PoolFunction], values_only: bool) -> Callable
 
     def forward(ctx: Any, input: Tensor, rest: tuple[Any, ...]) -> Any:
         output = operator(input, *rest)
-        tensors, ctx.options = kept(rest, output)
+        tensors, ctx.options = kept(input, rest, output)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
         return output[0] if values_only else output
@@ -86,7 +86,7 @@ def _register(name: str, function: type[PoolFunction], values_only: bool = False
         return (lambda *arguments: apply(*arguments)[0]) if values_only else apply
 
     overloads = getattr(torch.ops.torch_pool, name)
-    operator, fake = overloads.default, (PoolFunction if values_only else function).fake
+    operator, fake = overloads.default, function.fake_values if values_only else function.fake
     torch.library.register_fake(operator, fake, lib=_library)
     torch.library.register_fake(
         overloads.packed, lambda *given: fake(*given[:-1], *unpack(given[-1])), lib=_library
@@ -106,6 +106,9 @@ def _register(name: str, function: type[PoolFunction], values_only: bool = False
 
 
 def register_all() -> None:
-    for function in PoolFunction.__subclasses__():
+    functions = PoolFunction.__subclasses__()
+    for function in functions:
         _register(function.operator, function)
+        functions += function.__subclasses__()
+    _register("masked_extreme", PoolMaskedExtreme, values_only=True)
     _register("extreme", PoolExtreme, values_only=True)

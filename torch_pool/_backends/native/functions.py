@@ -12,33 +12,50 @@ from torch.autograd import Function
 
 from torch_pool._backends.native.dispatch import call
 from torch_pool._backends.portable.indexing import add_at
+from torch_pool._base.check import PADDING_MODES, TIES
 from torch_pool._base.dtypes import average_dtype
 from torch_pool._base.torch_private import below_autograd
 from torch_pool._geometry.windows import Axis, Windows, input_shape_of, output_shape_of, windows_of
 
+_Kept = tuple[Sequence[Tensor], Sequence[Any]]
 _PLAIN_OFFSET_RANGE = 16  # see Note [Offsets] in csrc/core/axis.h
+_SPARSE = 16  # see Note [Unfolded] in csrc/core/padding.h
 
 
 def _parse(flat: Sequence[int], order: Sequence[int]) -> Windows:
     fields = len(Axis._fields)
-    axes = [Axis(*flat[i : i + fields]) for i in range(0, len(flat), fields)]
+    axes = [Axis(*flat[i : i + fields]) for i in range(0, len(flat) - 1, fields)]
     return windows_of(axes, tuple(order))
 
 
-def _offset_dtype(windows: Windows) -> torch.dtype:
+def _offset_range(axis: Axis, padding_mode: str) -> int:
+    size = axis.input_size + (0 if padding_mode == "ignore" else axis.before + axis.after)
+    if padding_mode in ("zeros", "replicate"):
+        shortened = axis.input_size + 2
+        if shortened < axis.kernel and shortened * axis.output_size * _SPARSE <= size:
+            return shortened
+    return torch.sym_min(axis.kernel, torch.sym_max(size, _PLAIN_OFFSET_RANGE))
+
+
+def _offset_dtype(flat: Sequence[int]) -> torch.dtype:
+    padding_mode = PADDING_MODES[flat[-1] if len(flat) % len(Axis._fields) else 0]
     taps = 1
-    for axis in windows.axes:
-        taps *= torch.sym_min(axis.kernel, torch.sym_max(axis.input_size, _PLAIN_OFFSET_RANGE))
+    for axis in _parse(flat, ()).axes:
+        taps *= _offset_range(axis, padding_mode)
     for dtype in (torch.uint8, torch.int16, torch.int32):
         if taps < 256**dtype.itemsize:
             return dtype
     return torch.int64
 
 
+def _batched(tensor: Tensor, dim: int | None, size: int) -> Tensor:
+    return tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+
+
 class PoolFunction(Function):
     """By default linear in its first tensor, so that its derivatives are itself and its transpose.
 
-    Every direct subclass is registered with the operator that it names.
+    Every subclass is registered with the operator that it names.
     """
 
     operator: ClassVar[str]
@@ -52,13 +69,13 @@ class PoolFunction(Function):
             return getattr(torch.ops.torch_pool, cls.operator).default(*arguments)
 
     @classmethod
-    def kept(cls, rest: tuple[Any, ...], output: Any) -> tuple[Sequence[Tensor], Sequence[Any]]:
-        """The tensors and the options that derivatives need, from the arguments after the first."""
+    def kept(cls, first: Tensor, rest: tuple[Any, ...], output: Any) -> _Kept:
+        """The tensors and the options that derivatives need, from the arguments and the result."""
         return rest[: cls.tensors - 1], rest[cls.tensors - 1 :]
 
     @classmethod
     def setup_context(cls, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        tensors, options = cls.kept(inputs[1:], output)
+        tensors, options = cls.kept(inputs[0], inputs[1:], output)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
@@ -81,9 +98,8 @@ class PoolFunction(Function):
 
     @classmethod
     def vmap(cls, info: Any, in_dims: tuple[Any, ...], *arguments: Any) -> Any:
-        size = info.batch_size
         tensors = [
-            tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+            None if tensor is None else _batched(tensor, dim, info.batch_size)
             for tensor, dim in zip(arguments[: cls.tensors], in_dims, strict=False)
         ]
         windows, order, *options = arguments[cls.tensors :]
@@ -92,10 +108,15 @@ class PoolFunction(Function):
 
     @classmethod
     def fake(cls, *arguments: Any) -> Any:
+        return cls.fake_values(*arguments)
+
+    @classmethod
+    def fake_values(cls, *arguments: Any) -> Tensor:
+        """The first result."""
         first, windows = arguments[0], _parse(*arguments[cls.tensors : cls.tensors + 2])
         shape = (input_shape_of if cls.is_backward else output_shape_of)(first.shape, windows)
         order = windows.order or tuple(range(len(shape)))
-        if any(tensor.device != first.device for tensor in arguments[1 : cls.tensors]):
+        if any(t is not None and t.device != first.device for t in arguments[1 : cls.tensors]):
             raise RuntimeError(
                 f"all tensors must be on the same device as the input, {first.device}"
             )
@@ -176,8 +197,8 @@ class PoolExtreme(PoolFunction):
     operator, transpose = "extreme_offsets", "max_backward"
 
     @classmethod
-    def kept(cls, rest: tuple[Any, ...], output: Any) -> tuple[Sequence[Tensor], Sequence[Any]]:
-        return output[1:], rest[:2]
+    def kept(cls, first: Tensor, rest: tuple[Any, ...], output: Any) -> _Kept:
+        return output[1:], rest[-3:-1]
 
     @classmethod
     def setup_context(cls, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -190,5 +211,84 @@ class PoolExtreme(PoolFunction):
 
     @classmethod
     def fake(cls, *arguments: Any) -> Any:
-        values = super().fake(*arguments)
-        return values, torch.empty_like(values, dtype=_offset_dtype(_parse(*arguments[1:3])))
+        values = cls.fake_values(*arguments)
+        return values, torch.empty_like(values, dtype=_offset_dtype(arguments[cls.tensors]))
+
+
+# Only the CPU has the rest. A mask is a tensor of the input's rank, or None.
+
+
+class PoolMaskedSum(PoolSum):
+    operator, transpose, tensors = "masked_sum", "masked_sum_backward", 2
+
+
+class PoolMaskedSumBackward(PoolSumBackward):
+    operator, transpose, tensors = "masked_sum_backward", "masked_sum", 2
+
+
+class PoolMaskedIntegerSum(PoolIntegerSum):
+    operator, tensors = "masked_integer_sum", 2
+
+
+class PoolMaskedExtreme(PoolExtreme):
+    operator, tensors = "masked_extreme_offsets", 2
+
+
+class PoolExtremeIndices(PoolFunction):
+    """For an input that needs no derivative."""
+
+    operator, tensors = "extreme_indices", 2
+
+    @classmethod
+    def setup_context(cls, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.mark_non_differentiable(*output)
+
+    @classmethod
+    def fake(cls, *arguments: Any) -> Any:
+        values = cls.fake_values(*arguments)
+        return values, torch.empty_like(values, dtype=torch.int64)
+
+
+class PoolTiedExtreme(PoolFunction):
+    """It keeps the input, and finds the ties again, so that its result may be changed in place."""
+
+    operator, tensors = "tied_extreme", 2
+
+    @classmethod
+    def kept(cls, first: Tensor, rest: tuple[Any, ...], output: Any) -> _Kept:
+        return (first, rest[0]), rest[1:]
+
+    @classmethod
+    def transposed(cls, *arguments: Any) -> Tensor:
+        return call("extreme_vjp", arguments[0], arguments[1].detach(), *arguments[2:])
+
+    @classmethod
+    def jvp(cls, ctx: Any, tangent: Tensor, *_: Any) -> Any:
+        input, mask = ctx.saved_tensors
+        return call("extreme_jvp", tangent, input.detach(), mask, *ctx.options)
+
+
+class PoolExtremeJvp(PoolFunction):
+    operator, transpose, tensors = "extreme_jvp", "extreme_vjp", 3
+
+
+class PoolExtremeVjp(PoolFunction):
+    operator, transpose, tensors, is_backward = "extreme_vjp", "extreme_jvp", 3, True
+
+    @classmethod
+    def transposed(cls, *arguments: Any) -> Tensor:
+        tangent, input, mask, windows, order, minimum, ties = arguments
+        if TIES[ties] != "first":
+            return super().transposed(*arguments)
+        offsets = call("masked_extreme_offsets", input, mask, windows, order, minimum)[1]
+        return call("gather", tangent, offsets, windows, order)
+
+
+class PoolSwitches(PoolFunction):
+    """To bools: only batching and shapes apply."""
+
+    operator, tensors, is_backward = "switches", 2, True
+
+    @staticmethod
+    def dtype(of_first: torch.dtype) -> torch.dtype:
+        return torch.bool

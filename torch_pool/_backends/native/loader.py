@@ -59,6 +59,7 @@ def warn_once(device: str) -> None:
 FAILURES = {"cpu": _load("_cpu")}
 FAILURES["cuda"] = _load_cuda(FAILURES["cpu"])
 DEVICES = {device for device, failure in FAILURES.items() if not failure}  # that have kernels
+CPU_STAGES = True  # unless the tests put other kernels in their place
 
 if FAILURES["cpu"]:
     warn_once("cpu")

@@ -1,16 +1,15 @@
 """Masks and padding modes, reduced to what the back ends know: a tensor, and windows over it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from torch_pool._base import check
-from torch_pool._base.symbolic import statically_known
 from torch_pool._geometry.memory_order import in_order
+from torch_pool._geometry.options import Elements
 from torch_pool._geometry.windows import Windows, input_shape_of
-from torch_pool._pooling import padding
+from torch_pool._pooling.composed import padding
 
 
 class PaddedInput(NamedTuple):
@@ -52,18 +51,11 @@ class PaddedInput(NamedTuple):
         return in_order(tensor.to(dtype), self.given.order)
 
 
-def padded_input(
-    shape: Sequence[int], windows: Windows, mode: Any, mask: Any, beside: Tensor
-) -> PaddedInput:
-    """Checks the mode and the mask, which must be on the device of `beside`."""
-    mode = check.choice("padding_mode", mode, check.PADDING_MODES)
-    if all(statically_known(axis.before + axis.after == 0) for axis in windows.axes):
-        mode = "ignore"
+def padded_input(shape: Sequence[int], windows: Windows, elements: Elements) -> PaddedInput:
+    mode, mask = elements
     padded = windows if mode == "ignore" else padding.padded_windows(list(shape), windows, mode)
     if mask is not None:
-        check.mask(mask, shape, beside)
-        mask_shape = [1] * (len(shape) - mask.dim()) + list(mask.shape)
-        mask = mask.expand(input_shape_of(mask_shape, windows))
+        mask = mask.expand(input_shape_of(mask.shape, windows))
         if mode != "ignore":
             mask = padding.pad(mask, windows, mode, zero=True)
     return PaddedInput(windows, padded, mode, mask)

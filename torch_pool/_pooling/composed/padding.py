@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from torch_pool._base.check import PoolError
-from torch_pool._base.symbolic import exceeds, statically_known
+from torch_pool._base.symbolic import statically_known
 from torch_pool._geometry.windows import Axis, Windows, input_shape_of, output_shape_of
 
 # A padded copy is refused if it is both this large and this many times the input and the result.
@@ -25,14 +25,7 @@ def _size(tensor: Tensor, dim: int, size: int) -> list[int]:
 
 
 def padded_windows(shape: list[int], windows: Windows, mode: str) -> Windows:
-    """The same windows over the padded copy. Raises if the mode cannot pad that far."""
-    for axis in windows.axes:
-        limit = {"reflect": axis.input_size - 1, "circular": axis.input_size}.get(mode)
-        if limit is not None and (exceeds(axis.before, limit) or exceeds(axis.after, limit)):
-            raise PoolError(
-                f"padding_mode={mode!r} can pad dimension {axis.dim}, of size {axis.input_size}, "
-                f"by at most {limit}, got padding {(axis.before, axis.after)}"
-            )
+    """The same windows over the padded copy."""
     padded = windows.with_axes(
         [Axis(a.dim, a.before + a.input_size + a.after, *a[2:6]) for a in windows.axes]
     )
@@ -41,7 +34,7 @@ def padded_windows(shape: list[int], windows: Windows, mode: str) -> Windows:
     if statically_known(copy > _LARGE_COPY) and statically_known(copy > _MAX_GROWTH * needed):
         raise PoolError(
             f"padding {[(a.before, a.after) for a in windows.axes]} with padding_mode={mode!r} "
-            f"needs a copy of {copy} elements; only padding_mode='ignore' pads for free"
+            f"needs a copy of {copy} elements; only padding_mode='ignore' needs none"
         )
     return padded
 

@@ -1,0 +1,113 @@
+#include "cpu/plan/tiling.h"
+
+#include <cstdio>
+
+#include "cpu/plan/routes.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+constexpr int64_t kEnoughTiles = 8;  // to keep many threads evenly busy
+
+// Such as "separable 1, transposed 2 (sliding 1)": each route with its dimensions.
+std::string describe(const Plan& plan) {
+  std::string text;
+  for (const Step& step : plan.steps) {
+    text += text.empty() ? "" : ", ";
+    text += step.route ? step.route->name + (" " + std::to_string(step.first)) : "convert";
+    if (step.last > step.first) text += "-" + std::to_string(step.last);
+    if (step.nested) text += " (" + describe(*step.nested) + ")";
+  }
+  return text;
+}
+
+}  // namespace
+
+Tiling::Tiling(const Plan& plan, const View& dest, const Cut* cuts, int buffer_bytes)
+    : plan_(plan),
+      problem_(plan.problem),
+      cuts_(cuts),
+      rank_(dest.rank),
+      buffer_bytes_(buffer_bytes) {
+  bytes_ = double(problem_.geometry.larger_side()) * bytes_of(problem_.source.type);
+  for (int d = 0; d < rank_; ++d) sizes_[d] = extents_[d] = dest.ranges[d].size(), counts_[d] = 1;
+  cut_to_fit();
+}
+
+void Tiling::place(int64_t tile, View& dest) const {
+  for (int d = rank_ - 1; d >= 0; --d) {
+    if (counts_[d] == 1) continue;
+    const int64_t index = tile % counts_[d], begin = index * extents_[d] - cuts_[d].shift;
+    tile /= counts_[d];
+    dest.slice(d, {max(begin, 0), index == counts_[d] - 1 ? sizes_[d] : begin + extents_[d]});
+  }
+}
+
+double Tiling::largest_buffer() const {
+  bool pooled[kMaxRank] = {};
+  double largest = buffer_bytes_;
+  for (int d = 0; d < rank_; ++d) largest *= extents_[d];
+  for (size_t i = 0; i + 1 < plan_.steps.size(); ++i) {
+    const Step& step = plan_.steps[i];
+    double bytes = bytes_of(step.writes.type) + step.writes.offset_bytes;
+    for (int d = 0; d < rank_; ++d) {
+      pooled[d] |= step.first <= d && d <= step.last;
+      bytes *= pooled[d] ? extents_[d] : problem_.axis(d).longest_reach(extents_[d]);
+    }
+    largest = max(largest, bytes);
+  }
+  return largest;
+}
+
+// Cuts dimensions, the outermost first, until the buffers fit and there is work for all threads.
+void Tiling::cut_to_fit() {
+  const Tuning& tuning = problem_.machine->tuning;
+  const double target_bytes = clamp(bytes_ / kEnoughTiles, tuning.tile / 4, tuning.tile);
+  bool one_run = true;  // whether tiles cut along d are contiguous
+  for (int d = 0; d < rank_; one_run &= extents_[d++] == 1) {
+    const double for_buffers =
+        (one_run ? tuning.buffer : tuning.largest) / max(largest_buffer(), 1);
+    const double for_threads =
+        (d < 2 || tiles_ < kEnoughTiles ? target_bytes : 16 * target_bytes) / tile_bytes();
+    if (min(for_buffers, for_threads) >= 1) return;
+    Cut cut = cuts_[d];
+    if (d == rank_ - 1) {
+      cut.multiple = std::lcm(cut.multiple, 2 * problem_.kernels->lanes);
+      // Short runs are slow to read, so threads get those only if they would idle. Buffers may
+      // have shorter ones, but no slivers of the channels, whose set-up outweighs their work.
+      const int64_t run = tuning.tile / 16 / bytes_of(problem_.source.type);
+      const int64_t wanted = for_buffers >= 1                   ? run
+                             : problem_.geometry.axes[d].pooled ? 1
+                                                                : run / 8;
+      cut.min_extent = max(cut.min_extent, tiles_ > 1 ? wanted : min(wanted, extents_[d] / 2));
+    }
+    shrink(d, min(for_buffers, for_threads), cut);
+  }
+}
+
+// Cuts dimension d into equal pieces of about `factor` times its size, as far as `cut` allows.
+void Tiling::shrink(int d, double factor, Cut cut) {
+  const int64_t whole = extents_[d];
+  if (cut.min_extent >= whole) return;
+  const int64_t wanted = max(int64_t(whole * factor) / cut.multiple, 1) * cut.multiple;
+  const int64_t pieces = min(ceil_div(whole, wanted), whole / cut.min_extent);
+  extents_[d] = min(round_up(ceil_div(whole, pieces), cut.multiple), whole);
+  counts_[d] = ceil_div(whole, extents_[d]);
+  tiles_ *= counts_[d];
+}
+
+void Tiling::print() const {
+  std::string inputs, outputs, tile;
+  for (int d = 0; d < problem_.geometry.rank; ++d) {
+    const char* times = d ? "x" : "";
+    inputs += times + std::to_string(problem_.geometry.axes[d].input_size);
+    outputs += times + std::to_string(problem_.geometry.axes[d].output_size);
+    tile += times + std::to_string(extents_[d]);
+  }
+  std::fprintf(stderr, "torch_pool: %s%s, %s to %s, %s: %s; tiles of %s\n",
+               kReductionNames[int(problem_.reduction)], problem_.backward ? " backward" : "",
+               inputs.c_str(), outputs.c_str(), kIsaNames[int(problem_.isa)],
+               describe(plan_).c_str(), tile.c_str());
+}
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,40 @@
+// Cuts a destination into tiles, and shares them among the threads. See Note [Plans] in plan.h.
+#pragma once
+
+#include "cpu/plan/plan.h"
+
+namespace torch_pool::cpu {
+
+class Tiling {
+ public:
+  // `dest` is the plan's or, if that is padded, the job's. `buffer_bytes` are held for each element
+  // of a tile, beside the plan's own buffers.
+  Tiling(const Plan& plan, const View& dest, const Cut* cuts, int buffer_bytes);
+
+  // Calls work(Range) with each thread's tiles.
+  template <class Work>
+  void share(const Work& work) const {
+    const Machine& machine = *problem_.machine;
+    if (machine.verbose) print();
+    machine.threads.run(tiles_, machine.tuning.per_thread / max(tile_bytes(), 1), work);
+  }
+
+  // Moves a view of the destination to a tile.
+  void place(int64_t tile, View& dest) const;
+
+ private:
+  double tile_bytes() const { return bytes_ / tiles_; }
+  double largest_buffer() const;
+  void cut_to_fit();
+  void shrink(int dim, double factor, Cut cut);
+  void print() const;
+
+  const Plan& plan_;
+  const Problem& problem_;
+  const Cut* const cuts_;
+  const int rank_, buffer_bytes_;
+  double bytes_;
+  int64_t sizes_[kMaxRank], extents_[kMaxRank], counts_[kMaxRank], tiles_ = 1;
+};
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,130 @@
+// What a forward job does with a tile after its plan. See Note [Staging] in staging.h.
+#include "cpu/indexing/locator.h"
+#include "cpu/staging/passes.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+// Toward zero. The least int64 over -1 wraps.
+int64_t quotient(int64_t sum, uint64_t divisor, bool negative) {
+  const uint64_t size = (sum < 0 ? -uint64_t(sum) : sum) / divisor;
+  return (sum < 0) != negative ? -size : size;
+}
+
+class Forward : public Worker {
+ public:
+  explicit Forward(const Staging& staging)
+      : staging_(staging),
+        job_(staging.job),
+        problem_(staging.plan.problem),
+        whole_(whole_source(problem_)) {
+    const Operand source = {job_.source, job_.source_strides};
+    if (problem_.has_keys()) {
+      pipeline_.emplace(staging.plan, &tangents_.emplace(staging, source));
+      if (job_.ties == Ties::Split) ties_.emplace(staging);
+    } else {
+      const Type own =
+          job_.widened_from.value_or(job_.op == Op::Sum ? job_.type : problem_.source.type);
+      input_.emplace(staging, &Axis::input_size, source, own, problem_.source.type,
+                     problem_.reduction);
+      pipeline_.emplace(staging.plan, &*input_);
+      if (staging.counts()) elements_.emplace(staging, *staging.helper);
+    }
+    if (job_.as_indices) locator_.emplace(job_.geometry, true, problem_.isa, job_.padding);
+  }
+
+  void run(const View& tile, const View& dest) override {
+    if (job_.type == Type::Int64 && job_.op != Op::Extreme) {
+      pipeline_->fill(whole_, dest);
+      divide_integers(dest);
+    } else if (tangents_ || elements_) {
+      View sums = dest;
+      sums.format = problem_.dest;
+      buffer_.hold(sums);
+      pipeline_->fill(whole_, sums);
+      const void* counts = ties_       ? ties_->run(dest).values
+                           : elements_ ? elements_->run(dest).values
+                                       : nullptr;
+      convert_values(problem_.isa, problem_.lane, sums, dest, counts);
+    } else if (locator_) {
+      list_indices(tile, dest);
+    } else {
+      pipeline_->fill(whole_, dest);
+      if (dest.offsets) mender_.run(dest, *input_);
+    }
+  }
+
+ private:
+  void list_indices(const View& tile, const View& dest) {
+    View winners = dest;
+    winners.format = problem_.dest;
+    buffer_.hold(winners);
+    const int bytes = bytes_of(job_.type);
+    const bool is_direct = dest.extent() == winners.size;
+    if (is_direct) winners.values = advance(dest.values, dest.at, bytes);
+    pipeline_->fill(whole_, winners);
+    mender_.run(winners, *input_);
+    int64_t done = 0;
+    for_each_slabs(tile, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
+      for (int64_t i = 0; i < runs.count; ++i, done += length) {
+        locator_->list(advance(winners.offsets, done, winners.format.offset_bytes), runs.from(i),
+                       length, static_cast<int64_t*>(dest.offsets) + runs.to(i));
+        if (is_direct) continue;
+        memcpy(advance(dest.values, runs.to(i), bytes), advance(winners.values, done, bytes),
+               length * bytes);
+      }
+    });
+  }
+
+  void divide_integers(const View& sums) {
+    const bool is_constant = job_.counting == Counting::Constant;
+    if (is_constant && job_.divisor == 1) return;
+    counts_ = elements_ ? static_cast<const int64_t*>(elements_->run(sums).values) : nullptr;
+    negative_ = is_constant && job_.divisor < 0;
+    divide_from(sums, 0, sums.at,
+                negative_     ? -uint64_t(job_.divisor)
+                : is_constant ? job_.divisor
+                              : 1);
+  }
+
+  // `divisor` has the factors of the dimensions before `dim`.
+  void divide_from(const View& sums, int dim, int64_t at, uint64_t divisor) {
+    const Axis& axis = problem_.geometry.axes[dim];
+    const bool has_factor = axis.pooled && job_.counting != Counting::Constant && !counts_;
+    for (int64_t i = sums.ranges[dim].begin; i < sums.ranges[dim].end;
+         ++i, at += sums.pitches[dim]) {
+      uint64_t product = divisor;
+      if (has_factor && __builtin_mul_overflow(divisor, axis.divisor(i, job_.counting), &product))
+        product = UINT64_MAX;  // above every sum, as the true product is
+      if (dim + 1 < sums.rank) {
+        divide_from(sums, dim + 1, at, product);
+      } else {
+        int64_t& sum = static_cast<int64_t*>(sums.values)[at];
+        sum = quotient(sum, counts_ ? max<uint64_t>(*counts_++, 1) : product, negative_);
+      }
+    }
+  }
+
+  const Staging& staging_;
+  const Job& job_;
+  const Problem& problem_;
+  const View whole_;
+  std::optional<TensorReader> input_;
+  std::optional<TiedReader> tangents_;
+  std::optional<Pipeline> pipeline_;
+  std::optional<OverOnes> elements_;
+  std::optional<TieCounter> ties_;
+  OffsetMender mender_{staging_};
+  std::optional<Locator> locator_;
+  Buffer buffer_;
+  const int64_t* counts_ = nullptr;  // of the next integer to divide
+  bool negative_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Worker> make_forward(const Staging& staging) {
+  return std::make_unique<Forward>(staging);
+}
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,176 @@
+#include "cpu/staging/staging.h"
+
+#include "cpu/plan/tiling.h"
+#include "cpu/staging/tile_copier.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+constexpr int64_t kShortestRun = 128;  // in bytes: shorter runs waste cache lines
+
+// Ties and switches are summed in a float as wide as their keys.
+Type type_of_sums(Type type) {
+  return bytes_of(type) == 8 || type == Type::Int32 ? Type::Float64 : Type::Float32;
+}
+
+// Where a view's adjacent elements lie along an outer dimension, tiles must hold runs of them.
+void keep_runs(const Strides& strides, int element_bytes, const View& whole,
+               int64_t (&runs)[kMaxRank]) {
+  int64_t pitch = 1;
+  for (auto dim = strides.rbegin(); dim != strides.rend(); pitch *= dim++->size) {
+    if (pitch == 1 || dim->step == 0 || dim->step * element_bytes >= kShortestRun) continue;
+    int d = 0;
+    while (whole.pitches[d] > pitch) ++d;
+    const int64_t count = min(kShortestRun / element_bytes / dim->step, dim->size);
+    runs[d] = max(runs[d], count * (pitch / whole.pitches[d]));
+  }
+}
+
+// Takes the tiles of a strided destination, or of its offsets, from a buffer.
+class StridedDest {
+ public:
+  StridedDest(const Staging& staging, const View& whole)
+      : values_(whole, nullptr, staging.job.dest_strides, {}, staging.machine.isa),
+        offsets_(whole, nullptr, whole.offsets ? staging.job.offset_strides : Strides{}, {},
+                 staging.machine.isa) {}
+
+  void run(Worker& worker, const View& tile) {
+    View copy = tile;
+    buffer_.hold(copy);
+    worker.run(tile, copy);
+    values_.write(tile.values, tile, copy);
+    if (tile.offsets) offsets_.write(tile.offsets, tile, copy.of_offsets());
+  }
+
+ private:
+  TileCopier values_, offsets_;
+  Buffer buffer_;
+};
+
+View whole_result(const Staging& staging) {
+  const Job& job = staging.job;
+  const bool backward = is_backward(job.op);
+  Format format =
+      job.op == Op::Extreme ? staging.plan.problem.dest : Format{staging.result_type(), 0};
+  if (job.as_indices) format.offset_bytes = sizeof(int64_t);
+  return View::whole(staging.geometry.given, backward ? &Axis::input_size : &Axis::output_size,
+                     format, job.dest, job.offsets);
+}
+
+// The plan reads and writes the tensors' own types, unless a worker computes on either side of it.
+void make_plan(Staging& staging) {
+  const Job& job = staging.job;
+  const PaddedGeometry& geometry = staging.geometry;
+  const bool backward = is_backward(job.op);
+  Problem& problem = staging.plan.problem;
+  problem = pose(reduction_of(job), backward, geometry.padded,
+                 job.input.data ? type_of_sums(job.type) : job.type, staging.machine);
+  if (job.widened_from) problem.source.type = *job.widened_from;
+  if (backward) {
+    if (staging.counts()) problem.source.type = problem.lane;
+    const bool is_final = geometry.is_input && !problem.has_keys();
+    problem.dest.type = is_final ? staging.result_type() : problem.lane;
+  } else if (problem.reduction == Reduction::Sum) {
+    if (geometry.weighted) problem.source.type = problem.lane;
+    if (staging.counts()) problem.dest.type = problem.lane;
+  }
+  if (!staging.counts() && is_float(job.type)) problem.divisor = divisor_of(job, geometry.padded);
+  choose_steps(staging.plan);
+}
+
+void make_helpers(Staging& staging) {
+  const Job& job = staging.job;
+  const Problem& problem = staging.plan.problem;
+  const auto plan_of = [&](Reduction reduction, Type type) {
+    auto plan = std::make_unique<Plan>();
+    plan->problem = pose(reduction, false, problem.geometry, type, staging.machine);
+    choose_steps(*plan);
+    for (int d = 0; d < problem.geometry.rank; ++d) {  // they all take the same tiles
+      if (plan->cuts[d].min_extent == Cut::kNever) staging.plan.cuts[d].min_extent = Cut::kNever;
+    }
+    return plan;
+  };
+  if (staging.counts() || (problem.has_keys() && (problem.backward || job.ties == Ties::Split))) {
+    staging.helper = plan_of(problem.reduction, problem.lane);
+  } else if (staging.looks_forward()) {
+    staging.helper = plan_of(job.minimum ? Reduction::ArgMin : Reduction::ArgMax, job.type);
+  }
+  const bool finds_winners = problem.has_offsets() && job.op != Op::MaxBackward;
+  if (finds_winners && (job.mask.data || staging.geometry.unfolded))
+    staging.firsts = plan_of(Reduction::ArgMax, Type::Float32);
+}
+
+void choose_cuts(Staging& staging) {
+  const Job& job = staging.job;
+  Plan& plan = staging.plan;
+  const bool backward = plan.problem.backward;
+  const auto whole = [&](int64_t Axis::* side) {
+    return View::whole(staging.geometry.given, side, {}, nullptr, nullptr);
+  };
+  int64_t inputs[kMaxRank] = {}, outputs[kMaxRank] = {};
+  const int bytes = bytes_of(job.type);
+  keep_runs(backward ? job.dest_strides : job.source_strides, bytes, whole(&Axis::input_size),
+            inputs);
+  keep_runs(job.input.strides, bytes, whole(&Axis::input_size), inputs);
+  keep_runs(job.mask.strides, 4, whole(&Axis::input_size), inputs);
+  keep_runs(backward ? job.source_strides : job.dest_strides, bytes, whole(&Axis::output_size),
+            outputs);
+
+  for (int d = 0; d < plan.problem.geometry.rank; ++d) {
+    const Axis& axis = plan.problem.geometry.axes[d];
+    const double growth = double(axis.input_size) / axis.output_size;
+    plan.cuts[d].run = backward ? max(inputs[d], min(outputs[d] * growth, axis.input_size))
+                                : max(outputs[d], min(inputs[d] / growth, axis.output_size));
+    Cut& cut = staging.cuts[d] = plan.cuts[d];
+    if (staging.looks_forward() && axis.pooled && !axis.adaptive()) {
+      // Every tile that meets a window pools all of it again.
+      const int64_t halo = max(axis.span() - axis.stride, 0);
+      cut.min_extent = max(cut.min_extent, max(axis.span(), 16 * min(halo, 4)));
+      if (cut.multiple == 1) cut.multiple = axis.stride, cut.shift = axis.before % axis.stride;
+    }
+    staging.span_cuts[d] = cut;
+    if (backward) cut.shift = (cut.shift + staging.geometry.axes[d].lead()) % cut.multiple;
+    cut.min_extent = max(cut.min_extent, cut.run);
+  }
+}
+
+}  // namespace
+
+Staging::Staging(const Job& job, const Machine& machine)
+    : job(job), machine(machine), geometry(job.geometry.simplified(), job.padding) {
+  make_plan(*this);
+  make_helpers(*this);
+  choose_cuts(*this);
+  const Problem& problem = plan.problem;
+  const bool buffers = counts() || problem.has_keys() || job.as_indices ||
+                       !job.dest_strides.empty() || (problem.backward && !geometry.is_input);
+  buffer_bytes = buffers ? bytes_of(problem.lane) : 0;
+}
+
+bool needs_staging(const Job& job) {
+  const bool divides_integers =
+      job.type == Type::Int64 && (job.counting != Counting::Constant || job.divisor != 1);
+  return job.padding != Padding::Ignore || job.mask.data || job.input.data || job.as_indices ||
+         divides_integers || !job.source_strides.empty() || !job.dest_strides.empty() ||
+         !job.offset_strides.empty();
+}
+
+void run_staged(const Job& job, const Machine& machine) {
+  const Staging staging(job, machine);
+  const View whole = whole_result(staging);
+  const Tiling tiling(staging.plan, whole, staging.cuts, staging.buffer_bytes);
+  const bool is_strided =
+      !job.dest_strides.empty() || (whole.offsets && !job.offset_strides.empty());
+  tiling.share([&](Range tiles) {
+    const auto worker = (is_backward(job.op) ? make_backward : make_forward)(staging);
+    std::optional<StridedDest> strided;
+    if (is_strided) strided.emplace(staging, whole);
+    View tile = whole;
+    for (int64_t i = tiles.begin; i < tiles.end; ++i) {
+      tiling.place(i, tile);
+      strided ? strided->run(*worker, tile) : worker->run(tile, tile);
+    }
+  });
+}
+
+}  // namespace torch_pool::cpu

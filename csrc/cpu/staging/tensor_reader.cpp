@@ -1,0 +1,76 @@
+#include "cpu/staging/tensor_reader.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+// `value` is a function of the type that holds the elements exactly.
+template <class Value>
+uint64_t bits_of(Type type, Value value) {
+  return visit(type, [&](auto tag) {
+    using E = typename decltype(tag)::type;
+    const E element = narrow<E>(value(Wide<E>{}));
+    uint64_t bits = 0;
+    memcpy(&bits, &element, sizeof(E));
+    return bits;
+  });
+}
+
+}  // namespace
+
+uint64_t bits_of_identity(Reduction reduction, Type type) {
+  return bits_of(type, [=](auto zero) { return identity_of<decltype(zero)>(reduction); });
+}
+
+TensorReader::TensorReader(const Staging& staging, int64_t Axis::* side, const Operand& tensor,
+                           Type own, Type wanted, Reduction reduction)
+    : whole_(View::whole(staging.geometry.padded, side, {wanted, 0}, nullptr, nullptr)),
+      isa_(staging.machine.isa),
+      own_(own),
+      weighs_(side == &Axis::input_size && staging.geometry.weighted &&
+              reduction == Reduction::Sum),
+      copier_(whole_, side == &Axis::input_size ? staging.geometry.axes : nullptr, tensor.strides,
+              side == &Axis::input_size ? staging.job.mask : Operand{}, isa_),
+      data_(tensor.data ? tensor.data : &one_) {
+  if (!tensor.data) {
+    one_ = bits_of(own, [](auto zero) { return decltype(zero)(1); });
+    copier_.expand();
+  }
+  copier_.fill_with(bits_of_identity(reduction, own), one_);
+  block_ = copier_.block();
+}
+
+bool TensorReader::lies_in_place(const View& tile) const {
+  if (block_ == 1 || tile.elements() == 0) return false;
+  return tile.at % block_ + tile.extent() <= block_;
+}
+
+const View& TensorReader::read(const View& tile) {
+  view_ = tile;
+  view_.format = whole_.format;
+  if (own_ == whole_.format.type && lies_in_place(tile)) {
+    view_.at = tile.at % block_;
+    view_.size = block_;
+    view_.values =
+        advance(const_cast<void*>(data_), copier_.address_of(tile.at - view_.at), bytes_of(own_));
+  } else {
+    buffer_.hold(view_);
+    read_into(tile, view_);
+  }
+  return view_;
+}
+
+void TensorReader::read_into(const View& tile, const View& buffer) {
+  const Type lane = buffer.format.type;
+  if (own_ == lane) {
+    saw_identity_ |= copier_.read(data_, tile, buffer);
+  } else {
+    View unconverted = tile;
+    unconverted.format = {own_, 0};
+    unconverted_.hold(unconverted);
+    copier_.read(data_, tile, unconverted);
+    convert_values(isa_, lane, unconverted, buffer);
+  }
+  if (weighs_) copier_.weigh(tile, buffer);
+}
+
+}  // namespace torch_pool::cpu
