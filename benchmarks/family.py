@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +12,7 @@ from torch import Tensor
 from benchmarks.timing import check, figures, heading, milliseconds, passes, row
 from benchmarks.workloads import LAYOUTS
 from torch_pool import functional as P
+from torch_pool import reference
 
 Pool = Callable[[Tensor], Tensor]
 
@@ -43,12 +45,16 @@ def _member(library: ModuleType, name: str, arguments: tuple[object, ...], input
     return lambda x: function(x, *arguments)
 
 
-def _compare(input: Tensor, theirs: Pool, ours: Pool, *others: Pool) -> list[list[float]]:
-    calls = [passes(function, input) for function in (theirs, ours, *others)]
-    for their_call, our_call in zip(calls[0], calls[1], strict=True):
-        check(our_call(), their_call())
+def _times(input: Tensor, *functions: Pool) -> list[list[float]]:
+    calls = [passes(function, input) for function in functions]
     times = milliseconds({(i, f): both[f] for i, both in enumerate(calls) for f in (0, 1)})
     return [[times[i, 0], times[i, 1]] for i in range(len(calls))]
+
+
+def _compare(input: Tensor, theirs: Pool, ours: Pool, *others: Pool) -> list[list[float]]:
+    for their_call, our_call in zip(passes(theirs, input), passes(ours, input), strict=True):
+        check(our_call(), their_call())
+    return _times(input, theirs, ours, *others)
 
 
 def _gains(theirs: list[float], ours: list[float]) -> str:
@@ -73,6 +79,38 @@ def run_family(device: str) -> None:
 
 
 def run_options(device: str) -> None:
+    _against_plain_calls(device)
+    _against_workarounds(device)
+
+
+def _against_plain_calls(device: str) -> None:
+    title = "Options on 8x64x56x56, 3x3 at stride 1: times the plain call"
+    heading(f"{title}, forward / forward + backward", "option", *LAYOUTS)
+    image = torch.randn(8, 64, 56, 56, device=device)
+    modes = ("zeros", "replicate", "reflect", "circular")
+    shared: dict[str, dict[str, Any]] = {mode: {"padding_mode": mode} for mode in modes}
+    shared["a mask for each pixel"] = {"mask": image[:, :1] < 1}
+    shared["a mask for each element"] = {"mask": image < 1}
+    ties = {f'ties="{rule}"': {"ties": rule} for rule in ("all", "split")}
+    for pool, options in ((P.max_pool2d, shared | ties), (P.avg_pool2d, shared)):
+        plain = functools.partial(pool, kernel_size=3, stride=1, padding=1)
+        for name, option in options.items():
+            cells = []
+            for lay_out in LAYOUTS.values():
+                own = {k: lay_out(v) if isinstance(v, Tensor) else v for k, v in option.items()}
+                optional = functools.partial(plain, **own)
+                check(optional(lay_out(image)), _by_reference(optional, image))
+                cells.append(_gains(*_times(lay_out(image), optional, plain)))
+            row(f"`{pool.__name__}`, {name}", *cells)
+
+
+def _by_reference(call: functools.partial[Tensor], input: Tensor) -> Tensor:
+    keywords = {k: v.cpu().numpy() if isinstance(v, Tensor) else v for k, v in call.keywords.items()}
+    pool = getattr(reference, call.func.__name__.removesuffix("2d"))
+    return torch.from_numpy(pool(input.cpu().numpy(), dims=(2, 3), **keywords))
+
+
+def _against_workarounds(device: str) -> None:
     heading(
         "Further options: ms, forward / forward + backward",
         *("option", "by hand in torch", "ours", "speed-up", "our matching max or average"),
@@ -82,6 +120,8 @@ def run_options(device: str) -> None:
         torch.randn(16, 2000, 128, device=device),
     )
     mask = torch.rand(8, 1, 112, 112, device=device) < 0.99
+    padded = torch.randn(32, 256, 500, device=device)
+    present = torch.arange(500, device=device) < torch.randint(250, 500, (32, 1, 1), device=device)
     maximum = functools.partial(P.max_pool2d, kernel_size=3, stride=2, padding=1)
     average = functools.partial(P.avg_pool2d, kernel_size=3, stride=2, padding=1)
     table: list[tuple[str, Tensor, Pool, Pool, Pool]] = [
@@ -126,6 +166,13 @@ def run_options(device: str) -> None:
             lambda x: F.max_pool2d(x.masked_fill(~mask, -torch.inf), 3, 2, 1),
             lambda x: P.max_pool2d(x, 3, 2, 1, mask=mask),
             maximum,
+        ),
+        (
+            "masked global average",
+            padded,
+            lambda x: (x * present).sum(2) / present.sum(2),
+            lambda x: P.avg_pool1d(x, 500, mask=present).squeeze(2),
+            lambda x: P.adaptive_avg_pool1d(x, 1),
         ),
         (
             'ties="split"',

@@ -86,7 +86,7 @@ def test_bad_values(call, message, backend):
 @pytest.mark.portable
 @pytest.mark.parametrize("backend", ["portable"], indirect=True)
 def test_a_back_end_that_pads_a_copy_refuses_a_huge_one(backend):
-    with pytest.raises(PoolError, match="padding.*needs a copy"):
+    with pytest.raises(PoolError, match=r"padding.*needs a copy"):
         P.avg_pool2d(X, 2, 2**30, 2**30, padding_mode="replicate")
 
 

@@ -1,4 +1,4 @@
-"""Checks that the CUDA library loads and has a kernel for all that a `Backend` calls. Needs no GPU."""
+"""Checks that the CUDA library loads, with all the operators of a `Backend`. Needs no GPU."""
 
 import torch
 

@@ -56,6 +56,7 @@ void channels_last_forward(const ChannelsLastParams& params) {
   constexpr int kWindows = block_windows(W::kStrideH);
   constexpr int kRows = (kWindows - 1) * W::kStrideH + W::kHeight;
   const ChannelsLastParams p = params;  // a copy, which no store can alias
+  [[maybe_unused]] const bool divides = p.column_divisors[0] != 1 || p.row_divisors[0] != 1 || p.row_divisors[kWindows - 1] != 1;
   const auto pool = [&](int64_t from, int64_t to) POOL_LAMBDA {
     A rows[kRows];
     each<kRows>([&](int i) POOL_LAMBDA {
@@ -68,7 +69,7 @@ void channels_last_forward(const ChannelsLastParams& params) {
     });
     each<kWindows>([&](int i) POOL_LAMBDA {
       A result = fold<R, W::kHeight>(rows + i * W::kStrideH, W::kWidth);
-      if constexpr (R::kDivides) result.value /= p.row_divisors[i] * p.column_divisors[0];
+      if constexpr (R::kDivides) { if (divides) result.value /= p.row_divisors[i] * p.column_divisors[0]; }
       store<T, kFitOf<R>>(static_cast<E*>(p.dests[i][0]) + to, result.value);
       if constexpr (R::kWritesOffsets) {
         if constexpr (R::kCompares)  // if all taps are -inf, padding must not win

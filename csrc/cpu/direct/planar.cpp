@@ -76,7 +76,7 @@ class Planar : public Stage {
       };
       const Side from = side(source, slabs.source_at, slabs.source_pitch);
       const Side to = side(dest, slabs.dest_at, slabs.dest_pitch);
-      const Range safe = safe_planes(from, to, slabs, source.size);
+      const Range safe = safe_planes(from, to, slabs, source);
       run_padded(from, to, {0, safe.begin});
       run_planes(from, to, safe);
       run_padded(from, to, {safe.end, slabs.count});
@@ -99,12 +99,12 @@ class Planar : public Stage {
   // The kernel reads beyond the ends of a row, and writes whole strips. These are the planes for
   // which that stays inside the buffers and spoils no result.
   Range safe_planes(const Side& from, const Side& to, const Slabs& slabs,
-                    int64_t source_size) const {
+                    const View& source) const {
     const int64_t pitch = max(from.planes.plane_pitch, 1);
     const int64_t end = slabs.source_at + (from.rows - 1) * from.planes.row_pitch + from.columns;
     const int64_t before = problem_.backward ? kernel_size_ - 1 : params_.width.lead;
-    const int64_t room = source_size - end - (stride_ * kernels_.lanes + kernel_size_ - 1);
-    Range safe = {ceil_div(max(before - slabs.source_at, 0), pitch),
+    const int64_t room = source.size + source.margin - end - (stride_ * kernels_.lanes + kernel_size_ - 1);
+    Range safe = {ceil_div(max(before - slabs.source_at - source.margin, 0), pitch),
                   room < 0 || from.rows == 0 ? 0 : room / pitch + 1};
     if (to.columns < strip_) {  // what runs over is overwritten, if it belongs to a later row
       const int64_t overrun = ceil_div(strip_ - to.columns, to.rows * to.columns);

@@ -49,6 +49,7 @@ void planar_forward(const PlanarParams& params) {
   const auto offsets = static_cast<OffsetOf<R>*>(p.dest.offsets);
   const intptr_t to_keys = intptr_t(p.source.offsets) - intptr_t(p.source.values);
   const int64_t whole_steps = ending_inside(p.height, W::kHeight - 1, W::kStrideH);
+  [[maybe_unused]] const bool divides = p.whole_height * p.whole_width != 1;
   uintptr_t ahead = p.ahead;
 
   for (int64_t strip = 0, column = p.column; strip < p.strips; ++strip, column += kLanes<T>) {
@@ -115,7 +116,7 @@ void planar_forward(const PlanarParams& params) {
         if constexpr (W::kStrideH > W::kHeight)
           from += (W::kStrideH - W::kHeight) * p.source.row_pitch;
         A result = fold<R, W::kHeight>(rows, W::kWidth);
-        if constexpr (R::kDivides) result.value /= divisor;
+        if constexpr (R::kDivides) { if (divides) result.value /= divisor; }
         divisor = whole_divisor;
         store<T, kFitOf<R>>(output + to, Columns::template in_order<T>(result.value));
         if constexpr (R::kWritesOffsets) {

@@ -7,17 +7,22 @@
 
 namespace torch_pool::cpu {
 
-// Gives dense memory to a view whose ranges and format are set.
+// Gives dense memory to a view whose ranges and format are set, with margins that kernels may read.
 class Buffer {
  public:
-  void hold(View& view, int64_t spare_bytes = 0) {
+  void hold(View& view) {
     view.make_dense();
-    view.values = values_.reserve(view.size * bytes_of(view.format.type) + spare_bytes);
-    view.offsets =
-        view.format.offset_bytes ? offsets_.reserve(view.size * view.format.offset_bytes) : nullptr;
+    view.margin = kMargin;
+    const auto reserve = [&](Scratch& memory, int bytes) -> void* {
+      return bytes ? memory.reserve((view.size + 2 * kMargin) * bytes) + kMargin * bytes : nullptr;
+    };
+    view.values = reserve(values_, bytes_of(view.format.type));
+    view.offsets = reserve(offsets_, view.format.offset_bytes);
   }
 
  private:
+  static constexpr int64_t kMargin = 3 * 64;  // beyond kPlanarMargin, and keeps the alignment
+
   Scratch values_, offsets_;
 };
 
@@ -31,7 +36,7 @@ class Pipeline {
           (step.route ? step.route->make_stage : make_conversion)(plan.problem, step));
     }
     if (stages_.size() > 1) buffers_ = std::make_unique<Buffer[]>(stages_.size() - 1);
-    if (reader && !stages_[0]->adopt(*reader)) reader_ = reader;
+    if (reader && !stages_[0]->adopt(*reader)) read_with(*reader);
   }
 
   void run(const View& source, const View& dest) { run_up_to(stages_.size() - 1, source, dest); }
@@ -46,16 +51,20 @@ class Pipeline {
   }
 
  private:
+  void read_with(Reader& reader) {
+    const Problem& problem = plan_.problem;
+    reader_ = &reader;
+    reading_cuts_.assign(plan_.cuts, plan_.cuts + problem.geometry.rank);
+    for (int d = 0; d < problem.geometry.rank; ++d) {
+      int64_t& least = reading_cuts_[d].min_extent;
+      if (least != Cut::kNever) least = is_taken(d, 0) ? 4 * problem.axis(d).overlap() + 1 : 1;
+    }
+    reading_cuts_.back().run = max(reading_cuts_.back().run, 4 * problem.kernels->lanes);
+  }
+
   // The first step, on slices whose copies stay in cache.
   void read_and_run(const View& source, const View& dest) {
     const Problem& problem = plan_.problem;
-    Cut cuts[kMaxRank];
-    for (int d = 0; d < dest.rank; ++d) {
-      cuts[d] = plan_.cuts[d];
-      if (cuts[d].min_extent != Cut::kNever)
-        cuts[d].min_extent = is_taken(d, 0) ? 4 * problem.axis(d).overlap() + 1 : 1;
-    }
-    cuts[dest.rank - 1].run = max(cuts[dest.rank - 1].run, 4 * problem.kernels->lanes);
     const auto source_of = [&](const View& slice) {
       View part = source;
       for (int d = 0; d < dest.rank; ++d)
@@ -63,8 +72,9 @@ class Pipeline {
       return part;
     };
     const int64_t fitting = problem.machine->tuning.staged / bytes_of(source.format.type);
+    if (source.elements() <= fitting) return stages_[0]->run(reader_->read(source), dest);
     for_each_slice(
-        dest, cuts, [&](const View& slice) { return source_of(slice).elements() > fitting; },
+        dest, reading_cuts_.data(), [&](const View& slice) { return source_of(slice).elements() > fitting; },
         [&](const View& slice) { stages_[0]->run(reader_->read(source_of(slice)), slice); });
   }
 
@@ -113,6 +123,7 @@ class Pipeline {
 
   const Plan& plan_;
   Reader* reader_ = nullptr;  // unless the first stage calls it
+  std::vector<Cut> reading_cuts_;
   std::vector<std::unique_ptr<Stage>> stages_;
   std::unique_ptr<Buffer[]> buffers_;  // after each step but the last
 };

@@ -16,14 +16,29 @@ struct Format {
   bool operator!=(Format b) const { return type != b.type || offset_bytes != b.offset_bytes; }
 };
 
-struct View {
-  void *values, *offsets;
-  Format format;
-  int64_t size;  // of the memory, in elements
-  int64_t at;    // where the tile starts in it
-  int rank;
+// Where a view's elements are.
+struct Memory {
+  void *values = nullptr, *offsets = nullptr;
+  Format format = {};
+  int64_t size = 0;  // in elements
+  int64_t margin = 0;  // that many more before and after them may be read
+  int64_t at = 0; // where the tile starts
+};
+
+struct View : Memory {
+  int rank = 0;
   Range ranges[kMaxRank];  // the tile's coordinates in the tensor
   int64_t pitches[kMaxRank];
+
+  // Views are copied for every tile, and use few of their dimensions.
+  View() = default;
+  View(const View& other) { *this = other; }
+  View& operator=(const View& other) {
+    Memory::operator=(other);
+    rank = other.rank;
+    for (int d = 0; d < rank; ++d) ranges[d] = other.ranges[d], pitches[d] = other.pitches[d];
+    return *this;
+  }
 
   // One side of a geometry, dense. The offsets are dropped if the format has none.
   static View whole(const Geometry& geometry, int64_t Axis::* side, Format format,
@@ -38,7 +53,7 @@ struct View {
     return view;
   }
 
-  Source source() const { return {values, offsets, format.offset_bytes, size}; }
+  Source source() const { return {values, offsets, format.offset_bytes, size + margin}; }
   Dest dest() const { return {values, offsets, format.offset_bytes}; }
 
   // The offsets in place of the values.

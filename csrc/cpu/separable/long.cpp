@@ -93,14 +93,12 @@ class Long : public Stage {
     const int64_t outer = taps.first / pitches_[-1], inner = taps.first % pitches_[0];
     const int64_t first = taps.first % pitches_[-1] / pitches_[0];
     const int64_t span = (taps.count - 1) * axis_.step() + 1;
-    return {nullptr,
-            nullptr,
-            step_.reads,
-            0,
-            taps.first,
-            3,
-            {{outer, outer + 1}, {first, first + span}, {inner, inner + channels_}},
-            {pitches_[-1], pitches_[0], 1}};
+    View tile;
+    tile.format = step_.reads, tile.at = taps.first, tile.rank = 3;
+    tile.ranges[0] = {outer, outer + 1}, tile.pitches[0] = pitches_[-1];
+    tile.ranges[1] = {first, first + span}, tile.pitches[1] = pitches_[0];
+    tile.ranges[2] = {inner, inner + channels_}, tile.pitches[2] = 1;
+    return tile;
   }
 
   void fold_pieces(Taps taps, const Dest& results, int64_t to) {

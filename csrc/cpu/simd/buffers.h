@@ -26,8 +26,6 @@ struct Scale {
   bool divides = false;
 };
 
-constexpr int64_t kLongestVector = 64;  // in bytes
-
 // How many bytes ahead of a stream of loads or stores to prefetch; measured on Zen 3.
 constexpr int64_t kPrefetchBytes = 4096;
 

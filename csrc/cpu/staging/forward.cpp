@@ -1,6 +1,6 @@
 // What a forward job does with a tile after its plan. See Note [Staging] in staging.h.
 #include "cpu/indexing/locator.h"
-#include "cpu/staging/passes.h"
+#include "cpu/staging/counts.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -28,7 +28,7 @@ class Forward : public Worker {
       input_.emplace(staging, &Axis::input_size, source, own, problem_.source.type,
                      problem_.reduction);
       pipeline_.emplace(staging.plan, &*input_);
-      if (staging.counts()) elements_.emplace(staging, *staging.helper);
+      if (staging.counts()) elements_.emplace(staging);
     }
     if (job_.as_indices) locator_.emplace(job_.geometry, true, problem_.isa, job_.padding);
   }
@@ -43,7 +43,7 @@ class Forward : public Worker {
       buffer_.hold(sums);
       pipeline_->fill(whole_, sums);
       const void* counts = ties_       ? ties_->run(dest).values
-                           : elements_ ? elements_->run(dest).values
+                           : elements_ ? elements_->of(dest)
                                        : nullptr;
       convert_values(problem_.isa, problem_.lane, sums, dest, counts);
     } else if (locator_) {
@@ -79,7 +79,7 @@ class Forward : public Worker {
   void divide_integers(const View& sums) {
     const bool is_constant = job_.counting == Counting::Constant;
     if (is_constant && job_.divisor == 1) return;
-    counts_ = elements_ ? static_cast<const int64_t*>(elements_->run(sums).values) : nullptr;
+    counts_ = elements_ ? static_cast<const int64_t*>(elements_->of(sums)) : nullptr;
     negative_ = is_constant && job_.divisor < 0;
     divide_from(sums, 0, sums.at,
                 negative_     ? -uint64_t(job_.divisor)
@@ -112,7 +112,7 @@ class Forward : public Worker {
   std::optional<TensorReader> input_;
   std::optional<TiedReader> tangents_;
   std::optional<Pipeline> pipeline_;
-  std::optional<OverOnes> elements_;
+  std::optional<Counter> elements_;
   std::optional<TieCounter> ties_;
   OffsetMender mender_{staging_};
   std::optional<Locator> locator_;

@@ -16,11 +16,11 @@ class Pass {
         pipeline_(plan, &reader),
         whole_(whole_source(plan.problem)) {}
 
-  // The results of these windows: dense, and with room for a vector after the values.
+  // The results of these windows, in a Buffer.
   const View& run(const View& windows) {
     results_ = windows;
     results_.format = format_;
-    buffer_.hold(results_, kLongestVector);
+    buffer_.hold(results_);
     if (results_.size > 0) pipeline_.fill(whole_, results_);
     return results_;
   }

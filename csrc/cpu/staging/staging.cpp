@@ -1,7 +1,7 @@
 #include "cpu/staging/staging.h"
 
 #include "cpu/plan/tiling.h"
-#include "cpu/staging/tile_copier.h"
+#include "cpu/staging/counts.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -90,6 +90,8 @@ void make_helpers(Staging& staging) {
     }
     return plan;
   };
+  if (staging.counts()) staging.shared_counts = SharedCounts::of(job, problem.lane, staging.machine);
+  if (staging.shared_counts) return;
   if (staging.counts() || (problem.has_keys() && (problem.backward || job.ties == Ties::Split))) {
     staging.helper = plan_of(problem.reduction, problem.lane);
   } else if (staging.looks_forward()) {
@@ -122,7 +124,7 @@ void choose_cuts(Staging& staging) {
     plan.cuts[d].run = backward ? max(inputs[d], min(outputs[d] * growth, axis.input_size))
                                 : max(outputs[d], min(inputs[d] / growth, axis.output_size));
     Cut& cut = staging.cuts[d] = plan.cuts[d];
-    if (staging.looks_forward() && axis.pooled && !axis.adaptive()) {
+    if (backward && staging.helper && axis.pooled && !axis.adaptive()) {
       // Every tile that meets a window pools all of it again.
       const int64_t halo = max(axis.span() - axis.stride, 0);
       cut.min_extent = max(cut.min_extent, max(axis.span(), 16 * min(halo, 4)));

@@ -11,6 +11,8 @@
 
 namespace torch_pool::cpu {
 
+class SharedCounts;
+
 // What the threads of one job share.
 struct Staging {
   Staging(const Job& job, const Machine& machine);
@@ -33,6 +35,7 @@ struct Staging {
   // Forward plans that serve it, if it needs them. One counts elements or ties, or finds winners.
   // The other finds each window's first element, for OffsetMender.
   std::unique_ptr<Plan> helper, firsts;
+  std::shared_ptr<SharedCounts> shared_counts;  // in place of a helper
   // For tiles of the job's destination, and for their spans in the padded input.
   Cut cuts[kMaxRank], span_cuts[kMaxRank];
   int buffer_bytes;  // that a worker holds for each element of a tile

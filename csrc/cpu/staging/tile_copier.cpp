@@ -234,11 +234,13 @@ void TileCopier::run_blocks(CopyKernel kernel, CopyParams params, Loop* loops, i
     return loops[--count];
   };
   params.columns = take([](Loop loop) { return loop.to == 1; });
-  params.rows = take([&](Loop loop) { return loop.from == 1 && params.columns.from > 1; });
+  params.rows = take([&](Loop loop) {
+    return params.columns.from > 1 ? loop.from == 1 : params.columns.mask > 1 && loop.mask == 1;
+  });
   int64_t turns[kMaxLoops];
   std::fill_n(turns, count, 0);
   for (;;) {
-    saw_filler_ |= (action_ != Action::Add && transpose(params)) || kernel(params);
+    action_ == Action::Add ? void(kernel(params)) : copy_block(kernel, params);
     int i = count - 1;
     for (; i >= 0; --i) {
       const bool wraps = ++turns[i] == loops[i].count;
@@ -252,22 +254,37 @@ void TileCopier::run_blocks(CopyKernel kernel, CopyParams params, Loop* loops, i
   }
 }
 
-// Copies the block and returns true, if it is a transposition that has a kernel.
-bool TileCopier::transpose(const CopyParams& p) const {
-  if (p.mask || p.rows.from != 1 || p.columns.from <= 1 || p.columns.to != 1) return false;
-  const Type narrow = element_bytes_ == 4 ? Type::Float32 : Type::UInt8;
-  const Type lane = element_bytes_ == 8 ? Type::Float64 : narrow;
+// The kernel is quick if all is adjacent along the columns. So what lies along the rows instead is
+// transposed first: the elements to their places, and the mask into scratch.
+void TileCopier::copy_block(CopyKernel kernel, CopyParams p) {
+  const Loop rows = p.rows, columns = p.columns;
+  if (columns.to == 1 && columns.from > 1 && rows.from == 1 && transpose(p, element_bytes_)) {
+    if (!p.mask) return void(saw_filler_ = true);
+    p.from = p.to, p.rows.from = rows.to, p.columns.from = 1;
+  }
+  if (columns.to == 1 && columns.mask > 1 && rows.mask == 1) {
+    uint8_t* mask = transposed_mask_.reserve<uint8_t>(rows.count * columns.count);
+    const Loop down = {rows.count, 1, columns.count, 0}, along = {columns.count, columns.mask, 1, 0};
+    if (transpose({p.mask, mask, nullptr, down, along, 0}, 1))
+      p.mask = mask, p.rows.mask = columns.count, p.columns.mask = 1;
+  }
+  saw_filler_ |= kernel(p);
+}
+
+// Returns false if there is no kernel for this block.
+bool TileCopier::transpose(const CopyParams& p, int bytes) const {
+  const Type lane = bytes == 8 ? Type::Float64 : bytes == 4 ? Type::Float32 : Type::UInt8;
   const Kernels& own = kernels(isa_, lane);
-  if (bytes_of(lane) != element_bytes_ || p.columns.count < own.lanes) return false;
-  const TransposeKernel to_columns = own.transpose(true, element_bytes_);
+  if (bytes_of(lane) != bytes || p.columns.count < own.lanes) return false;
+  const TransposeKernel to_columns = own.transpose(true, bytes);
   int64_t starts[64];
   for (int64_t i = 0; i < own.lanes; ++i) starts[i] = i * p.columns.from;
   constexpr int64_t kRows = 64;  // whose cache lines stay in L1 until they are full
   for (int64_t row = 0; row < p.rows.count; row += kRows) {
     for (int64_t next = 0; next < p.columns.count; next += own.lanes) {
       const int64_t column = min(next, p.columns.count - own.lanes);
-      to_columns({advance(const_cast<void*>(p.from), row + column * p.columns.from, element_bytes_),
-                  starts, advance(p.to, row * p.rows.to + column, element_bytes_),
+      to_columns({advance(const_cast<void*>(p.from), row + column * p.columns.from, bytes),
+                  starts, advance(p.to, row * p.rows.to + column, bytes),
                   min(kRows, p.rows.count - row), p.rows.to, uintptr_t(starts)});
     }
   }

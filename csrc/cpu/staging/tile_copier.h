@@ -12,6 +12,7 @@
 
 #include "core/job.h"
 #include "cpu/plan/view.h"
+#include "cpu/scratch.h"
 #include "cpu/simd/kernels.h"
 
 namespace torch_pool::cpu {
@@ -73,12 +74,14 @@ class TileCopier {
   void split(size_t next, int dim, Range range, const Box& box);
   void run(const Box& box);
   void run_blocks(CopyKernel kernel, CopyParams params, Loop* loops, int count);
-  bool transpose(const CopyParams& params) const;
+  void copy_block(CopyKernel kernel, CopyParams params);
+  bool transpose(const CopyParams& params, int bytes) const;
 
   std::vector<Dimension> dims_;  // from the outermost
   const uint8_t* const mask_;
   const Isa isa_;
   uint64_t filler_ = 0, zero_ = 0;
+  Scratch transposed_mask_;
   // Of the call at hand:
   Action action_;
   void* tensor_;

@@ -1,7 +1,7 @@
 // The sources of a backward plan.
 #pragma once
 
-#include "cpu/staging/passes.h"
+#include "cpu/staging/counts.h"
 
 namespace torch_pool::cpu {
 
@@ -53,7 +53,7 @@ class WindowGradients {
       winners_.emplace(staging, *staging.helper, &Axis::input_size, staging.job.input,
                        own.source.type, own.source.type, own.reduction);
     } else {
-      elements_.emplace(staging, *staging.helper);
+      elements_.emplace(staging);
     }
   }
 
@@ -62,17 +62,17 @@ class WindowGradients {
     view_ = windows;
     view_.format = {problem_.lane, 0};
     buffer_.hold(view_);
-    const View& pooled = ties_      ? ties_->run(windows)
-                         : winners_ ? winners_->run(windows)
-                                    : elements_->run(windows);
-    convert_values(problem_.isa, problem_.lane, gradients_.read(windows), view_,
-                   splits_ || elements_ ? pooled.values : nullptr);
-    if (winners_) mender_.run(pooled, winners_->reader);
-    if (ties_)
-      problem_.kernels->key(KeyOp::Reverse)(
-          {pooled.offsets, pooled.offsets, {1, 0, 0, 0, 0}, pooled.size});
+    const View* pooled = ties_ ? &ties_->run(windows) : winners_ ? &winners_->run(windows) : nullptr;
+    const void* divisors = elements_ ? elements_->of(windows) : splits_ ? pooled->values : nullptr;
+    convert_values(problem_.isa, problem_.lane, gradients_.read(windows), view_, divisors);
+    if (!pooled) return view_;
+    if (winners_) mender_.run(*pooled, winners_->reader);
+    if (ties_) {
+      const KeyKernel reverse = problem_.kernels->key(KeyOp::Reverse);
+      reverse({pooled->offsets, pooled->offsets, {1, 0, 0, 0, 0}, pooled->size});
+    }
     view_.format = problem_.source;
-    view_.offsets = pooled.offsets;
+    view_.offsets = pooled->offsets;
     return view_;
   }
 
@@ -95,7 +95,7 @@ class WindowGradients {
   TensorReader gradients_;
   std::optional<TieCounter> ties_;
   std::optional<Pass<TensorReader>> winners_;
-  std::optional<OverOnes> elements_;
+  std::optional<Counter> elements_;
   OffsetMender mender_;
   View view_;
   Buffer buffer_;
