@@ -105,7 +105,9 @@ def _against_plain_calls(device: str) -> None:
 
 
 def _by_reference(call: functools.partial[Tensor], input: Tensor) -> Tensor:
-    keywords = {k: v.cpu().numpy() if isinstance(v, Tensor) else v for k, v in call.keywords.items()}
+    keywords = {
+        k: v.cpu().numpy() if isinstance(v, Tensor) else v for k, v in call.keywords.items()
+    }
     pool = getattr(reference, call.func.__name__.removesuffix("2d"))
     return torch.from_numpy(pool(input.cpu().numpy(), dims=(2, 3), **keywords))
 

@@ -101,9 +101,10 @@ struct Job {
 };
 
 // How a kernel folds its taps. Sum serves its own backward too, over the windows of each input.
-enum class Reduction { Sum, Max, Min, ArgMax, ArgMin, MaxBackward, Tied };
+enum class Reduction { Sum, Max, Min, ArgMax, ArgMin, MaxBackward, Tied, Mean };
 constexpr const char* kReductionNames[] = {
-    "sum", "max", "min", "max with offsets", "min with offsets", "max", "sum of ties"};
+    "sum", "max",         "min",        "max with offsets", "min with offsets",
+    "max", "sum of ties", "masked mean"};
 
 // For a job whose operator is a reduction.
 inline Reduction reduction_of(const Job& job) {
@@ -124,7 +125,8 @@ constexpr T identity_of(Reduction reduction) {
     case Reduction::ArgMin: return kHighest<T>;
     case Reduction::Sum:
     case Reduction::MaxBackward:
-    case Reduction::Tied: break;
+    case Reduction::Tied:
+    case Reduction::Mean: break;
   }
   return 0;
 }
@@ -132,7 +134,7 @@ constexpr T identity_of(Reduction reduction) {
 // The divisor, if all windows have the same.
 inline std::optional<double> common_divisor(const Job& job, const Geometry& geometry) {
   if (job.counting == Counting::Constant) return double(job.divisor);
-  const bool padded = job.counting == Counting::Padded;
+  const bool padded = job.counting == Counting::Padded || job.padding != Padding::Ignore;
   double divisor = 1;
   for (int d = 0; d < geometry.rank; ++d) {
     const Axis& axis = geometry.axes[d];
@@ -142,7 +144,7 @@ inline std::optional<double> common_divisor(const Job& job, const Geometry& geom
     // Adaptive windows are all alike if each overlaps the next, as 63 over 64 inputs do.
     const bool alike = axis.adaptive() && axis.input_size % axis.output_size == 1;
     if (!whole && !alike && axis.output_size > 1) return std::nullopt;
-    divisor *= axis.divisor(0, job.counting);
+    divisor *= axis.divisor(0, padded ? Counting::Padded : job.counting);
   }
   return divisor;
 }

@@ -6,12 +6,14 @@
 
 namespace torch_pool::cpu {
 
-// A reduction of dense tensors, without options.
-static void run_in_place(const Job& job, const Machine& machine) {
+static void reduce(const Job& job, const Machine& machine) {
+  if (needs_staging(job)) return run_staged(job, machine);
   const Plan plan = make_plan(job, machine);
+  if (job.padding != Padding::Ignore && !plan.is_one_step(&Step::takes_padding))
+    return run_staged(job, machine);
   const View source = whole_source(plan.problem, job.source, job.offsets);
   const View dest = whole_dest(plan.problem, job.dest, job.offsets);
-  const Tiling tiling(plan, dest, plan.cuts, 0);
+  const Tiling tiling(plan, dest, plan.cuts);
   tiling.share([&](Range tiles) {
     Pipeline pipeline(plan);
     View tile = dest;
@@ -30,7 +32,7 @@ void run(const Job& job, const Machine& machine) {
     case Op::TiedSumBackward: return tied(job, machine);
     case Op::Take: return take(job, machine);
     case Op::Put: return put(job, machine);
-    default: return (needs_staging(job) ? run_staged : run_in_place)(job, machine);  // a reduction
+    default: return reduce(job, machine);
   }
 }
 

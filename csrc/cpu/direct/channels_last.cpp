@@ -8,8 +8,8 @@ namespace {
 constexpr int64_t kMaxChannels = 1 << 16;  // bounds the rows that stand in for padding
 constexpr int64_t kPaddingRun = 2048;      // elements: how far one call reads along those rows
 
-ChannelsLastKernel kernel_for(const Problem& problem, int dim, Type type) {
-  return problem.kernels->channels_last(window_at(problem.geometry, dim), problem.reduction, type,
+ChannelsLastKernel kernel_for(const Problem& problem, int dim, Reduction reduction, Type type) {
+  return problem.kernels->channels_last(window_at(problem.geometry, dim), reduction, type,
                                         problem.backward);
 }
 
@@ -50,7 +50,7 @@ class ChannelsLast : public Stage {
         width_(problem.geometry.axes[step.last]),
         rows_(height_, problem.backward, block_windows(height_.stride)),
         columns_(width_, problem.backward, 1),
-        kernel_(kernel_for(problem, step.last, step.reads.type)),
+        kernel_(kernel_for(problem, step.last, problem.reduction, step.reads.type)),
         element_bytes_(bytes_of(step.reads.type)),
         run_(min(max(kPaddingRun, step.inner),
                  max(width_.input_size, width_.output_size) * step.inner)) {}
@@ -69,8 +69,8 @@ class ChannelsLast : public Stage {
     for_each_slabs(source, dest, step_.first, step_.last, [&](const Slabs& images, int64_t) {
       for (int64_t image = 0; image < images.count; ++image) {
         for (int64_t row = rows.begin; row < rows.end; ++row) {
-          run_row(side(source, images.from(image), rows_.source, row),
-                  side(dest, images.to(image), rows_.dest, row), row, columns, alike);
+          run_row(side(source, images.from(image), rows_.source, row, copies_),
+                  side(dest, images.to(image), rows_.dest, row, false), row, columns, alike);
         }
       }
     });
@@ -81,20 +81,31 @@ class ChannelsLast : public Stage {
   struct Side {
     const View& view;
     int64_t count, next_row;  // of its rows; the position of the one below
-    bool padded;
+    bool padded, copies;      // it has rows outside the view; its padding is copies of inputs
     int64_t rows[kMaxBlockRows] = {};  // their positions; negative outside the view
   };
 
-  Side side(const View& view, int64_t origin, const Placing& rows, int64_t block) const {
+  Side side(const View& view, int64_t origin, const Placing& rows, int64_t block,
+            bool copies) const {
     const Range range = view.ranges[step_.first];
     const int64_t first = rows.at(block, 0) - range.begin, pitch = view.pitches[step_.first];
     const int64_t end = first + rows.count;
-    Side result = {view, rows.count, origin + end * pitch, first < 0 || end > range.size()};
+    Side result = {view, rows.count, origin + end * pitch, first < 0 || end > range.size(), copies};
     for (int64_t i = 0; i < rows.count; ++i) {
-      result.rows[i] =
-          uint64_t(first + i) < uint64_t(range.size()) ? origin + (first + i) * pitch : -1;
+      const auto row = place(result, step_.first, rows.at(block, i));
+      result.rows[i] = row ? origin + *row * pitch : -1;
     }
     return result;
+  }
+
+  // Where a row or column lies, counting from the view's first. A stand-in may lie outside the
+  // view.
+  std::optional<int64_t> place(const Side& side, int dim, int64_t at) const {
+    const Range range = side.view.ranges[dim];
+    if (range.begin <= at && at < range.end) return at - range.begin;
+    const Axis& axis = problem_.geometry.axes[dim];
+    if (!side.copies || (at != -1 && at != axis.input_size)) return std::nullopt;
+    return stand_in(axis, problem_.padding, at > 0) - range.begin;
   }
 
   void run_row(const Side& source, const Side& dest, int64_t row, Range columns, Range alike) {
@@ -120,8 +131,10 @@ class ChannelsLast : public Stage {
         params.column_divisors[j] = divisor(width_, window_columns.at(column, j), 1);
       }
       for (int i = 0; !problem_.backward && dest.view.offsets && i < window_rows.count; ++i) {
-        params.first_offsets[i] = max(-height_.start(window_rows.at(row, i)), 0) * width_.kernel +
-                                  max(-width_.start(column), 0);
+        params.first_offsets[i] =
+            step_.takes_padding ? 0
+                                : max(-height_.start(window_rows.at(row, i)), 0) * width_.kernel +
+                                      max(-width_.start(column), 0);
       }
       kernel_(params);
       params.ahead += count * block_windows(height_.stride) * height_.stride * width_.stride *
@@ -132,13 +145,13 @@ class ChannelsLast : public Stage {
   // Points at the pixels of one block, or at `outside` for those beyond the view.
   void aim(Pixels& values, Pixels& offsets, const Side& side, const Placing& columns, int64_t block,
            void* outside) const {
-    const Range range = side.view.ranges[step_.last];
     uint8_t* const all_values = static_cast<uint8_t*>(side.view.values);
     uint8_t* const all_offsets = static_cast<uint8_t*>(side.view.offsets);
-    for (int64_t j = 0, x = columns.at(block, 0) - range.begin; j < columns.count; ++j, ++x) {
+    for (int64_t j = 0; j < columns.count; ++j) {
+      const auto x = place(side, step_.last, columns.at(block, j));
       for (int64_t i = 0; i < side.count; ++i) {
-        const bool inside = side.rows[i] >= 0 && uint64_t(x) < uint64_t(range.size());
-        const int64_t at = side.rows[i] + x * step_.inner;
+        const bool inside = side.rows[i] >= 0 && x;
+        const int64_t at = side.rows[i] + x.value_or(0) * step_.inner;
         values[i][j] = inside ? all_values + at * element_bytes_ : outside;
         if (all_offsets)
           offsets[i][j] = inside ? all_offsets + at * side.view.format.offset_bytes : outside;
@@ -153,7 +166,8 @@ class ChannelsLast : public Stage {
   void* identities() {
     return visit(step_.reads.type, [&](auto tag) -> void* {
       using E = typename decltype(tag)::type;
-      const E identity = narrow<E>(identity_of<Wide<E>>(problem_.reduction));
+      const E identity =
+          narrow<E>(step_.takes_padding ? 0 : identity_of<Wide<E>>(problem_.reduction));
       return std::fill_n(identities_memory_.reserve<E>(run_), run_, identity) - run_;
     });
   }
@@ -162,6 +176,7 @@ class ChannelsLast : public Stage {
   const BlockAxis rows_, columns_;
   const ChannelsLastKernel kernel_;
   const int element_bytes_;
+  const bool copies_ = step_.takes_padding && problem_.padding != Padding::Zeros;
   const int64_t run_;  // elements in the rows that stand in for padding
   Scratch identities_memory_, unwanted_memory_;
   void *identities_ = identities(), *unwanted_ = unwanted_memory_.reserve(run_ * element_bytes_);
@@ -172,14 +187,17 @@ class ChannelsLast : public Stage {
 bool channels_last_applies(const Problem& problem, const Step& step) {
   const Axis* axes = problem.geometry.axes;
   return !step.chained && !problem.nested && problem.kernels->lanes <= step.inner &&
-         step.inner <= kMaxChannels && kernel_for(problem, step.last, problem.lane) &&
+         step.inner <= kMaxChannels &&
+         kernel_for(problem, step.last, problem.reduction, problem.lane) &&
          !has_empty_windows(axes[step.last]) && !has_empty_windows(axes[step.last - 1]);
 }
 
 void set_up_channels_last(const Problem& problem, Step& step, Cut* cuts) {
   --step.first;
-  ask_for_direct_formats(problem, step,
-                         [&](Type type) { return kernel_for(problem, step.last, type); });
+  ask_for_direct_formats(problem, step, [&](Reduction reduction, Type type) {
+    return kernel_for(problem, step.last, reduction, type);
+  });
+  step.takes_padding = has_thin_padding(problem, step);
   const Axis& height = problem.geometry.axes[step.first];
   const Placing rows = BlockAxis(height, problem.backward, block_windows(height.stride)).dest;
   cuts[step.first].multiple = rows.step;

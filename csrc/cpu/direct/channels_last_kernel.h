@@ -56,20 +56,26 @@ void channels_last_forward(const ChannelsLastParams& params) {
   constexpr int kWindows = block_windows(W::kStrideH);
   constexpr int kRows = (kWindows - 1) * W::kStrideH + W::kHeight;
   const ChannelsLastParams p = params;  // a copy, which no store can alias
-  [[maybe_unused]] const bool divides = p.column_divisors[0] != 1 || p.row_divisors[0] != 1 || p.row_divisors[kWindows - 1] != 1;
+  [[maybe_unused]] const bool divides =
+      p.column_divisors[0] != 1 || p.row_divisors[0] != 1 || p.row_divisors[kWindows - 1] != 1;
   const auto pool = [&](int64_t from, int64_t to) POOL_LAMBDA {
     A rows[kRows];
     each<kRows>([&](int i) POOL_LAMBDA {
       A taps[W::kWidth];
       each<W::kWidth>([&](int j) POOL_LAMBDA {
         taps[j] = {load<T>(static_cast<const E*>(p.sources[i][j]) + from), IntVec<T>{}};
-        if constexpr (R::kKeyed) taps[j].offset = load_offsets<R>(p.source_offsets[i][j], from);
+        if constexpr (!R::kNumbersTaps)
+          taps[j] = R::tap({taps[j].value, load_offsets<R>(p.source_offsets[i][j], from)},
+                           IntVec<T>{}, 0);
       });
       rows[i] = fold<R, W::kWidth>(taps, 1);
     });
     each<kWindows>([&](int i) POOL_LAMBDA {
       A result = fold<R, W::kHeight>(rows + i * W::kStrideH, W::kWidth);
-      if constexpr (R::kDivides) { if (divides) result.value /= p.row_divisors[i] * p.column_divisors[0]; }
+      if constexpr (R::kDivides) {
+        if (divides) result.value /= p.row_divisors[i] * p.column_divisors[0];
+      }
+      if constexpr (R::kCounts) result.value = R::result(result);
       store<T, kFitOf<R>>(static_cast<E*>(p.dests[i][0]) + to, result.value);
       if constexpr (R::kWritesOffsets) {
         if constexpr (R::kCompares)  // if all taps are -inf, padding must not win
@@ -127,10 +133,11 @@ void channels_last_backward(const ChannelsLastParams& params) {
 
 template <class R, class E, class W>
 struct ChannelsLastKernels {
-  static constexpr bool kFits = 1 < W::kHeight && W::kWidth <= kMaxBlockColumns && W::kStrideW <= 2;
+  static constexpr bool kFits =
+      1 < W::kHeight && W::kWidth <= kMaxBlockColumns && W::kStrideW <= 2 && !W::kPadded;
 
   static ChannelsLastKernel find([[maybe_unused]] bool backward) {
-    if constexpr (kFits && R::kAdds) {
+    if constexpr (kFits && R::kAdds && !R::kCounts) {
       if (backward) return channels_last_backward<R, E, W>;
     }
     if constexpr (kFits && R::kReduction != Reduction::MaxBackward)

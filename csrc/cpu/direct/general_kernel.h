@@ -95,7 +95,7 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
 
 template <class R, class E>
 struct General {
-  static constexpr bool kExists = true;
+  static constexpr bool kExists = !R::kCounts;
 
   static void run(const GeneralParams& p) {
     const auto place = [](const TapRuns& axis, TapRun::Position at) {

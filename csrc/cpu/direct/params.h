@@ -10,6 +10,7 @@ namespace torch_pool::cpu {
 struct CommonWindow {
   int kernel, stride;
   bool square;
+  bool padded = false;  // its padding is not ignored
 };
 
 // Rows of planes, from the element that a kernel starts at.
@@ -23,6 +24,7 @@ struct PlanarAxis {
   int64_t inputs, outputs;
   int64_t lead;  // how far the first input lies after tap 0 of the first window
   bool first_is_short, last_is_short;  // whether that window's divisor counts one tap less
+  int64_t stand_ins[2] = {};  // the inputs that a padding mode puts before and after all others
 };
 
 // `strips` strips side by side, from destination column `column` on. The kernel reads up to
@@ -37,6 +39,7 @@ struct PlanarParams {
   // What is prefetched first, and how many bytes that moves on with each row of windows.
   uintptr_t ahead;
   int64_t advance;
+  bool pads_with_zeros;  // in place of the stand-ins
 };
 
 constexpr int64_t kPlanarMargin = 2 * 64 + 4;

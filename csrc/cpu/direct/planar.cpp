@@ -18,11 +18,17 @@ bool fits(const Axis& axis) {
   return axis.before <= middle && last + middle < axis.input_size;
 }
 
-PlanarKernel kernel_for(const Problem& problem, const Step& step, Type type,
-                        bool odd_phase = false) {
+CommonWindow window_of(const Problem& problem, const Step& step) {
   CommonWindow window = window_at(problem.geometry, step.last);
   window.square = step.first < step.last;
-  return problem.kernels->planar(window, problem.reduction, type, problem.backward, odd_phase);
+  window.padded = step.takes_padding;
+  return window;
+}
+
+PlanarKernel kernel_for(const Problem& problem, const Step& step, Reduction reduction, Type type,
+                        bool odd_phase = false) {
+  return problem.kernels->planar(window_of(problem, step), reduction, type, problem.backward,
+                                 odd_phase);
 }
 
 // The step with the height too, if a kernel takes both dimensions.
@@ -30,7 +36,7 @@ Step widest(const Problem& problem, const Step& step) {
   Step both = step;
   const bool square =
       window_at(problem.geometry, step.last).square && fits(problem.geometry.axes[--both.first]);
-  return square && kernel_for(problem, both, problem.lane) ? both : step;
+  return square && kernel_for(problem, both, problem.reduction, problem.lane) ? both : step;
 }
 
 // One side of a kernel call.
@@ -47,8 +53,8 @@ class Planar : public Stage {
  public:
   Planar(const Problem& problem, const Step& step)
       : Stage(problem, step),
-        phases_{kernel_for(problem, step, step.reads.type, false),
-                kernel_for(problem, step, step.reads.type, true)},
+        phases_{kernel_for(problem, step, problem.reduction, step.reads.type, false),
+                kernel_for(problem, step, problem.reduction, step.reads.type, true)},
         square_(step.first < step.last),
         element_bytes_(bytes_of(step.reads.type)),
         offset_bytes_(max(step.reads.offset_bytes, step.writes.offset_bytes)),
@@ -58,6 +64,7 @@ class Planar : public Stage {
     const bool uneven = step.divisor.uneven();
     params_.whole_height = uneven ? (square_ ? kernel_size_ : 1) : step.divisor.constant;
     params_.whole_width = uneven ? kernel_size_ : 1;
+    params_.pads_with_zeros = problem.padding == Padding::Zeros;
   }
 
   void run(const View& source, const View& dest) override {
@@ -90,10 +97,17 @@ class Planar : public Stage {
     const Range outputs = (problem_.backward ? source : dest).ranges[dim];
     const Counting counting = step_.divisor.counting;
     const int64_t start = axis.start(outputs.begin), stop = axis.stop(outputs.end - 1);
-    return {inputs.size(), outputs.size(), inputs.begin - start,
+    const auto stand_in_at = [&](bool after) {  // a tile that has no use for it may lack it
+      return clamp(stand_in(axis, problem_.padding, after), inputs.begin, inputs.end - 1) -
+             inputs.begin;
+    };
+    return {inputs.size(),
+            outputs.size(),
+            inputs.begin - start,
             counting == Counting::Elements && start < 0,
             step_.divisor.uneven() &&
-                stop > axis.input_size + (counting == Counting::Padded ? axis.after : 0)};
+                stop > axis.input_size + (counting == Counting::Padded ? axis.after : 0),
+            {stand_in_at(false), stand_in_at(true)}};
   }
 
   // The kernel reads beyond the ends of a row, and writes whole strips. These are the planes for
@@ -103,7 +117,8 @@ class Planar : public Stage {
     const int64_t pitch = max(from.planes.plane_pitch, 1);
     const int64_t end = slabs.source_at + (from.rows - 1) * from.planes.row_pitch + from.columns;
     const int64_t before = problem_.backward ? kernel_size_ - 1 : params_.width.lead;
-    const int64_t room = source.size + source.margin - end - (stride_ * kernels_.lanes + kernel_size_ - 1);
+    const int64_t room =
+        source.size + source.margin - end - (stride_ * kernels_.lanes + kernel_size_ - 1);
     Range safe = {ceil_div(max(before - slabs.source_at - source.margin, 0), pitch),
                   room < 0 || from.rows == 0 ? 0 : room / pitch + 1};
     if (to.columns < strip_) {  // what runs over is overwritten, if it belongs to a later row
@@ -190,9 +205,12 @@ class Planar : public Stage {
     const Range sources = DirectedAxis{axis, problem_.backward}.reach(dests);
     const Range inputs = problem_.backward ? dests : sources,
                 outputs = problem_.backward ? sources : dests;
-    part = {inputs.size(), outputs.size(), inputs.begin - axis.start(outputs.begin),
+    part = {inputs.size(),
+            outputs.size(),
+            inputs.begin - axis.start(outputs.begin),
             all.first_is_short && outputs.begin == 0,
-            all.last_is_short && outputs.end == all.outputs};
+            all.last_is_short && outputs.end == all.outputs,
+            {all.stand_ins[0] - sources.begin, all.stand_ins[1] - sources.begin}};
     return sources.begin;
   }
 
@@ -248,17 +266,26 @@ class Planar : public Stage {
 
 bool planar_applies(const Problem& problem, const Step& step) {
   return step.last == problem.geometry.rank - 1 &&
-         kernel_for(problem, widest(problem, step), problem.lane) &&
+         kernel_for(problem, widest(problem, step), problem.reduction, problem.lane) &&
          fits(problem.geometry.axes[step.last]);
 }
 
 void set_up_planar(const Problem& problem, Step& step, Cut* cuts) {
   step = widest(problem, step);
-  ask_for_direct_formats(problem, step, [&](Type type) { return kernel_for(problem, step, type); });
+  ask_for_direct_formats(problem, step, [&](Reduction reduction, Type type) {
+    return kernel_for(problem, step, reduction, type);
+  });
   const Axis& width = problem.geometry.axes[step.last];
   for (int d = step.first; d <= step.last; ++d) cuts[d].multiple = width.stride;
   if (step.first < step.last)
     cuts[step.first].min_extent = 2 * min_steps(width.kernel, width.stride);
+
+  // Circular padding comes from the opposite border, so tiles must be whole planes.
+  const bool wraps = problem.padding == Padding::Circular;
+  const bool is_small = problem.geometry.larger_side(step.first) <= problem.machine->tuning.largest;
+  step.takes_padding = has_thin_padding(problem, step) && (!wraps || is_small);
+  step.takes_padding &= kernel_for(problem, step, problem.reduction, step.reads.type) != nullptr;
+  for (int d = step.first; wraps && d <= step.last; ++d) cuts[d].min_extent = Cut::kNever;
 }
 
 std::unique_ptr<Stage> make_planar(const Problem& problem, const Step& step) {

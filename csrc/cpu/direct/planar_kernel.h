@@ -28,7 +28,7 @@ POOL_INLINE Vec<float> widths_of(const PlanarParams& p, Vec<int32_t> windows) {
 template <class R, class E>
 POOL_INLINE void prefetch_outputs(const Planes& outputs, int64_t at) {
   prefetch(static_cast<const E*>(outputs.values) + at, kPrefetchBytes);
-  if constexpr (R::kReadsOffsets || R::kWritesOffsets)
+  if constexpr ((R::kReadsOffsets || R::kWritesOffsets) && !R::kCounts)
     prefetch(static_cast<const OffsetOf<R>*>(outputs.offsets) + at, kPrefetchBytes / 4);
 }
 
@@ -47,9 +47,9 @@ void planar_forward(const PlanarParams& params) {
   };
   E* output = static_cast<E*>(p.dest.values);
   const auto offsets = static_cast<OffsetOf<R>*>(p.dest.offsets);
-  const intptr_t to_keys = intptr_t(p.source.offsets) - intptr_t(p.source.values);
   const int64_t whole_steps = ending_inside(p.height, W::kHeight - 1, W::kStrideH);
   [[maybe_unused]] const bool divides = p.whole_height * p.whole_width != 1;
+  [[maybe_unused]] const IntVec<T> copies = splat<Int<T>>(-!p.pads_with_zeros);
   uintptr_t ahead = p.ahead;
 
   for (int64_t strip = 0, column = p.column; strip < p.strips; ++strip, column += kLanes<T>) {
@@ -60,12 +60,9 @@ void planar_forward(const PlanarParams& params) {
       const int64_t bound = j < kMiddle ? p.width.lead - j : ending_inside(p.width, j, W::kStrideW);
       const IntVec<T> before = lanes < splat<Int<T>>(clamp(bound - column, 0, kLanes<T>));
       inside[j] = j < kMiddle ? ~before : before;
-      if (j < kMiddle) first_offset -= before;
+      if (j < kMiddle && !W::kPadded) first_offset -= before;
     });
-    const auto padding = [&](int64_t rows_to_input) POOL_LAMBDA {
-      if constexpr (R::kKeyed) return R::identity();
-      return A{R::identity().value, first_offset + Int<T>(rows_to_input * W::kWidth)};
-    };
+    const int64_t start = column * W::kStrideW - p.width.lead;  // of the strip's taps in a row
     Vec<T> first_divisor = {}, whole_divisor = {}, last_shortfall = {};
     if constexpr (R::kDivides) {
       const Vec<T> widths = widths_of<W>(p, lanes + int32_t(column));
@@ -75,22 +72,41 @@ void planar_forward(const PlanarParams& params) {
     }
 
     for (int64_t plane = 0; plane < p.planes; ++plane) {
-      const E* from = static_cast<const E*>(p.source.values) + plane * p.source.plane_pitch +
-                      column * W::kStrideW - p.width.lead;
-      const auto next_row = [&]() POOL_LAMBDA {
+      const E* const top =
+          static_cast<const E*>(p.source.values) + plane * p.source.plane_pitch + start;
+      const auto fold_row = [&](const E* row) POOL_LAMBDA {
         A taps[W::kWidth];
         each<W::kWidth>([&](int j) POOL_LAMBDA {
-          const Vec<T> value = Columns::load_from(from, j);
-          taps[j] = {j == kMiddle ? value : masked<R>(inside[j], value),
+          const Vec<T> value = Columns::load_from(row, j);
+          taps[j] = {j == kMiddle || R::kCounts ? value : masked<R>(inside[j], value),
                      j ? IntVec<T>{} : first_offset};
-          if constexpr (R::kKeyed) {
-            const Vec<T> key =
-                Columns::load_from(reinterpret_cast<E*>(intptr_t(from) + to_keys), j);
-            taps[j].offset = IntVec<T>(j == kMiddle ? key : keep<T>(inside[j], key));
+          if constexpr (W::kPadded) {
+            const Vec<T> stand_in = splat<T>(row[p.width.stand_ins[j > kMiddle] - start]);
+            if (j != kMiddle)
+              taps[j].value = select<T>(inside[j], value, keep<T>(copies, stand_in));
+          } else if constexpr (!R::kNumbersTaps) {
+            const auto offset = Strided<Int<T>, OffsetOf<R>, W::kStrideW>::load_from(
+                static_cast<const OffsetOf<R>*>(p.source.offsets) +
+                    (row - static_cast<const E*>(p.source.values)),
+                j);
+            taps[j] =
+                R::tap({taps[j].value, j == kMiddle ? offset : offset & inside[j]}, IntVec<T>{}, 0);
           }
         });
-        from += p.source.row_pitch;
         return fold<R, W::kWidth>(taps, 1);
+      };
+      const E* from = top;
+      const auto next_row = [&]() POOL_LAMBDA {
+        from += p.source.row_pitch;
+        return fold_row(from - p.source.row_pitch);
+      };
+      const auto padding = [&](int64_t rows_to_input) POOL_LAMBDA {
+        if constexpr (W::kPadded) {
+          if (p.pads_with_zeros) return A{};
+          return fold_row(top + p.height.stand_ins[rows_to_input <= 0] * p.source.row_pitch);
+        }
+        if constexpr (!R::kNumbersTaps) return R::identity();
+        return A{R::identity().value, first_offset + Int<T>(rows_to_input * W::kWidth)};
       };
       A rows[W::kHeight];
       each<W::kHeight, W::kStrideH>([&](int i) POOL_LAMBDA {
@@ -116,7 +132,10 @@ void planar_forward(const PlanarParams& params) {
         if constexpr (W::kStrideH > W::kHeight)
           from += (W::kStrideH - W::kHeight) * p.source.row_pitch;
         A result = fold<R, W::kHeight>(rows, W::kWidth);
-        if constexpr (R::kDivides) { if (divides) result.value /= divisor; }
+        if constexpr (R::kDivides) {
+          if (divides) result.value /= divisor;
+        }
+        if constexpr (R::kCounts) result.value = R::result(result);
         divisor = whole_divisor;
         store<T, kFitOf<R>>(output + to, Columns::template in_order<T>(result.value));
         if constexpr (R::kWritesOffsets) {
@@ -224,7 +243,8 @@ template <class R, class E, class W>
 struct PlanarKernels {
   static PlanarKernel find([[maybe_unused]] bool backward, [[maybe_unused]] bool odd_phase) {
     // Comparing 25 offsets at once would run out of registers.
-    if constexpr (R::kAdds && !(R::kReadsOffsets && W::kHeight == 5)) {
+    if constexpr (R::kAdds && !R::kCounts && !W::kPadded &&
+                  !(R::kReadsOffsets && W::kHeight == 5)) {
       if (backward)
         return odd_phase ? planar_backward<R, E, W, W::kStrideW == 2> : planar_backward<R, E, W, 0>;
     }

@@ -6,8 +6,9 @@
 
 namespace torch_pool::POOL_TARGET {
 
-template <int Kernel, int Stride, bool Square>
+template <int Kernel, int Stride, bool Square, bool Padded = false>
 struct Window {
+  static constexpr bool kPadded = Padded;
   static constexpr int kWidth = Kernel, kStrideW = Stride;
   static constexpr int kHeight = Square ? Kernel : 1, kStrideH = Square ? Stride : 1;
   // How many windows hold one input.
@@ -29,7 +30,7 @@ POOL_INLINE A fold(const A* parts, int weight) {
   A placed[Count];
   each<Count>([&](int i) POOL_LAMBDA {
     placed[i] = {parts[i].value,
-                 parts[i].offset + Int<typename R::Lane>(R::kKeyed ? 0 : i * weight)};
+                 parts[i].offset + Int<typename R::Lane>(R::kNumbersTaps ? i * weight : 0)};
   });
   A result = placed[0];
   each<(Count - 1) / 2>(
@@ -85,15 +86,22 @@ class FindCommon {
                         [[maybe_unused]] Arguments... arguments) {
     constexpr bool kChained = R::kReadsOffsets && R::kWritesOffsets && !R::kKeyed;
     constexpr bool kMinimum = R::kReduction == Reduction::Min || R::kReduction == Reduction::ArgMin;
-    if constexpr (!kChained && !(kIsHalf<E> && (kMinimum || !Square || R::kKeyed))) {
+    if constexpr (!kChained && !(kIsHalf<E> && (kMinimum || !Square || !R::kNumbersTaps))) {
       const auto is = [&](int k, int s) { return window.kernel == k && window.stride == s; };
+      if constexpr (std::is_same_v<E, float> && Square && !R::kReadsOffsets) {
+        if (window.padded && is(3, 2))
+          return Kernels<R, E, Window<3, 2, true, true>>::find(arguments...);
+        if (window.padded && is(3, 1))
+          return Kernels<R, E, Window<3, 1, true, true>>::find(arguments...);
+      }
+      if (window.padded) return nullptr;
       if (is(2, 2)) return Kernels<R, E, Window<2, 2, Square>>::find(arguments...);
       if (is(3, 2)) return Kernels<R, E, Window<3, 2, Square>>::find(arguments...);
       if (is(3, 1)) return Kernels<R, E, Window<3, 1, Square>>::find(arguments...);
-      if constexpr (!kIsHalf<E> && !R::kKeyed) {
+      if constexpr (!kIsHalf<E> && R::kNumbersTaps) {
         if (is(5, 1)) return Kernels<R, E, Window<5, 1, Square>>::find(arguments...);
       }
-      if constexpr (std::is_same_v<E, float> && !kMinimum && !R::kKeyed) {
+      if constexpr (std::is_same_v<E, float> && !kMinimum && R::kNumbersTaps) {
         if (is(3, 3)) return Kernels<R, E, Window<3, 3, Square>>::find(arguments...);
         if (is(4, 4)) return Kernels<R, E, Window<4, 4, Square>>::find(arguments...);
         if constexpr (Square) {

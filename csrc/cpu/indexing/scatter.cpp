@@ -12,9 +12,9 @@ namespace {
 
 constexpr int64_t kMaxRowsTogether = 16;
 
-template <class E>
+// Sums in T. Halves whose windows do not overlap are only copied, which adding their bits does.
+template <class T>
 class Scatter : public Stage {
-  using T = Wide<E>;
   // Neighbouring windows often share a winner, and each would wait for the other's store. So
   // several distant parts of a batch take turns.
   static constexpr int kParts = 8;
@@ -36,10 +36,10 @@ class Scatter : public Stage {
     T* sums = static_cast<T*>(dest.values) + dest.at;
     std::fill_n(sums, inputs.size(), 0);
     const auto scatter = [&](int64_t first, const int64_t* positions, int64_t count) {
-      const E* gradients = static_cast<const E*>(source.values) + (origin + first);
+      const T* gradients = gradients_at(source, origin + first, count);
       const auto add = [=](int64_t i) {
         const uint64_t at = positions[i] - inputs.begin;
-        if (at < uint64_t(inputs.size())) sums[at] += widen(gradients[i]);
+        if (at < uint64_t(inputs.size())) sums[at] += gradients[i];
       };
       const int64_t length = count / kParts;
       for (int64_t i = 0; i < length; ++i) {
@@ -53,6 +53,14 @@ class Scatter : public Stage {
   }
 
  private:
+  const T* gradients_at(const View& source, int64_t at, int64_t count) {
+    if (source.format.type == step_.writes.type) return static_cast<const T*>(source.values) + at;
+    T* lanes = widened_.reserve<T>(count);
+    kernels_.convert(source.format.type,
+                     true)({source.values, lanes, {1, at, 0, 0, 0}, count, nullptr});
+    return lanes;
+  }
+
   // The positions in the tensor of whole slabs, or of whole rows of one.
   Range run_of(const View& view, int64_t Axis::* side) const {
     const int64_t row = problem_.geometry.product(side, 2), rows = problem_.geometry.axes[1].*side;
@@ -61,6 +69,7 @@ class Scatter : public Stage {
   }
 
   const Locator locator_;
+  Scratch widened_;
 };
 
 }  // namespace
@@ -68,6 +77,11 @@ class Scatter : public Stage {
 void set_up_scatter(const Problem& problem, Step& step, Cut* cuts) {
   step.first = 1;
   step.reads = problem.source;
+  const Axis* axes = problem.geometry.axes;
+  const bool is_disjoint = std::all_of(axes, axes + problem.geometry.rank, [](const Axis& axis) {
+    return axis.span() <= axis.stride || axis.output_size == 1;
+  });
+  if (is_disjoint && problem.dest.type == problem.source.type) step.writes = problem.dest;
   // Each tile that a window reaches decodes its offset again, so tiles follow the windows' rows.
   const Axis& rows = problem.geometry.axes[1];
   const bool is_single = problem.geometry.axes[0].input_size == 1;
@@ -81,11 +95,9 @@ void set_up_scatter(const Problem& problem, Step& step, Cut* cuts) {
 }
 
 std::unique_ptr<Stage> make_scatter(const Problem& problem, const Step& step) {
-  return visit(problem.source.type, [&](auto tag) -> std::unique_ptr<Stage> {
-    using E = typename decltype(tag)::type;
-    if constexpr (kIsFloat<E>) return std::make_unique<Scatter<E>>(problem, step);
-    return nullptr;
-  });
+  if (step.writes.type == Type::Float64) return std::make_unique<Scatter<double>>(problem, step);
+  if (step.writes.type == Type::Float32) return std::make_unique<Scatter<float>>(problem, step);
+  return std::make_unique<Scatter<uint16_t>>(problem, step);
 }
 
 }  // namespace torch_pool::cpu

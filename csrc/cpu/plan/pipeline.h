@@ -74,7 +74,8 @@ class Pipeline {
     const int64_t fitting = problem.machine->tuning.staged / bytes_of(source.format.type);
     if (source.elements() <= fitting) return stages_[0]->run(reader_->read(source), dest);
     for_each_slice(
-        dest, reading_cuts_.data(), [&](const View& slice) { return source_of(slice).elements() > fitting; },
+        dest, reading_cuts_.data(),
+        [&](const View& slice) { return source_of(slice).elements() > fitting; },
         [&](const View& slice) { stages_[0]->run(reader_->read(source_of(slice)), slice); });
   }
 

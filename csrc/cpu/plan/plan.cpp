@@ -152,6 +152,7 @@ Plan make_plan(const Job& job, const Machine& machine) {
   Problem& problem = plan.problem;
   problem =
       pose(reduction_of(job), is_backward(job.op), job.geometry.simplified(), job.type, machine);
+  problem.padding = job.padding;
   problem.divisor = divisor_of(job, problem.geometry);
   if (job.widened_from) problem.source.type = *job.widened_from;
   choose_steps(plan);

@@ -36,13 +36,17 @@ struct Problem {
   Format source, dest;
   Type lane;  // what it computes in
   const Kernels* kernels;
-  bool nested = false;   // it is such a part
-  bool chained = false;  // if nested: as for its Step
-  int64_t weight = 1;    // of the innermost axis; see Note [Offsets] in core/axis.h
+  Padding padding = Padding::Ignore;  // any other needs a step that takes it
+  bool nested = false;                // it is such a part
+  bool chained = false;               // if nested: as for its Step
+  int64_t weight = 1;                 // of the innermost axis; see Note [Offsets] in core/axis.h
 
   DirectedAxis axis(int dim) const { return {geometry.axes[dim], backward}; }
   bool has_keys() const { return reduction == Reduction::Tied; }
-  bool has_offsets() const { return !has_keys() && (source.offset_bytes || dest.offset_bytes); }
+  bool has_offsets() const {
+    return !has_keys() && reduction != Reduction::Mean &&
+           (source.offset_bytes || dest.offset_bytes);
+  }
   int64_t weight_of(int dim) const {
     return has_offsets() ? weight * geometry.product(&Axis::offset_range, dim + 1) : 0;
   }
@@ -90,6 +94,9 @@ struct Step {
   int64_t inner;       // elements after `last`
   Format reads, writes;
   bool takes_any_type = false, takes_any_divisor = false;
+  // If it is the whole plan: it can read the problem's padding in place; it can average under a
+  // mask.
+  bool takes_padding = false, takes_mask = false;
   Divisor divisor = {};
   std::shared_ptr<Plan> nested = nullptr;
 };
@@ -98,6 +105,8 @@ struct Plan {
   Problem problem;
   std::vector<Step> steps;
   Cut cuts[kMaxRank];
+
+  bool is_one_step(bool Step::* that) const { return steps.size() == 1 && steps[0].*that; }
 };
 
 // Without a divisor, and with elements of that type on both sides. `geometry` is simplified.
@@ -107,7 +116,7 @@ Problem pose(Reduction reduction, bool backward, const Geometry& geometry, Type 
 // For a job that sums floats over this geometry.
 Divisor divisor_of(const Job& job, const Geometry& geometry);
 
-// For a reduction that needs no staging.
+// For a reduction of dense tensors without a mask.
 Plan make_plan(const Job& job, const Machine& machine);
 
 // Fills in the steps and cuts for `plan.problem`.

@@ -1,6 +1,7 @@
 #include "cpu/plan/tiling.h"
 
 #include <cstdio>
+#include <functional>
 
 #include "cpu/plan/routes.h"
 
@@ -23,12 +24,12 @@ std::string describe(const Plan& plan) {
 
 }  // namespace
 
-Tiling::Tiling(const Plan& plan, const View& dest, const Cut* cuts, int buffer_bytes)
+Tiling::Tiling(const Plan& plan, const View& dest, const Cut* cuts, std::optional<int> staged_bytes)
     : plan_(plan),
       problem_(plan.problem),
       cuts_(cuts),
       rank_(dest.rank),
-      buffer_bytes_(buffer_bytes) {
+      staged_bytes_(staged_bytes) {
   bytes_ = double(problem_.geometry.larger_side()) * bytes_of(problem_.source.type);
   for (int d = 0; d < rank_; ++d) sizes_[d] = extents_[d] = dest.ranges[d].size(), counts_[d] = 1;
   cut_to_fit();
@@ -45,8 +46,7 @@ void Tiling::place(int64_t tile, View& dest) const {
 
 double Tiling::largest_buffer() const {
   bool pooled[kMaxRank] = {};
-  double largest = buffer_bytes_;
-  for (int d = 0; d < rank_; ++d) largest *= extents_[d];
+  double largest = 0;
   for (size_t i = 0; i + 1 < plan_.steps.size(); ++i) {
     const Step& step = plan_.steps[i];
     double bytes = bytes_of(step.writes.type) + step.writes.offset_bytes;
@@ -62,11 +62,15 @@ double Tiling::largest_buffer() const {
 // Cuts dimensions, the outermost first, until the buffers fit and there is work for all threads.
 void Tiling::cut_to_fit() {
   const Tuning& tuning = problem_.machine->tuning;
-  const double target_bytes = clamp(bytes_ / kEnoughTiles, tuning.tile / 4, tuning.tile);
+  const double target_bytes = clamp(bytes_ / kEnoughTiles, tuning.tile / 4,
+                                    staged_bytes_ ? tuning.staged / 2 : tuning.tile);
   bool one_run = true;  // whether tiles cut along d are contiguous
   for (int d = 0; d < rank_; one_run &= extents_[d++] == 1) {
+    const double staged = std::accumulate(extents_, extents_ + rank_,
+                                          double(staged_bytes_.value_or(0)), std::multiplies());
     const double for_buffers =
-        (one_run ? tuning.buffer : tuning.largest) / max(largest_buffer(), 1);
+        min((one_run ? tuning.buffer : tuning.largest) / max(largest_buffer(), 1),
+            (one_run ? tuning.staged / 2 : tuning.largest) / max(staged, 1));
     const double for_threads =
         (d < 2 || tiles_ < kEnoughTiles ? target_bytes : 16 * target_bytes) / tile_bytes();
     if (min(for_buffers, for_threads) >= 1) return;

@@ -7,9 +7,9 @@ namespace torch_pool::cpu {
 
 class Tiling {
  public:
-  // `dest` is the plan's or, if that is padded, the job's. `buffer_bytes` are held for each element
-  // of a tile, beside the plan's own buffers.
-  Tiling(const Plan& plan, const View& dest, const Cut* cuts, int buffer_bytes);
+  // `dest` is the plan's or, if that is padded, the job's. A staged job gives the bytes that it
+  // holds for each element of a tile. Its tiles are larger, since each takes long to set up.
+  Tiling(const Plan& plan, const View& dest, const Cut* cuts, std::optional<int> staged_bytes = {});
 
   // Calls work(Range) with each thread's tiles.
   template <class Work>
@@ -32,7 +32,8 @@ class Tiling {
   const Plan& plan_;
   const Problem& problem_;
   const Cut* const cuts_;
-  const int rank_, buffer_bytes_;
+  const int rank_;
+  const std::optional<int> staged_bytes_;
   double bytes_;
   int64_t sizes_[kMaxRank], extents_[kMaxRank], counts_[kMaxRank], tiles_ = 1;
 };

@@ -20,9 +20,9 @@ struct Format {
 struct Memory {
   void *values = nullptr, *offsets = nullptr;
   Format format = {};
-  int64_t size = 0;  // in elements
+  int64_t size = 0;    // in elements
   int64_t margin = 0;  // that many more before and after them may be read
-  int64_t at = 0; // where the tile starts
+  int64_t at = 0;      // where the tile starts
 };
 
 struct View : Memory {

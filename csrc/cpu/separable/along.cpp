@@ -133,6 +133,7 @@ void set_up_along(const Problem& problem, Step& step, Cut* cuts) {
   if (step.inner > 1) cuts[step.last + 1].min_extent = Cut::kNever;
   if (problem.backward) return;
   step.takes_any_type = problem.kernels->along(problem.reduction, false, problem.source.type);
+  step.takes_mask = problem.kernels->along(Reduction::Mean, false, problem.source.type);
   if (problem.axis(step.last).dests() < 4) cuts[step.last - 1].multiple = 4;  // windows at a time
 }
 

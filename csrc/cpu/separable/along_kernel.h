@@ -60,7 +60,7 @@ class Along {
   static constexpr int64_t kBlock = 64 * kVector;
 
  public:
-  static constexpr bool kExists = !R::kReadsOffsets;
+  static constexpr bool kExists = !R::kReadsOffsets || R::kCounts;
 
   static void run(const AlongParams& params) {
     const AlongParams p = params;  // a copy, which no store can alias
@@ -80,6 +80,7 @@ class Along {
         result.offset +=
             Int<T>(p.first_offset + first * p.offset_step) + numbers * Int<T>(p.offset_step);
       }
+      if constexpr (R::kCounts) result.value = R::result(result);
       const int64_t to = p.windows.to(first);
       if (POOL_LIKELY(p.windows.dest_pitch == 1 && count == kTogether)) {
         writer.write({result}, to, kTogether);
@@ -104,10 +105,19 @@ class Along {
       each<kTogether>([&](int w)
                           POOL_LAMBDA { prefetch(input + starts[w] + at, kPrefetchBytes / 4); });
     };
+    // The tap at `at` of window w. A mask lies in a Buffer, and may be read beyond its end.
+    const auto tap_of = [&](Vec<T> value, int w, int64_t at, IntVec<T> inside) POOL_LAMBDA {
+      if constexpr (R::kCounts) {
+        const auto mask =
+            load<Int<T>>(static_cast<const uint8_t*>(p.source.offsets) + starts[w] + at);
+        return R::tap({value, mask & inside}, IntVec<T>{}, 0);
+      }
+      return A{value, splat(Int<T>(at))};
+    };
     A totals[kTogether];
     const auto fold_block = [&](A(&block)[kTogether], int64_t at) POOL_LAMBDA {
       const auto tap = [&](int w) POOL_LAMBDA {
-        return A{load<T>(input + starts[w] + at), splat(Int<T>(at))};
+        return tap_of(load<T>(input + starts[w] + at), w, at, ~IntVec<T>{});
       };
       each<kTogether>([&](int w) POOL_LAMBDA { block[w] = tap(w); });
       fetch(at);
@@ -132,10 +142,11 @@ class Along {
         const int64_t at = starts[w] + whole;
         const Vec<T> rest =
             POOL_LIKELY(safe) ? load<T>(input + at) : load_inside<T>(input, at, p.source.size);
-        totals[w] = R::join(totals[w], {masked<R>(mask, rest), splat(Int<T>(whole))});
+        totals[w] = R::join(totals[w], tap_of(masked<R>(mask, rest), w, whole, mask));
       });
     }
-    each<kTogether>([&](int w) POOL_LAMBDA { totals[w].offset += lane_numbers<Int<T>>(); });
+    if constexpr (!R::kCounts)
+      each<kTogether>([&](int w) POOL_LAMBDA { totals[w].offset += lane_numbers<Int<T>>(); });
     const auto halve = [&](A a, A b) POOL_LAMBDA {
       return join_shuffled<R, Unzip<T, kPiece<T>, 0>, Unzip<T, kPiece<T>, 1>>(a, b);
     };

@@ -106,7 +106,7 @@ template <class T>
 SlidingKernel find_sliding(Reduction reduction, bool chained) {
   return visit_reduction<SlidingKernel, T>(reduction, chained, [](auto r) -> SlidingKernel {
     using R = typename decltype(r)::type;
-    if constexpr (R::kReduction != Reduction::MaxBackward) return sliding<R>;
+    if constexpr (R::kReduction != Reduction::MaxBackward && !R::kCounts) return sliding<R>;
     return nullptr;
   });
 }

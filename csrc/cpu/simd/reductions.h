@@ -28,16 +28,18 @@ struct ReductionTraits {
   using Lane = T;
   static constexpr Reduction kReduction = Which;
   static constexpr bool kReadsOffsets = ReadsOffsets, kWritesOffsets = WritesOffsets;
-  static constexpr bool kKeyed = Which == Reduction::Tied;  // its offsets are keys
+  static constexpr bool kKeyed = Which == Reduction::Tied;   // its offsets are keys
+  static constexpr bool kCounts = Which == Reduction::Mean;  // its offsets are counts
+  static constexpr bool kNumbersTaps = !kKeyed && !kCounts;
   static constexpr bool kAdds =
-      Which == Reduction::Sum || Which == Reduction::MaxBackward || kKeyed;
+      Which == Reduction::Sum || Which == Reduction::MaxBackward || !kNumbersTaps;
   static constexpr bool kCompares = Which == Reduction::Max || Which == Reduction::Min ||
                                     Which == Reduction::ArgMax || Which == Reduction::ArgMin;
   static constexpr bool kDivides = Which == Reduction::Sum && std::is_floating_point_v<T>;
 
   // Of a window with no element.
   static POOL_INLINE Accumulator<T> identity() {
-    return {splat(identity_of<T>(Which)), splat<Int<T>>(kKeyed ? 0 : kNoOffset<T>)};
+    return {splat(identity_of<T>(Which)), splat<Int<T>>(kNumbersTaps ? kNoOffset<T> : 0)};
   }
 };
 
@@ -135,6 +137,21 @@ struct Tied : ReductionTraits<T, Reduction::Tied, true, true> {
   }
 };
 
+// The sum of the values under a mask of ones, and their count. The mask takes the place of offsets.
+// Only kernels that see whole windows have it, since they also divide.
+struct Mean : ReductionTraits<float, Reduction::Mean, true, false> {
+  using A = Accumulator<float>;
+
+  static POOL_INLINE A tap(A source, IntVec<float>, int32_t) {
+    return {keep<float>(source.offset > 0, source.value), source.offset};
+  }
+  static POOL_INLINE A join(A a, A b) { return {a.value + b.value, a.offset + b.offset}; }
+  static POOL_INLINE Vec<float> result(A a) {
+    const auto count = extreme_of<int32_t, false>(a.offset, splat<int32_t>(1));
+    return a.value / __builtin_convertvector(count, Vec<float>);
+  }
+};
+
 // Three accumulators as one, in their order.
 template <class R, class A>
 POOL_INLINE A join(A a, A b, A c) {
@@ -183,6 +200,9 @@ Kernel visit_reduction(Reduction reduction, [[maybe_unused]] bool chained, F f) 
       break;
     case Reduction::Tied:
       if constexpr (kIsFloat<T>) return f(Tag<Tied<T>>{});
+      break;
+    case Reduction::Mean:
+      if constexpr (std::is_same_v<T, float>) return f(Tag<Mean>{});
       break;
   }
   return nullptr;

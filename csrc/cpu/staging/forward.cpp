@@ -1,6 +1,7 @@
 // What a forward job does with a tile after its plan. See Note [Staging] in staging.h.
 #include "cpu/indexing/locator.h"
 #include "cpu/staging/counts.h"
+#include "cpu/staging/masked_reader.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -22,6 +23,8 @@ class Forward : public Worker {
     if (problem_.has_keys()) {
       pipeline_.emplace(staging.plan, &tangents_.emplace(staging, source));
       if (job_.ties == Ties::Split) ties_.emplace(staging);
+    } else if (problem_.reduction == Reduction::Mean) {
+      pipeline_.emplace(staging.plan, &masked_.emplace(staging));
     } else {
       const Type own =
           job_.widened_from.value_or(job_.op == Op::Sum ? job_.type : problem_.source.type);
@@ -111,6 +114,7 @@ class Forward : public Worker {
   const View whole_;
   std::optional<TensorReader> input_;
   std::optional<TiedReader> tangents_;
+  std::optional<MaskedReader> masked_;
   std::optional<Pipeline> pipeline_;
   std::optional<Counter> elements_;
   std::optional<TieCounter> ties_;

@@ -76,6 +76,13 @@ void make_plan(Staging& staging) {
   }
   if (!staging.counts() && is_float(job.type)) problem.divisor = divisor_of(job, geometry.padded);
   choose_steps(staging.plan);
+
+  // A kernel that sees whole windows counts a mask's elements as it goes, and divides by them.
+  if (staging.counts() && !backward && !geometry.weighted && job.type == Type::Float32 &&
+      staging.plan.is_one_step(&Step::takes_mask)) {
+    problem.reduction = Reduction::Mean;
+    problem.source.offset_bytes = staging.plan.steps[0].reads.offset_bytes = 1;
+  }
 }
 
 void make_helpers(Staging& staging) {
@@ -90,7 +97,8 @@ void make_helpers(Staging& staging) {
     }
     return plan;
   };
-  if (staging.counts()) staging.shared_counts = SharedCounts::of(job, problem.lane, staging.machine);
+  if (staging.counts())
+    staging.shared_counts = SharedCounts::of(job, problem.lane, staging.machine);
   if (staging.shared_counts) return;
   if (staging.counts() || (problem.has_keys() && (problem.backward || job.ties == Ties::Split))) {
     staging.helper = plan_of(problem.reduction, problem.lane);
@@ -152,9 +160,8 @@ Staging::Staging(const Job& job, const Machine& machine)
 bool needs_staging(const Job& job) {
   const bool divides_integers =
       job.type == Type::Int64 && (job.counting != Counting::Constant || job.divisor != 1);
-  return job.padding != Padding::Ignore || job.mask.data || job.input.data || job.as_indices ||
-         divides_integers || !job.source_strides.empty() || !job.dest_strides.empty() ||
-         !job.offset_strides.empty();
+  return job.mask.data || job.input.data || job.as_indices || divides_integers ||
+         !job.source_strides.empty() || !job.dest_strides.empty() || !job.offset_strides.empty();
 }
 
 void run_staged(const Job& job, const Machine& machine) {

@@ -53,6 +53,7 @@ class Worker {
 std::unique_ptr<Worker> make_forward(const Staging& staging);
 std::unique_ptr<Worker> make_backward(const Staging& staging);
 
+// Whether it does, whatever its padding.
 bool needs_staging(const Job& job);
 void run_staged(const Job& job, const Machine& machine);
 

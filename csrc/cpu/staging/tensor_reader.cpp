@@ -28,8 +28,10 @@ TensorReader::TensorReader(const Staging& staging, int64_t Axis::* side, const O
       own_(own),
       weighs_(side == &Axis::input_size && staging.geometry.weighted &&
               reduction == Reduction::Sum),
-      copier_(whole_, side == &Axis::input_size ? staging.geometry.axes : nullptr, tensor.strides,
-              side == &Axis::input_size ? staging.job.mask : Operand{}, isa_),
+      copier_(
+          whole_, side == &Axis::input_size ? staging.geometry.axes : nullptr, tensor.strides,
+          side == &Axis::input_size && reduction != Reduction::Mean ? staging.job.mask : Operand{},
+          isa_),
       data_(tensor.data ? tensor.data : &one_) {
   if (!tensor.data) {
     one_ = bits_of(own, [](auto zero) { return decltype(zero)(1); });

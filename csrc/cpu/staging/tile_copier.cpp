@@ -264,7 +264,8 @@ void TileCopier::copy_block(CopyKernel kernel, CopyParams p) {
   }
   if (columns.to == 1 && columns.mask > 1 && rows.mask == 1) {
     uint8_t* mask = transposed_mask_.reserve<uint8_t>(rows.count * columns.count);
-    const Loop down = {rows.count, 1, columns.count, 0}, along = {columns.count, columns.mask, 1, 0};
+    const Loop down = {rows.count, 1, columns.count, 0},
+               along = {columns.count, columns.mask, 1, 0};
     if (transpose({p.mask, mask, nullptr, down, along, 0}, 1))
       p.mask = mask, p.rows.mask = columns.count, p.columns.mask = 1;
   }
@@ -283,9 +284,9 @@ bool TileCopier::transpose(const CopyParams& p, int bytes) const {
   for (int64_t row = 0; row < p.rows.count; row += kRows) {
     for (int64_t next = 0; next < p.columns.count; next += own.lanes) {
       const int64_t column = min(next, p.columns.count - own.lanes);
-      to_columns({advance(const_cast<void*>(p.from), row + column * p.columns.from, bytes),
-                  starts, advance(p.to, row * p.rows.to + column, bytes),
-                  min(kRows, p.rows.count - row), p.rows.to, uintptr_t(starts)});
+      to_columns({advance(const_cast<void*>(p.from), row + column * p.columns.from, bytes), starts,
+                  advance(p.to, row * p.rows.to + column, bytes), min(kRows, p.rows.count - row),
+                  p.rows.to, uintptr_t(starts)});
     }
   }
   return true;

@@ -62,7 +62,9 @@ class WindowGradients {
     view_ = windows;
     view_.format = {problem_.lane, 0};
     buffer_.hold(view_);
-    const View* pooled = ties_ ? &ties_->run(windows) : winners_ ? &winners_->run(windows) : nullptr;
+    const View* pooled = ties_      ? &ties_->run(windows)
+                         : winners_ ? &winners_->run(windows)
+                                    : nullptr;
     const void* divisors = elements_ ? elements_->of(windows) : splits_ ? pooled->values : nullptr;
     convert_values(problem_.isa, problem_.lane, gradients_.read(windows), view_, divisors);
     if (!pooled) return view_;
