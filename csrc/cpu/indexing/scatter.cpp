@@ -37,16 +37,17 @@ class Scatter : public Stage {
     std::fill_n(sums, inputs.size(), 0);
     const auto scatter = [&](int64_t first, const int64_t* positions, int64_t count) {
       const T* gradients = gradients_at(source, origin + first, count);
-      const auto add = [=](int64_t i) {
+      T unwanted[kParts] = {};  // a branch on the winner's place cannot be predicted
+      const auto add = [=, &unwanted](int64_t i, int part) {
         const uint64_t at = positions[i] - inputs.begin;
-        if (at < uint64_t(inputs.size())) sums[at] += gradients[i];
+        *(at < uint64_t(inputs.size()) ? sums + at : unwanted + part) += gradients[i];
       };
       const int64_t length = count / kParts;
       for (int64_t i = 0; i < length; ++i) {
         POOL_UNROLL
-        for (int part = 0; part < kParts; ++part) add(part * length + i);
+        for (int part = 0; part < kParts; ++part) add(part * length + i, part);
       }
-      for (int64_t i = kParts * length; i < count; ++i) add(i);
+      for (int64_t i = kParts * length; i < count; ++i) add(i, 0);
     };
     locator_.for_each_batch(advance(source.offsets, source.at, source.format.offset_bytes), outputs,
                             scatter);
@@ -86,7 +87,8 @@ void set_up_scatter(const Problem& problem, Step& step, Cut* cuts) {
   const Axis& rows = problem.geometry.axes[1];
   const bool is_single = problem.geometry.axes[0].input_size == 1;
   cuts[1].min_extent =
-      clamp(min(rows.span(), rows.input_size / (is_single ? 2 : 1)), 1, kMaxRowsTogether);
+      clamp(min((is_disjoint ? 1 : 4) * rows.span(), rows.input_size / (is_single ? 2 : 1)), 1,
+            kMaxRowsTogether);
   if (!rows.adaptive() && rows.stride <= cuts[1].min_extent) {
     cuts[1].multiple = rows.stride;
     cuts[1].shift = rows.before % rows.stride;

@@ -9,6 +9,7 @@ namespace {
 // Crossovers, in taps.
 constexpr int64_t kLongestJoined = 9;  // at stride 1, a longer window is worth transposing
 constexpr int64_t kLongestInOnePass = 16, kLargestInOnePass = 64;  // each tap is a stream
+constexpr int64_t kShortestInterleaved = 1 << 10;
 constexpr int64_t kLongestAlong = 1 << 15, kLongestTransposed = 1 << 16;
 
 bool always(const Problem&, const Step&) { return true; }
@@ -77,7 +78,11 @@ bool transposed_pays(const Problem& problem, const Step& step) {
   // At stride 1 the interior of a long row fills the lanes as it lies.
   const bool joins = axis.axis.stride == 1 && axis.dests() / 32 >= axis.axis.span();
   if (joins && axis.max_taps() <= kLongestJoined) return false;
-  if (axis.max_taps() > kLongestAlong && !sliding_pays(problem, step)) return false;
+  // The route `long` fills the lanes with a few channels, too, if it may take the taps in any
+  // order.
+  const bool interleaves = step.inner > 1 && !problem.has_offsets() && axis.step() == 1;
+  const int64_t longest = interleaves ? kShortestInterleaved : kLongestAlong;
+  if (axis.max_taps() > longest && !sliding_pays(problem, step)) return false;
   return 2 * step.inner <= problem.kernels->lanes &&
          axis.longest_reach(1) * step.inner <= kLongestTransposed;
 }

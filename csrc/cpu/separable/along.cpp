@@ -55,24 +55,24 @@ class Repeat : public Stage {
       const auto input = [&](int64_t row, int64_t at) {
         return advance(dest.values, rows.to(row) + (at - begin) * channels, lane_bytes_);
       };
-      const auto fill = [&](int64_t row, int64_t at, int64_t count, int64_t length) {
-        const void* gradients =
-            advance(source.values, rows.from(row) + at / axis.kernel * channels, lane_bytes_);
-        repeat(gradients, input(row, at), count, length);
+      const auto fill = [&](int64_t row_count, int64_t at, int64_t count, int64_t length) {
+        const int64_t first = at / axis.kernel * channels;
+        for (int64_t row = 0; row < row_count; ++row)
+          repeat(advance(source.values, rows.from(row) + first, lane_bytes_), input(row, at), count,
+                 length);
       };
       if (begin == 0 && end == windows.size() * axis.kernel &&
           rows.source_pitch == windows.size() * channels && rows.dest_pitch == end * channels) {
-        return fill(0, 0, rows.count * windows.size(), axis.kernel);  // the rows join up
+        return fill(1, 0, rows.count * windows.size(), axis.kernel);  // the rows join up
       }
-      for (int64_t row = 0; row < rows.count; ++row) {
-        for (int64_t at = begin; at < covered;) {
-          const int64_t length = min(axis.kernel - at % axis.kernel, covered - at);
-          const int64_t count = length == axis.kernel ? (covered - at) / length : 1;
-          fill(row, at, count, length);
-          at += count * length;
-        }
+      for (int64_t at = begin; at < covered;) {
+        const int64_t length = min(axis.kernel - at % axis.kernel, covered - at);
+        const int64_t count = length == axis.kernel ? (covered - at) / length : 1;
+        fill(rows.count, at, count, length);
+        at += count * length;
+      }
+      for (int64_t row = 0; covered < end && row < rows.count; ++row)
         memset(input(row, covered), 0, (end - covered) * channels * lane_bytes_);
-      }
     });
   }
 
@@ -80,13 +80,15 @@ class Repeat : public Stage {
   // Gives `length` inputs the gradient of each of `count` windows.
   void repeat(const void* gradients, void* input, int64_t count, int64_t length) const {
     const int64_t channels = step_.inner, pixel = channels * lane_bytes_;
-    if (channels == 1) return kernels_.repeat(gradients, input, count, length, scale().value);
+    if (channels == 1) return kernels_.repeat(gradients, input, count, length, factor_);
     for (int64_t i = 0; i < count; ++i) {
       void* to = advance(input, i * length, pixel);
-      kernels_.repeat(advance(gradients, i, pixel), to, channels, 1, scale().value);
+      kernels_.repeat(advance(gradients, i, pixel), to, channels, 1, factor_);
       replicate(to, 1, length, pixel);
     }
   }
+
+  const double factor_ = scale().value;
 };
 
 // The same for adaptive windows, of which neighbours may share one input.

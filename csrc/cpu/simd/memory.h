@@ -21,6 +21,9 @@ POOL_INLINE void store_bytes(void* to, V vector) {
 template <class T, class E>
 using Packed = Vec<std::conditional_t<std::is_same_v<E, bool>, uint8_t, E>, kLanes<T> * sizeof(E)>;
 
+template <class T>
+constexpr bool kIsLong = std::is_integral_v<T> && sizeof(T) == 8;
+
 // A vector of T from as many elements E.
 template <class T, class E>
 POOL_INLINE Vec<T> load(const E* from) {
@@ -45,6 +48,12 @@ POOL_INLINE Vec<T> load(const E* from) {
     return Vec<T>(_mm256_cvtepu16_epi32(load_bytes<__m128i>(from)));
   } else if constexpr (sizeof(T) == 4 && std::is_same_v<E, uint8_t>) {
     return Vec<T>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load_bytes<int64_t>(from))));
+  } else if constexpr (sizeof(T) == 4 && std::is_same_v<E, int16_t>) {
+    return Vec<T>(_mm256_cvtepi16_epi32(load_bytes<__m128i>(from)));
+  } else if constexpr (kIsLong<T> && std::is_same_v<E, int32_t>) {
+    return Vec<T>(_mm256_cvtepi32_epi64(load_bytes<__m128i>(from)));
+  } else if constexpr (kIsLong<T> && std::is_same_v<E, uint8_t>) {
+    return Vec<T>(_mm256_cvtepu8_epi64(_mm_cvtsi32_si128(load_bytes<int32_t>(from))));
 #endif
   } else if constexpr (kIsHalf<E>) {
     T lanes[kLanes<T>];
@@ -95,6 +104,15 @@ POOL_INLINE void store(E* to, Vec<T> vector) {
     if constexpr (sizeof(E) == 2) store_bytes(to, words);
     if constexpr (sizeof(E) == 1)
       store_bytes(to, _mm_cvtsi128_si64(_mm_packus_epi16(words, words)));
+  } else if constexpr (sizeof(T) == 4 && std::is_same_v<E, int16_t>) {
+    const __m256i whole = __m256i(vector);
+    store_bytes(to,
+                _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1)));
+  } else if constexpr (kIsLong<T> && std::is_same_v<E, uint8_t>) {
+    const __m256i whole = __m256i(vector);
+    const __m128i lows = __m128i(_mm_shuffle_ps(__m128(_mm256_castsi256_si128(whole)),
+                                                __m128(_mm256_extracti128_si256(whole, 1)), 0x88));
+    store_bytes(to, _mm_cvtsi128_si32(_mm_shuffle_epi8(lows, _mm_cvtsi32_si128(0x0c080400))));
 #endif
   } else if constexpr (kIsHalf<E>) {
     T lanes[kLanes<T>];
