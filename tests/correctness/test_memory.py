@@ -49,20 +49,52 @@ LARGE = {
     "overlapping, with indices": lambda x: P.max_pool(
         x, (x.shape[2] // 2, 100), (x.shape[2] // 16, 25), return_indices=True
     ),
-    "backward": lambda x: grad.sum_pool(x, x.shape, (3, 3), 1, 1),
 }
+MODES = ("zeros", "replicate", "reflect", "circular")
+OPTIONS = {
+    f"{pool.__name__}, {name}": lambda x, pool=pool, option=option: pool(x, (3, 3), 1, 1, **option(x))
+    for pool in (P.max_pool, P.avg_pool)
+    for name, option in {
+        **{mode: lambda x, mode=mode: {"padding_mode": mode} for mode in MODES},
+        "mask": lambda x: {"mask": MASK[..., : x.shape[2], :]},
+        "broadcast mask": lambda x: {"mask": MASK[:, :1, : x.shape[2]], "padding_mode": "reflect"},
+    }.items()
+} | {
+    "indices": lambda x: P.min_pool(x, (3, 3), 1, 2, return_indices=True, padding_mode="reflect"),
+    "masked global average": lambda x: P.avg_pool(x, x.shape[2:], mask=MASK[..., : x.shape[2], :]),
+    "far padding": lambda x: P.max_pool(x, (3, 3), 10**4, 10**5, padding_mode="replicate"),
+    "switches": lambda x: P.max_switches(x, (3, 3), 1, 1, ties="all"),
+    "another order": lambda x: P.max_pool1d(x[0].movedim(0, -1), 3, 1, 1),
+}
+GRADIENTS = {
+    "sum's": lambda x: grad.sum_pool(x, x.shape, (3, 3), 1, 1),
+    "masked average's": lambda x: grad.avg_pool(
+        x, x.shape, (3, 3), 1, 1, mask=MASK[..., : x.shape[2], :], padding_mode="circular"
+    ),
+    **{
+        f"maximum's, {ties}": lambda x, ties=ties: grad.max_pool(x, x, (3, 3), 1, 1, ties=ties)
+        for ties in ("first", "all", "split")
+    },
+}
+MASK = torch.rand(1, 8, 2000, 1000) < 0.9
 found = {}
 for dtype in map(torch.__dict__.get, DTYPES):
     for form, lay_out in FORMS.items():
         inputs = [lay_out(image(rows, dtype)) for rows in (200, 2000)]
-        calls = SMALL | LARGE if form in ("default", "channels-last") else SMALL
+        calls = SMALL
+        if form in ("default", "channels-last"):
+            calls = SMALL | LARGE | OPTIONS | (GRADIENTS if dtype.is_floating_point else {})
         for name, call in calls.items():
-            if name == "backward" and not dtype.is_floating_point:
-                continue
-            if (name, dtype) == ("average", torch.int64):  # divides in a second pass
-                continue
             call(inputs[0])  # starts the threads, and loads the code
             found[f"{name}, {dtype}, {form}"] = [scratch(call, input) for input in inputs]
+
+def train(x, **options):
+    y = P.max_pool(x.requires_grad_(), (3, 3), 1, 1, **options)
+    return y, torch.autograd.grad(y, x, x)[0], MASK  # the last is as large as the offsets
+
+for options in ({"ties": "all"}, {"ties": "split"}, {"mask": MASK, "padding_mode": "reflect"}):
+    step = lambda x: train(x, **options)[: 2 if "ties" in options else 3]
+    found[f"training, {[*options]}"] = [scratch(step, image(2000, torch.float32)) for _ in "12"][1:]
 found["copy"] = scratch(lambda x: x.clone().max(), image(2000, torch.int8))
 print(json.dumps(found))
 """

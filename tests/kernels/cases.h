@@ -74,16 +74,19 @@ inline Dimension everyday_pooled(Random& random, int64_t most, Dimension like) {
   return like;
 }
 
-inline std::vector<Dimension> random_dimensions(Random& random) {
-  const bool everyday = random.one_in(3);
-  const int64_t kernel = random.pick({1, 2, 2, 3, 3, 3, 3, 4, 5, 5, 9});
+// `commonest` asks for images under windows of 2 or 3, whose kernels also take options.
+inline std::vector<Dimension> random_dimensions(Random& random, bool commonest) {
+  const bool everyday = random.one_in(3) || commonest;
+  const int64_t kernel =
+      commonest ? random.pick({2, 3, 3, 3}) : random.pick({1, 2, 2, 3, 3, 3, 3, 4, 5, 5, 9});
   const int64_t stride = kernel < 5 && random.one_in(3) ? kernel : random.between(1, 2);
   const int64_t before = random.pick({0, kernel / 2, (kernel - 1) / 2});
   const int64_t after = stride == 1 && !random.one_in(4) ? kernel - 1 - before : before;
   const Dimension like = {true, 0, 0, kernel, stride, 1, before, after};
   const double budget = random.one_in(everyday ? 6 : 30) ? 30000 : 3000;
   for (;;) {
-    const int64_t pooled = random.pick({1, 1, 2, 2, 2, 2, 3, 3, random.between(4, 8)});
+    const int64_t pooled =
+        commonest ? 2 : random.pick({1, 1, 2, 2, 2, 2, 3, 3, random.between(4, 8)});
     const int64_t most = pooled == 1   ? (everyday ? 2000 : 700)
                          : pooled == 2 ? 70
                          : pooled == 3 ? 18

@@ -21,7 +21,7 @@ class Case {
   Case(uint64_t seed, bool with_options, const std::vector<Dimension>& dims = {})
       : seed_(seed),
         random_(seed),
-        dims_(dims.empty() ? random_dimensions(random_) : dims),
+        dims_(dims.empty() ? random_dimensions(random_, with_options && seed % 3 == 0) : dims),
         shapes_(random_, dims_) {
     for (const Dimension& dim : dims_) {
       job_.geometry.append(dim.pooled ? pooled_axis(dim.input_size, dim.output_size, dim.kernel,
