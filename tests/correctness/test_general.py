@@ -1,5 +1,6 @@
 """The general names and their gradients against the NumPy reference, on both back ends."""
 
+import itertools
 import random
 
 import numpy as np
@@ -152,6 +153,25 @@ def test_eight_dimensions_among_others(name, backend):
     torch.testing.assert_close(
         check_gradients(rng, name, input, options).cpu(), torch.tensor(expected)
     )
+
+
+@pytest.mark.parametrize("layout", [torch.Tensor.contiguous, support.channels_last])
+@pytest.mark.parametrize("name", ["max_pool", "min_pool", "avg_pool"])
+def test_kernels_that_read_options_in_place(name, layout, instruction_set):
+    rng = random.Random(name)
+    for mode, masked in itertools.product(support.MODES, [False, True] * 3):
+        shape = [rng.choice(sizes) for sizes in ([1, 3], [1, 16, 20], [3, 9, 60], [3, 17, 70])]
+        input = layout(support.random_values(rng, shape, torch.float32))
+        kernel, stride = rng.choice([((3, 3), 1), ((3, 3), 2), ((2, 2), 2), (shape[2:], 1)])
+        options = {"kernel_size": kernel, "stride": stride, "padding_mode": mode}
+        options["padding"] = 0 if kernel == shape[2:] else rng.choice([1, "same"])
+        if masked:
+            mask_shape = [rng.choice([1, n, n]) for n in shape]
+            options["mask"] = support.random_values(rng, mask_shape, torch.bool)
+        with summary(input, options):
+            expected = getattr(reference, name)(to_numpy(input), **for_numpy(options))
+            actual = getattr(functional, name)(input, **options).cpu()
+            torch.testing.assert_close(actual, torch.tensor(expected).float(), equal_nan=True)
 
 
 def test_integer_sums_wrap_and_int64_extremes_are_exact(backend):

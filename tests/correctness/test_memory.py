@@ -52,7 +52,7 @@ LARGE = {
 }
 MODES = ("zeros", "replicate", "reflect", "circular")
 OPTIONS = {
-    f"{pool.__name__}, {name}": lambda x, pool=pool, option=option: pool(x, (3, 3), 1, 1, **option(x))
+    f"{pool.__name__}, {name}": lambda x, f=pool, option=option: f(x, (3, 3), 1, 1, **option(x))
     for pool in (P.max_pool, P.avg_pool)
     for name, option in {
         **{mode: lambda x, mode=mode: {"padding_mode": mode} for mode in MODES},

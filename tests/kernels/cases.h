@@ -92,13 +92,14 @@ inline std::vector<Dimension> random_dimensions(Random& random, bool commonest) 
                          : pooled == 3 ? 18
                                        : 3;
     std::vector<Dimension> dims;
-    dims.push_back(pass_through(random.size(70)));
+    dims.push_back(pass_through(random.size(commonest ? 3 : 70)));
     for (int64_t d = 0; d < pooled; ++d) {
       if (d > 0 && random.one_in(8)) dims.push_back(pass_through(random.size(5)));
-      dims.push_back(everyday ? everyday_pooled(random, most * (pooled < 3 ? 4 : 1), like)
-                              : random_pooled(random, most));
+      dims.push_back(
+          everyday ? everyday_pooled(random, commonest ? 40 : most * (pooled < 3 ? 4 : 1), like)
+                   : random_pooled(random, most));
     }
-    if (random.one_in(2)) dims.push_back(pass_through(random.size(260)));
+    if (random.one_in(2)) dims.push_back(pass_through(random.size(commonest ? 40 : 260)));
     double inputs = 1, work = 1;
     for (const Dimension& dim : dims) {
       inputs *= max(dim.input_size, dim.output_size);
