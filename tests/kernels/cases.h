@@ -74,8 +74,11 @@ inline Dimension everyday_pooled(Random& random, int64_t most, Dimension like) {
   return like;
 }
 
-// `commonest` asks for images under windows of 2 or 3, whose kernels also take options.
+// `commonest` asks for global pooling, or images under windows of 2 or 3: their kernels take
+// options.
 inline std::vector<Dimension> random_dimensions(Random& random, bool commonest) {
+  if (const int64_t size = commonest && random.one_in(6) ? random.size(700) : 0)
+    return {pass_through(random.size(9)), {true, size, 1, size, size, 1, 0, 0}};
   const bool everyday = random.one_in(3) || commonest;
   const int64_t kernel =
       commonest ? random.pick({2, 3, 3, 3}) : random.pick({1, 2, 2, 3, 3, 3, 3, 4, 5, 5, 9});

@@ -98,7 +98,7 @@ class PoolFunction(Function):
 
     @classmethod
     def vmap(cls, info: Any, in_dims: tuple[Any, ...], *arguments: Any) -> Any:
-        tensors = [
+        tensors: list[Any] = [
             None if tensor is None else _batched(tensor, dim, info.batch_size)
             for tensor, dim in zip(arguments[: cls.tensors], in_dims, strict=False)
         ]
