@@ -17,7 +17,7 @@ BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME 
 	CC CXX CFLAGS CPPFLAGS CXXFLAGS LDFLAGS
 
 .PHONY: demo help test bench bench-peers lint format test-huge test-install test-sanitized \
-	test-emulated test-cuda-host test-cuda-build test-other-torch test-vision clean \
+	test-emulated test-cuda-host test-cuda-code test-cuda-build test-other-torch test-vision clean \
 	other-torch other-wheel always
 .NOTPARALLEL:  # two pips must not write to one environment
 
@@ -60,10 +60,12 @@ test-sanitized: ## Check the CPU kernels under the sanitizers
 test-emulated: ## Check the CPU kernels on Arm and on an old x86, under qemu
 	$(KERNELS) emulated CASES=$(or $(CASES),3000)
 
-test-cuda-host: $(BUILT) $(VENV)/.with-test ## Run the CUDA kernels on the host, and compile them
+test-cuda-host: $(BUILT) $(VENV)/.with-test ## Run the CUDA kernels on the host
 	$(KERNELS) cuda-fault
 	$(KERNELS) cuda-reference
-	if command -v nvcc >/dev/null; then $(KERNELS) cuda-compile; else echo "no nvcc: not compiling"; fi
+
+test-cuda-code: $(VENV)/.with-cuda-tools ## Count the fast CUDA kernels' instructions; needs nvcc
+	$(KERNELS) cuda-code
 
 test-cuda-build: other-torch ## Build against a CUDA torch, and load the library
 	rm -rf build/cuda && mkdir -p build/cuda/source

@@ -40,6 +40,12 @@ template <class E>
 POOL_INLINE Wide<E> widen(E element) {
   if constexpr (std::is_same_v<E, BFloat16>) {
     return bit_cast<float>(uint32_t(element.bits) << 16);
+#if defined(__CUDA_ARCH__)
+  } else if constexpr (std::is_same_v<E, Half>) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(element.bits));
+    return value;
+#endif
   } else if constexpr (std::is_same_v<E, Half>) {
     const uint32_t sign = uint32_t(element.bits & 0x8000) << 16;
     const uint32_t rest = element.bits & 0x7fff;
@@ -55,7 +61,18 @@ POOL_INLINE Wide<E> widen(E element) {
 // Floats round to nearest even. Integers saturate, which keeps an empty window's extreme.
 template <class E, class T>
 POOL_INLINE E narrow(T value) {
-  if constexpr (std::is_same_v<E, BFloat16>) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if constexpr (kIsHalf<E>) {
+    uint16_t bits;
+    if constexpr (std::is_same_v<E, Half>) {
+      asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(float(value)));
+    } else {
+      asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(float(value)));
+    }
+    return {bits};
+  } else
+#endif
+      if constexpr (std::is_same_v<E, BFloat16>) {
     const uint32_t bits = bit_cast<uint32_t>(float(value));
     return {uint16_t(value != value ? 0x7fc0 : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16)};
   } else if constexpr (std::is_same_v<E, Half>) {

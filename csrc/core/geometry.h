@@ -126,7 +126,6 @@ struct Geometry {
     return count <= UINT8_MAX ? 1 : count <= UINT16_MAX ? 2 : count <= UINT32_MAX ? 4 : 8;
   }
 
- private:
   static bool is_global(const Axis& axis) {
     return axis.pooled && axis.output_size == 1 && axis.kernel == axis.input_size &&
            axis.offset_range == axis.input_size && axis.dilation == 1 && axis.before == 0;

@@ -29,6 +29,16 @@ POOL_INLINE ScalarOf<E> load(const void* from, [[maybe_unused]] Type type, I at)
   }
 }
 
+// The same for any elements that are computed in T.
+template <class T, class I>
+POOL_INLINE T load_as(const void* from, Type type, I at) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (type == Type::Float16) return load<Half>(from, type, at);
+    if (type == Type::BFloat16) return load<BFloat16>(from, type, at);
+  }
+  return load<std::conditional_t<std::is_integral_v<T>, AnyInteger, T>>(from, type, at);
+}
+
 template <class E, class T, class I>
 POOL_INLINE void store_as(void* to, I at, T value) {
   static_cast<E*>(to)[at] = narrow<E>(value);

@@ -1,9 +1,10 @@
-// The kernel behind the reductions. One thread owns one destination and gathers
+// The general kernel of the reductions. One thread owns one destination and gathers
 // its taps, so backward needs no atomics. Neighbouring threads own neighbouring destinations and
 // read neighbouring taps in either layout.
 #pragma once
 
 #include "cuda/access.h"
+#include "cuda/grid.h"
 #include "cuda/reductions.h"
 
 namespace torch_pool::cuda {
@@ -47,8 +48,40 @@ struct Stage {
   Divisor<I> divisor;
 };
 
+// A minimum is the maximum of the values in reversed order.
+template <class R, class T, class I>
+POOL_INLINE T flip(const Stage<I>& stage, T value) {
+  if constexpr (!R::kCompares) {
+    return value;
+  } else if constexpr (std::is_integral_v<T>) {
+    return stage.minimum ? ~value : value;
+  } else {
+    return stage.minimum ? -value : value;
+  }
+}
+
+// From a buffer of any type, with offsets or without.
+template <class R, class I, class T = typename R::Scalar>
+POOL_INLINE Accumulator<T, I> read(const Stage<I>& stage, const Buffer& buffer, I at) {
+  const bool has_offsets = R::kWritesOffsets && buffer.offsets;
+  return {flip<R>(stage, load_as<T>(buffer.values, buffer.type, at)),
+          has_offsets ? I(load_bits(buffer.offsets, buffer.offset_bytes, at)) : 0};
+}
+
+template <class R, class T, class I>
+POOL_INLINE void write(const Stage<I>& stage, I at, Accumulator<T, I> result) {
+  if constexpr (R::kDivides) result.value = stage.divisor.divide(result.value, at);
+  store(stage.dest.values, stage.dest.type, at, flip<R>(stage, result.value));
+  if constexpr (R::kWritesOffsets) {
+    if (!stage.dest.offsets) return;
+    const I offset = stage.taps && result.offset >= stage.taps ? -1 : result.offset;
+    store_bits(stage.dest.offsets, stage.dest.offset_bytes, at, uint64_t(int64_t(offset)));
+  }
+}
+
 template <class R, class E, bool Backward>
 struct Reduce {
+  static constexpr const char* kRoute = "general";
   using Index = typename R::Index;
   using T = typename R::Scalar;
   using A = Accumulator<T, Index>;
@@ -80,7 +113,7 @@ struct Reduce {
           {walk.taps.first + part, count, walk.taps.offset + part}, 0, stage.parts, stage.parts};
     }
     const R reduction{{stage.weights[kDirectAxes - 1]}};
-    finish(index, fold_axis<0>(reduction, reduction.identity(), walks, rest, column, 0));
+    write<R>(stage, index, fold_axis<0>(reduction, reduction.identity(), walks, rest, column, 0));
   }
 
  private:
@@ -89,7 +122,7 @@ struct Reduce {
                           Index column, Index offset) const {
     if constexpr (D == kDirectAxes) {
       const Index at = row * stage.inner + column;
-      A tap = {flip(load<E>(stage.source.values, stage.source.type, at)), 0};
+      A tap = {flip<R>(stage, load<E>(stage.source.values, stage.source.type, at)), 0};
       if constexpr (R::kReadsOffsets) {
         tap.offset = Index(load_bits(stage.source.offsets, stage.source.offset_bytes, at));
       }
@@ -123,29 +156,6 @@ struct Reduce {
     }
     row = row * (Backward ? axis.output_size : axis.input_size) + source;
     return fold_axis<D + 1>(reduction, accumulator, walks, row, column, offset);
-  }
-
-  // A minimum is the maximum of the values in reversed order.
-  POOL_INLINE T flip(T value) const {
-    if constexpr (!R::kCompares) {
-      return value;
-    } else if constexpr (std::is_integral_v<T>) {
-      return stage.minimum ? ~value : value;
-    } else {
-      return stage.minimum ? -value : value;
-    }
-  }
-
-  POOL_INLINE void finish(Index index, A accumulator) const {
-    if constexpr (R::kDivides) {
-      accumulator.value = stage.divisor.divide(accumulator.value, index);
-    }
-    store(stage.dest.values, stage.dest.type, index, flip(accumulator.value));
-    if constexpr (R::kWritesOffsets) {
-      if (!stage.dest.offsets) return;
-      const Index offset = stage.taps && accumulator.offset >= stage.taps ? -1 : accumulator.offset;
-      store_bits(stage.dest.offsets, stage.dest.offset_bytes, index, uint64_t(int64_t(offset)));
-    }
   }
 };
 

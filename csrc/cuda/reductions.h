@@ -2,6 +2,7 @@
 //   identity()                   the accumulator of a window with no element
 //   add(later, source, offset)   folds in a tap that lies before all those in `later`. `offset` is
 //                                the tap's part of an offset; see Note [Offsets] in core/axis.h
+//   join(a, b)                   two accumulators as one, in any order; not for max backward
 #pragma once
 
 #include "core/job.h"
@@ -33,11 +34,12 @@ struct Sum : ReductionTraits<T, I, Reduction::Sum, false, false> {
   using A = Accumulator<T, I>;
 
   POOL_INLINE A identity() const { return {}; }
-  POOL_INLINE A add(A later, A source, I) const {
+  POOL_INLINE A add(A later, A source, I) const { return join(later, source); }
+  static POOL_INLINE A join(A a, A b) {
     if constexpr (std::is_integral_v<T>) {  // wraps
-      return {T(uint64_t(later.value) + uint64_t(source.value)), 0};
+      return {T(uint64_t(a.value) + uint64_t(b.value)), 0};
     } else {
-      return {later.value + source.value, 0};
+      return {a.value + b.value, 0};
     }
   }
 };
@@ -48,11 +50,12 @@ struct Max : ReductionTraits<T, I, Reduction::Max, false, false> {
   using A = Accumulator<T, I>;
 
   POOL_INLINE A identity() const { return {kLowest<T>, 0}; }
-  POOL_INLINE A add(A later, A source, I) const {
+  POOL_INLINE A add(A later, A source, I) const { return join(later, source); }
+  static POOL_INLINE A join(A a, A b) {
     if constexpr (std::is_floating_point_v<T>) {
-      if (source.value != source.value) return source;
+      if (b.value != b.value) return b;
     }
-    return {max(later.value, source.value), 0};
+    return {max(a.value, b.value), 0};
   }
 };
 
@@ -75,7 +78,6 @@ struct ArgMax : ReductionTraits<T, I, Reduction::ArgMax, Chained, true> {
     }
   }
 
- private:
   static POOL_INLINE A join(A a, A b) {
     if constexpr (std::is_floating_point_v<T>) {  // the last NaN wins
       if (b.value != b.value) return a.value != a.value && a.offset > b.offset ? a : b;

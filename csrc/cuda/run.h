@@ -1,8 +1,10 @@
 // The CUDA back end. `Device` is the GPU (launch.cu) or the tests' emulation of it, with
 //   launch(body, count)             calls body(i) for each i < count, as grid.h lays out
+//   launch_blocks(body, count)      calls body(Block&) for each block; see Note [Blocks] there
 //   allocate(count, element_bytes)  memory that lasts as long as the Device
 #pragma once
 
+#include "cuda/fast/routes.h"
 #include "cuda/gather.h"
 #include "cuda/grid.h"
 #include "cuda/stages.h"
@@ -22,7 +24,7 @@ inline bool fits_32_bits(const Job& job) {
                                    axis.stride + axis.dilation;
     if (reach > INT32_MAX / 2) return false;
     elements *= max(axis.input_size, axis.output_size);
-    taps *= axis.offset_range;
+    taps *= axis.pooled ? max(axis.offset_range, axis.input_size) : 1;  // as sliding counts them
   }
   // Sharing a window among threads makes up to four times as many partial results.
   return elements <= INT32_MAX / 4 && taps <= INT32_MAX / 4;
@@ -43,6 +45,7 @@ void run_with(const Job& job, Device& device) {
 
 template <class Device>
 void run(const Job& job, Device& device, bool always_64_bits = false) {
+  if (is_reduction(job.op) && !always_64_bits && run_fast(job, device)) return;
   if (fits_32_bits(job) && !always_64_bits) return run_with<int32_t>(job, device);
   run_with<int64_t>(job, device);
 }

@@ -40,7 +40,7 @@ $(DIR)/%.o: %.cpp
 
 -include $(OBJECTS:.o=.d) $(DIR)/tests/kernels/emulated_ops.d
 
-.PHONY: sanitized wide emulated cuda-host cuda-fault cuda-reference cuda-compile
+.PHONY: sanitized wide emulated cuda-host cuda-fault cuda-reference cuda-code
 
 sanitized:
 	+$(SELF) FLAVOUR=sanitized
@@ -62,14 +62,22 @@ cuda-host:
 	+$(SELF) FLAVOUR=cuda
 	$(OUT)/cuda/check_kernels $(FIRST_SEED) $(CASES)
 
-# The check must be able to fail: one thread too many has to trip AddressSanitizer.
+# The check must be able to fail. PLANTED chooses the fault: one thread too many, or the barrier on
+# that line of a fast kernel left out.
 FAULT := $(OUT)/fault
+BARRIERS = $(shell grep -hn 'block.sync();' $(SOURCE)/cuda/fast/*.h | cut -d: -f1)
 cuda-fault: cuda-host
-	mkdir -p $(FAULT)/cuda
-	sed 's/index < count/index <= count/' $(SOURCE)/cuda/grid.h > $(FAULT)/cuda/grid.h
-	$(CXX) -std=c++17 -O0 -fsanitize=address,undefined -I$(FAULT) -I$(SOURCE) \
-		tests/kernels/cuda_backend.cpp $(OUT)/cuda/tests/kernels/check_kernels.o -o $(FAULT)/check
-	$(FAULT)/check 0 100 2>&1 | grep -m 1 'AddressSanitizer: heap-buffer-overflow'
+	mkdir -p $(FAULT)/cuda/fast
+	sed 's/index < count;/index < count + (PLANTED == 0);/' $(SOURCE)/cuda/grid.h > $(FAULT)/cuda/grid.h
+	for header in $(notdir $(wildcard $(SOURCE)/cuda/fast/*.h)); do \
+		sed 's/block.sync();/if (PLANTED != __LINE__) &/' $(SOURCE)/cuda/fast/$$header > $(FAULT)/cuda/fast/$$header; \
+	done
+	$(CXX) -std=c++17 -O0 -fsanitize=address -include cstdlib '-DPLANTED=atoi(getenv("PLANTED"))' \
+		-I$(FAULT) -I$(SOURCE) -c tests/kernels/cuda_backend.cpp -o $(FAULT)/backend.o
+	$(CXX) -fsanitize=address,undefined $(FAULT)/backend.o $(OUT)/cuda/tests/kernels/check_kernels.o -o $(FAULT)/check
+	PLANTED=0 $(FAULT)/check 0 100 2>&1 | grep -m 1 -o 'AddressSanitizer: heap-buffer-overflow'
+	test -n "$(BARRIERS)"
+	for line in $(BARRIERS); do PLANTED=$$line $(FAULT)/check 0 500 | grep -m 1 '^seed' || exit 1; done
 
 # The contract's property tests on the emulated GPU, with each index width.
 TORCH_DIR = $(shell $(PYTHON) -c "import torch; print(torch.__path__[0])")
@@ -80,15 +88,15 @@ $(OUT)/cuda/emulated_ops.so: $(OUT)/cuda/tests/kernels/emulated_ops.o
 
 UNDER_ASAN = ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)"
-PROPERTY_TESTS = $(PYTHON) -m pytest -q --overlay $(OUT)/cuda/emulated_ops.so -k 'native' \
+PROPERTY_TESTS = $(PYTHON) -m pytest -q --overlay $(OUT)/cuda/emulated_ops.so -m 'not portable' \
 	$(patsubst %,tests/correctness/test_%.py,general drop_in reported_faults)
 cuda-reference:
 	+$(SELF) FLAVOUR=cuda $(OUT)/cuda/emulated_ops.so
 	$(UNDER_ASAN) $(PROPERTY_TESTS)
 	$(UNDER_ASAN) EMULATE_64_BITS=1 $(PROPERTY_TESTS)
 
-cuda-compile:
+NVCC = nvcc -std=c++17 -O3 -I$(SOURCE) -Werror all-warnings -Xptxas --warn-on-spills,--warning-as-error
+cuda-code:
 	@mkdir -p $(OUT)
-	nvcc -std=c++17 -O3 --threads=0 -I$(SOURCE) -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror,-Wno-unknown-pragmas \
-		-Xptxas --warn-on-spills,--warning-as-error -gencode arch=compute_80,code=sm_80 \
-		-gencode arch=compute_90,code=sm_90 -c $(SOURCE)/cuda/launch.cu -o $(OUT)/launch.o
+	$(NVCC) -arch=sm_90 -cubin $(SOURCE)/cuda/launch.cu -o $(OUT)/sm_90.cubin
+	$(PYTHON) tests/kernels/check_machine_code.py $(OUT)/sm_90.cubin

@@ -112,13 +112,44 @@ inline std::vector<Dimension> random_dimensions(Random& random, bool commonest) 
   }
 }
 
-// Ends where its allocation ends, and is aligned to its elements only.
+// What the fast CUDA kernels take, and their borders: tiles of many planes, of rows, and of parts
+// of rows; whole packs of channels; long lines.
+inline std::vector<Dimension> dimensions_for_gpu(Random& random) {
+  const int64_t kernel = random.pick({2, 3, 3}), stride = kernel == 2 ? 2 : random.between(1, 2);
+  const int64_t before = random.between(0, kernel - 1), after = random.between(0, kernel - 1);
+  const Dimension like = {true, 0, 0, kernel, stride, 1, before, after};
+  const int64_t kind = random.between(0, 7);
+  const double budget = random.one_in(4) ? 40000 : 6000;
+  for (;;) {
+    std::vector<Dimension> dims = {pass_through(random.size(random.one_in(3) ? 300 : 4))};
+    if (const int64_t size = random.size(random.pick({70, 3000, 40000})); kind < 2) {
+      dims.push_back({true, size, 1, size, size, 1, 0, 0});
+    } else if (const int64_t taps = random.between(12, max(size, 12)); kind == 2) {
+      const int64_t step = random.pick({1, 1, 2, 3}),
+                    padding = random.pick({0, taps / 2, taps + 9});
+      if (size + 2 * padding < taps || double(size) * taps * dims[0].input_size > 3e5) continue;
+      dims.push_back(
+          {true, size, (size + 2 * padding - taps) / step + 1, taps, step, 1, padding, padding});
+    } else {
+      dims.push_back(everyday_pooled(random, kind == 3 ? 20000 : 90, like));
+      if (kind > 3) dims.push_back(everyday_pooled(random, kind == 4 ? 3000 : 90, like));
+    }
+    if (random.one_in(2)) dims.push_back(pass_through(random.pick({4, 8, 8, 16, 24, 72})));
+    double inputs = 1;
+    for (const Dimension& dim : dims) inputs *= dim.input_size;
+    if (inputs <= (kind == 2 ? 3000 : budget)) return dims;
+  }
+}
+
+// Ends where its allocation ends. Unless `aligned`, it is aligned to its elements only.
 class Array {
  public:
+  static inline bool aligned = false;
+
   Array(int64_t count, Type type, Random& random)
       : count_(count),
         type_(type),
-        lead_(bytes_of(type) * random.between(0, 9)),
+        lead_(bytes_of(type) * random.between(0, 9) * !aligned),
         memory_(new char[lead_ + bytes()]) {
     memset(data(), 0xa5, bytes());
 #if defined(__SANITIZE_ADDRESS__)

@@ -30,7 +30,9 @@ class Case {
       input_size_ *= dim.input_size;
       pooled_ += dim.pooled;
     }
-    job_.type = random_.one_in(2) ? Type::Float32 : Type(random_.between(0, int(Type::Int64)));
+    job_.type = random_.one_in(2)   ? Type::Float32
+                : random_.one_in(3) ? Type(random_.between(2, 3))
+                                    : Type(random_.between(0, int(Type::Int64)));
     job_.minimum = random_.one_in(3);
     if (with_options && random_.between(0, 2)) job_.padding = random_padding(random_, dims_);
     windows_ = list_windows(dims_, job_.padding);
@@ -317,7 +319,11 @@ int main(int argc, char** argv) {
                  cases = std::strtoull(argv[2], nullptr, 10);
   const std::vector<Backend> all = backends(argc == 4 ? argv[3] : "");
   const auto check = [&](uint64_t seed, const std::vector<Dimension>& dims) {
-    Case one(seed, all[0].stages && seed % 2, dims);
+    const bool for_gpu = !all[0].stages && seed % 2;
+    Array::aligned = for_gpu ? seed % 32 > 1 : seed % 8 == 0;
+    Random random(~seed);
+    Case one(seed, all[0].stages && seed % 2,
+             for_gpu && dims.empty() ? dimensions_for_gpu(random) : dims);
     for (const Backend& backend : all) one.check(backend);
   };
   for (const auto& dims : regressions()) {

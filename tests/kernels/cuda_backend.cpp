@@ -3,15 +3,27 @@
 
 namespace torch_pool::testing {
 
-std::vector<Backend> backends(const std::string& route) {
-  require(route.empty(), "the CUDA kernels have no routes, got ", route);
-  const auto emulation = [](bool always_64_bits) {
-    return [=](const Job& job, uint64_t, int threads) {
-      EmulatedGpu gpu(threads == 1 ? cuda::kMaxBlocks : threads);
-      cuda::run(job, gpu, always_64_bits);
-    };
+// With 64 bits, no job takes a fast kernel.
+static Backend emulation(const char* name, bool always_64_bits, std::set<std::string> routes) {
+  const auto unreached = std::make_shared<std::set<std::string>>(routes);
+  Backend backend = {name, [=](const Job& job, uint64_t variant, int threads) {
+                       EmulatedGpu gpu(threads == 1 ? cuda::kMaxBlocks : threads,
+                                       (threads == 1) == variant % 2);
+                       cuda::run(job, gpu, always_64_bits);
+                       for (const std::string& route : gpu.routes) unreached->erase(route);
+                     }};
+  backend.unreached = [=] {
+    std::string names;
+    for (const std::string& route : *unreached) names += " " + route;
+    return names;
   };
-  return {{"cuda32", emulation(false)}, {"cuda64", emulation(true)}};
+  return backend;
+}
+
+std::vector<Backend> backends(const std::string& route) {
+  require(route.empty(), "the CUDA routes cannot be forced, got ", route);
+  return {emulation("cuda32", false, {"planar", "channels-last", "global", "sliding", "general"}),
+          emulation("cuda64", true, {"sliding", "general"})};
 }
 
 }  // namespace torch_pool::testing

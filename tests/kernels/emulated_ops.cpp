@@ -11,7 +11,7 @@ namespace {
 struct EmulatedBackend : BasicBackend {
   static void run(const Job& job, Device) {
     static const bool always_64_bits = std::getenv("EMULATE_64_BITS") != nullptr;
-    EmulatedGpu gpu(3);
+    EmulatedGpu gpu(3, always_64_bits);
     cuda::run(job, gpu, always_64_bits);
   }
 };

@@ -1,0 +1,113 @@
+// What the fast kernels compute with. None of it divides, which a GPU does in software.
+#pragma once
+
+#include <cmath>
+
+#include "core/job.h"
+#include "cuda/fast/packs.h"
+
+namespace torch_pool::cuda {
+
+// Minima are maxima too; see Flip.
+enum class Kind { Max, ArgMax, Sum, MaxBackward, SumBackward };
+
+template <Kind Op>
+struct KindTraits {
+  static constexpr Kind kKind = Op;
+  static constexpr bool kBackward = Op == Kind::MaxBackward || Op == Kind::SumBackward;
+  static constexpr bool kCompares = Op == Kind::Max || Op == Kind::ArgMax;
+  static constexpr bool kReadsOffsets = Op == Kind::MaxBackward,
+                        kWritesOffsets = Op == Kind::ArgMax;
+  static constexpr float kIdentity = kCompares ? kLowest<float> : 0;
+};
+
+template <class E, Kind Op>
+POOL_DEVICE E identity() {
+  constexpr uint32_t kMinusInfinity =
+      std::is_same_v<E, Half> ? 0xfc00 : 0xff800000 >> (32 - 8 * sizeof(E));
+  return bit_cast<E>(Bits<E>(KindTraits<Op>::kCompares ? kMinusInfinity : 0));
+}
+
+template <class E, Kind Op>
+struct Tensors {
+  const E* source;
+  E* dest;
+  uint8_t* offsets;
+  Flip<E> minimum;
+
+  static Tensors of(const Job& job) {
+    return {static_cast<const E*>(job.source), static_cast<E*>(job.dest),
+            static_cast<uint8_t*>(job.offsets), Flip<E>::of(job.minimum)};
+  }
+
+  template <class T>
+  POOL_DEVICE T flip(T elements) const {
+    return KindTraits<Op>::kCompares ? minimum(elements) : elements;
+  }
+};
+
+struct Tap {
+  float value;
+  int offset;
+};
+
+// Ties go to the earlier tap, and NaNs to the later.
+template <Kind Op>
+POOL_DEVICE Tap join(Tap earlier, Tap later) {
+  if constexpr (!KindTraits<Op>::kCompares) return {earlier.value + later.value, 0};
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if constexpr (Op == Kind::Max) {
+    float value;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(value) : "f"(earlier.value), "f"(later.value));
+    return {value, 0};
+  }
+#endif
+  const bool wins = (later.value > earlier.value) | (later.value != later.value);
+  return {wins ? later.value : earlier.value, wins ? later.offset : earlier.offset};
+}
+
+// Within one unit in the last place.
+POOL_DEVICE float reciprocal(float value) {
+#if defined(__CUDA_ARCH__)
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return 1 / value;
+#endif
+}
+
+// One step of Newton's method, so that exact sums give exact averages.
+POOL_DEVICE float quotient(float sum, float divisor) {
+  const float factor = reciprocal(divisor), rough = sum * factor;
+  const float error = fmaf(-rough, divisor, sum);
+  return fabsf(error) > 0 ? fmaf(error, factor, rough) : rough;  // an infinity's error is NaN
+}
+
+// Divides numbers from 0 to 2^31 - 1 by a constant, with a multiplication and a shift (Granlund and
+// Montgomery, 1994).
+struct Divider {
+  struct Result {
+    int quotient, remainder;
+  };
+
+  int divisor;
+  uint32_t magic, shift;
+
+  static Divider by(int64_t divisor) {
+    uint32_t shift = 0;
+    while (int64_t(1) << shift < divisor) ++shift;
+    return {int(divisor), uint32_t((((int64_t(1) << shift) - divisor) << 32) / divisor + 1), shift};
+  }
+
+  POOL_DEVICE Result operator()(int number) const {
+#if defined(__CUDA_ARCH__)
+    const uint32_t high = __umulhi(number, magic);
+#else
+    const uint32_t high = uint64_t(number) * magic >> 32;
+#endif
+    const int quotient = (high + uint32_t(number)) >> shift;
+    return {quotient, number - quotient * divisor};
+  }
+};
+
+}  // namespace torch_pool::cuda

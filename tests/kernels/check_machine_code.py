@@ -1,0 +1,108 @@
+"""Reads the fast CUDA kernels' machine code, and fails if one cannot keep up with an H100's memory.
+
+    python check_machine_code.py FILE.cubin
+
+At 80% of its memory's speed, that card has time for about 14 instructions for each byte moved. A
+kernel's name says how many turns its loops take and how many bytes a thread then moves, counting
+each input and result once. Every instruction counts, those of rare branches too, and one in a loop
+counts for each turn.
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from typing import NamedTuple
+
+MAX_PER_BYTE, MAX_REGISTERS = 14, 64
+KINDS = ["max", "max with offsets", "sum", "max backward", "sum backward"]
+FORBIDDEN = {
+    "local memory": r"\b(LDL|STL)\b",
+    "an atomic": r"\b(ATOM[SG]?|RED)\b",
+    "a call": r"\bCALL\b",
+    "an integer division": r"\bI2FP?\b[.\w]*\.RP\b",  # each starts by rounding the divisor up
+}
+
+
+class Kernel(NamedTuple):
+    name: str
+    registers: int
+    stack: int
+    code: list[tuple[int, str]]
+
+
+def run(tool, *arguments, input=None):
+    """NVIDIA's wheels put their programs beside the Python packages."""
+    wheels = [str(path) for path in Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin")]
+    path = shutil.which(tool) or shutil.which(tool, path=":".join(wheels)) or tool
+    return subprocess.check_output([path, *arguments], input=input, text=True)
+
+
+def kernels_in(cubin):
+    usage = run("cuobjdump", "--dump-resource-usage", cubin)
+    found = re.findall(r"Function (\S+):\s+REG:(\d+) STACK:(\d+)", usage)
+    names = run("c++filt", input="\n".join(name for name, _, _ in found)).splitlines()
+    parts = re.split(r"^\.text\.(\S+):$", run("nvdisasm", "--print-code", cubin), flags=re.M)
+    code = dict(zip(parts[1::2], parts[2::2], strict=True))
+    return [
+        Kernel(name, int(registers), int(stack), instructions(code[mangled]))
+        for name, (mangled, registers, stack) in zip(names, found, strict=True)
+    ]
+
+
+def instructions(listing):
+    """Each with the number of loops around it."""
+    labels, code, loops = {}, [], {}
+    for label, text in re.findall(r"^(\.L_\w+):|^\s+/\*\w+\*/\s+(.*?) ?;", listing, re.M):
+        if label:
+            labels[label] = len(code)
+        elif not text.startswith("NOP"):
+            target = re.search(r"\bBRA\b.*`\((.*)\)", text)
+            if target and labels.get(target[1], len(code)) < len(code):
+                loops[labels[target[1]]] = len(code)
+            code.append(text)
+    return [(sum(a <= i <= b for a, b in loops.items()), text) for i, text in enumerate(code)]
+
+
+def per_byte(kernel):
+    turns, moved = map(int, re.search(r"(\d+), (\d+)>\(", kernel.name).groups())
+    return sum(turns**depth for depth, _ in kernel.code) / moved
+
+
+def faults_of(kernel):
+    text = "\n".join(text for _, text in kernel.code)
+    faults = [fault for fault, pattern in FORBIDDEN.items() if re.search(pattern, text)]
+    faults += ["a stack"] * (kernel.stack > 0)
+    faults += [f"more than {MAX_REGISTERS} registers"] * (kernel.registers > MAX_REGISTERS)
+    faults += [f"more than {MAX_PER_BYTE} instructions a byte"] * (per_byte(kernel) > MAX_PER_BYTE)
+    # Of a global pooling, only the input is long enough for packs.
+    wide = ["STG"] if "GlobalBackward" in kernel.name else ["LDG", "STG"]
+    for access in wide[:1] if "Global" in kernel.name else wide:
+        faults += [f"no 16-byte {access}"] * (not re.search(rf"\b{access}\.E\.128", text))
+    return faults
+
+
+def title(kernel):
+    pattern = r"(\w+)<(?:torch_pool::)?(\w+), \(torch_pool::cuda::Kind\)(\d), (.*?)>"
+    route, dtype, kind, rest = re.search(pattern, kernel.name).groups()
+    rest = {"true": "channels-last", "false": "planar"}.get(rest, f"({rest})")
+    return f"{route} {rest}, {dtype}, {KINDS[int(kind)]}"
+
+
+def main(cubin):
+    kernels = kernels_in(cubin)
+    fast = sorted((kernel for kernel in kernels if "fast_kernel<" in kernel.name), key=title)
+    print(f"{'kernel':<56}per byte  registers")
+    for kernel in fast:
+        figures = f"{per_byte(kernel):8.1f}{kernel.registers:11}"
+        print(f"{title(kernel):<56}{figures}  {', '.join(faults_of(kernel))}".rstrip())
+    stacks = [kernel.name for kernel in kernels if kernel.stack and "Positions<" not in kernel.name]
+    print(*[f"has a stack: {name}\n" for name in stacks], sep="", end="")
+    print(f"{len(fast)} fast kernels, {len(kernels) - len(fast)} others")
+    return not fast or bool(stacks) or any(map(faults_of, fast))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))
