@@ -17,8 +17,9 @@ from typing import Any
 from setuptools import Extension, setup
 
 STABLE_ABI = "-DTORCH_TARGET_VERSION=0x020a000000000000"  # torch 2.10
-# The oldest as machine code that each later GPU of its generation runs; the newest also as PTX.
+# Machine code that each later GPU of its generation runs, and PTX for newer generations.
 DEFAULT_CUDA_ARCHITECTURES = "7.5;8.0;9.0+PTX"
+BLACKWELL = ";10.0;12.0"  # from CUDA 12.8 on
 INCLUDE = os.path.abspath("csrc")
 HEADERS = sorted(glob.glob("csrc/**/*.h", recursive=True))
 WARNINGS = ["-Wall", "-Wextra", "-Werror"] if os.environ.get("TORCH_POOL_WERROR") == "1" else []
@@ -74,10 +75,12 @@ def why_not_cuda() -> str | None:
     if home is None:
         return "no CUDA toolkit was found; put nvcc on PATH or set CUDA_HOME"
     banner = subprocess.check_output([os.path.join(home, "bin", "nvcc"), "--version"], text=True)
-    if f"release {torch.version.cuda.split('.')[0]}." not in banner:
+    release = re.search(r"release (\d+)\.(\d+)", banner)
+    if release is None or release[1] != torch.version.cuda.split(".")[0]:
         return f"the toolkit in {home} is not of torch's CUDA version, {torch.version.cuda}"
     os.environ["CUDA_HOME"] = home
-    os.environ.setdefault("TORCH_CUDA_ARCH_LIST", DEFAULT_CUDA_ARCHITECTURES)
+    newer = BLACKWELL if (int(release[1]), int(release[2])) >= (12, 8) else ""
+    os.environ.setdefault("TORCH_CUDA_ARCH_LIST", DEFAULT_CUDA_ARCHITECTURES + newer)
     return None
 
 
@@ -91,6 +94,14 @@ def wants_cuda() -> bool:
     if obstacle:
         print(f"torch_pool: not building the CUDA kernels: {obstacle}", file=sys.stderr)
     return obstacle is None
+
+
+def give_up(extension: Extension, error: Exception) -> None:
+    """Goes on without the CUDA library, unless it was insisted on."""
+    if extension.name.endswith("_cpu") or os.environ.get("TORCH_POOL_CUDA") == "1":
+        raise error
+    extension.optional = True
+    print(f"torch_pool: the CUDA kernels did not build: {error}", file=sys.stderr)
 
 
 def build_options() -> dict[str, Any]:
@@ -121,14 +132,23 @@ def build_options() -> dict[str, Any]:
             require_compiler()
             super().run()
 
+        def build_extensions(self) -> None:
+            self.has_begun = False
+            try:
+                super().build_extensions()
+            except Exception as error:  # before it begins, torch checks the compiler against CUDA
+                if self.has_begun or not with_cuda:
+                    raise
+                give_up(extensions[1], error)
+                self.extensions = extensions[:1]
+                super().build_extensions()
+
         def build_extension(self, extension: Extension) -> None:
+            self.has_begun = True
             try:
                 super().build_extension(extension)
             except Exception as error:
-                if extension.name.endswith("_cpu") or os.environ.get("TORCH_POOL_CUDA") == "1":
-                    raise
-                extension.optional = True
-                print(f"torch_pool: the CUDA kernels did not build: {error}", file=sys.stderr)
+                give_up(extension, error)
 
     return {
         "ext_modules": extensions,

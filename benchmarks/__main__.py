@@ -11,6 +11,7 @@ from benchmarks import (
     against_torch,
     chart,
     family,
+    gpu,
     models,
     peers,
     routes,
@@ -31,13 +32,14 @@ SUITES = [
     "models",
     "compiled",
     "sweep",
+    "gpu",
 ]
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("suites", nargs="*", metavar="suite", help=f"of {SUITES}; default: torch")
+    add("suites", nargs="*", metavar="suite", help=f"of {SUITES}; default: torch, or on CUDA gpu")
     add("--set", choices=list(SETS), default="layers", help="for `torch`, `peers` and `routes`")
     add("--others", action="store_const", const="others", dest="set", help="--set others")
     add("--workloads", nargs="+", metavar="NAME", help="of any set; names or regular expressions")
@@ -66,9 +68,11 @@ def main() -> None:
     torch.set_num_threads(arguments.threads)
     runpy.run_module("torch_pool", run_name="__main__")
 
-    for suite in arguments.suites or ["torch"]:
+    for suite in arguments.suites or ["torch" if arguments.device == "cpu" else "gpu"]:
         if suite == "torch":
             against_torch.run(workloads, arguments.device)
+        elif suite == "gpu":
+            gpu.run(workloads if arguments.workloads else gpu.LAYERS, arguments.device)
         elif suite == "routes":
             routes.run(workloads)
         elif suite == "peers":

@@ -38,7 +38,8 @@ def run(workloads: list[Workload], device: str) -> None:
             input = lay_out(torch.randn(workload.shape, device=device))
             functions = [workload.function(library) for library in (F, functional)]
             theirs, ours = (passes(function, input) for function in functions)
-            for our_call, their_call in zip(ours, theirs, strict=True):
+            # On the CPU, since some of torch's CUDA gradients are wrong.
+            for our_call, their_call in zip(ours, passes(functions[0], input.cpu()), strict=True):
                 check(our_call(), their_call())
             output = ours[0]()
             times = list(

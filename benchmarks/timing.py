@@ -51,8 +51,9 @@ def passes(function: Callable[[Tensor], Tensor], input: Tensor) -> tuple[Call, C
     """Forward alone, and forward and backward; each returns what it computed."""
     leaf = input.detach().requires_grad_()
     result = function(input)
-    seeded = torch.Generator().manual_seed(0)
-    incoming = torch.empty_like(result).copy_(torch.randn(result.shape, generator=seeded))
+    # The same on every device and in every layout, and quick to make on a GPU.
+    wave = torch.arange(result.numel(), device=result.device).remainder_(1009).sin()
+    incoming = torch.empty_like(result).copy_(wave.view(result.shape))
     return lambda: function(input), lambda: torch.autograd.grad(function(leaf), leaf, incoming)[0]
 
 

@@ -3,7 +3,7 @@ import torch
 
 import torch_pool
 from torch_pool import _backends
-from torch_pool._backends.native import loader
+from torch_pool._backends.native import loader, self_check
 from torch_pool._backends.portable import backend as portable
 from torch_pool._base import cache
 
@@ -20,6 +20,10 @@ def pytest_configure(config):
     for device in {"cpu", support.DEVICE.type}:
         if failure := loader.FAILURES.get(device):
             raise pytest.UsageError(f"the {device} kernels did not load: {failure}")
+    if support.DEVICE.type == "cuda" and (
+        failure := self_check.failure_on(torch.device("cuda", 0))
+    ):
+        raise pytest.UsageError(f"the cuda kernels failed their check: {failure}")
     if overlay := config.getoption("--overlay"):
         torch.ops.load_library(overlay)
         loader.CPU_STAGES = False

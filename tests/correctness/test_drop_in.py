@@ -29,12 +29,17 @@ def assert_same_form(ours, theirs):
         assert ours.stride() == theirs.stride()
 
 
+def exactly(input):
+    """Where torch is right: it fails on small integers in channels-last, and at times on CUDA."""
+    return input.cpu().double().contiguous()
+
+
 def check_gradient(rng, ours, theirs, input, output):
     grad = support.random_values(rng, output.shape, input.dtype)
     actual = gradient_of(ours, input, support.random_layout(rng, grad))
-    exact = gradient_of(theirs, input.double().contiguous(), grad)
+    exact = gradient_of(theirs, exactly(input), grad.cpu())
     assert actual.dtype == input.dtype
-    assert_rounded(actual, exact, gradient_of(theirs, input.double().contiguous(), grad.abs()))
+    assert_rounded(actual, exact, gradient_of(theirs, exactly(input), grad.abs().cpu()))
 
 
 def bind(name, **arguments):
@@ -46,8 +51,7 @@ def check_maximum(rng, name, input, **arguments):
     with described(
         name=name, shape=input.shape, strides=input.stride(), dtype=input.dtype, **arguments
     ):
-        # Via float64, because torch fails on small integers in channels-last.
-        expected = theirs(input.double().contiguous(), return_indices=True)
+        expected = theirs(exactly(input), return_indices=True)
         values, indices = ours(input, return_indices=True)
         assert_equal(values, expected[0].to(input.dtype))
         assert_equal(indices, expected[1])
@@ -72,7 +76,7 @@ def check_average(rng, name, input, **arguments):
         assert actual.dtype == input.dtype
         if input.dtype.itemsize > 2 or name != "avg_pool3d":  # torch has none for half types
             assert_same_form(actual, theirs(input))
-        assert_rounded(actual, theirs(input.double()), theirs(input.double().abs()))
+        assert_rounded(actual, theirs(exactly(input)), theirs(exactly(input).abs()))
         check_gradient(rng, ours, theirs, input, actual)
 
 
@@ -160,14 +164,17 @@ def test_max_unpool(rank, backend):
         input = random_input(rng, rank, rng.choice(FLOATS))
         window = random_window(rng, input.shape[-rank:], False)
         del window["ceil_mode"]
-        values, indices = getattr(F, f"max_pool{rank}d")(input, **window, return_indices=True)
+        pooled = getattr(F, f"max_pool{rank}d")(input.cpu(), **window, return_indices=True)
+        values, indices = (tensor.to(support.DEVICE) for tensor in pooled)
         values = support.random_layout(rng, values)
         size = input.shape[-rank:]
         ours, theirs = bind(f"max_unpool{rank}d", indices=indices, output_size=size, **window)
         with described(shape=values.shape, strides=values.stride(), **window):
             assert_equal(ours(values), theirs(values))
             assert_same_form(ours(values), theirs(values))
-            check_gradient(rng, ours, theirs, values, input)
+            check_gradient(
+                rng, ours, functools.partial(theirs, indices=indices.cpu()), values, input
+            )
 
 
 def test_max_unpool_writes_the_last_duplicate_and_skips_minus_one(backend):

@@ -1,17 +1,22 @@
 """torch's own sample and error inputs for its pooling functions."""
 
+import importlib.util
 import math
+import sys
+import unittest
 
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.testing._internal.common_methods_invocations import op_db
 
 from torch_pool import PoolError, functional
 
 import support
 from support.drop_in_cases import DROP_IN
 
+if importlib.util.find_spec("expecttest") is None:  # torch wants it only for a base class
+    sys.modules["expecttest"] = unittest
+op_db = importlib.import_module("torch.testing._internal.common_methods_invocations").op_db
 OPS = [op for op in op_db if op.name.removeprefix("nn.functional.") in DROP_IN]
 
 
@@ -54,7 +59,7 @@ def is_widened(op, error):
     "op", [op for op in OPS if op.error_inputs_func], ids=lambda op: op.full_name
 )
 def test_error_inputs(op):
-    for error in op.error_inputs(support.DEVICE):
+    for error in op.error_inputs("cpu"):  # on a GPU, some are assertions that end the process
         sample = error.sample_input
         with support.described(
             shape=sample.input.shape, expected=error.error_regex, **sample.kwargs

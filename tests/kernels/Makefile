@@ -89,7 +89,7 @@ $(OUT)/cuda/emulated_ops.so: $(OUT)/cuda/tests/kernels/emulated_ops.o
 UNDER_ASAN = ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)"
 PROPERTY_TESTS = $(PYTHON) -m pytest -q --overlay $(OUT)/cuda/emulated_ops.so -m 'not portable' \
-	$(patsubst %,tests/correctness/test_%.py,general drop_in reported_faults)
+	$(patsubst %,tests/correctness/test_%.py,general drop_in reported_faults) tests/cuda/test_kernels.py
 cuda-reference:
 	+$(SELF) FLAVOUR=cuda $(OUT)/cuda/emulated_ops.so
 	$(UNDER_ASAN) $(PROPERTY_TESTS)

@@ -1,8 +1,8 @@
-"""Checks that the CUDA library loads, with all the operators of a `Backend`. Needs no GPU."""
+"""Checks that the CUDA library loads, has a `Backend`'s operators, and runs on any GPU."""
 
 import torch
 
-from torch_pool._backends.native import loader
+from torch_pool._backends.native import loader, self_check
 
 from support.operator_samples import STAGED
 
@@ -13,4 +13,7 @@ on_cpu = {name for name in names if has_kernel(name, "CPU")}
 on_cpu -= {f"torch_pool::{name}{overload}" for name in STAGED for overload in ("", ".packed")}
 on_cuda = {name for name in names if has_kernel(name, "CUDA")}
 assert on_cpu and on_cuda == on_cpu, on_cpu ^ on_cuda
+for index in range(torch.cuda.device_count()):
+    failure = self_check.failure_on(torch.device("cuda", index))
+    assert failure is None, failure
 print(f"torch {torch.__version__}: all {len(on_cuda)} operators have a CUDA kernel")

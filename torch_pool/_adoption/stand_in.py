@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from torch_pool import functional
+from torch_pool._backends import has_kernels
 from torch_pool._backends.native.dispatch import shortcut_between
 from torch_pool._base.dtypes import HALVES
 from torch_pool._base.torch_private import hide_from_dynamo, is_unwatched
@@ -67,11 +68,12 @@ def _kernel(name: str, torchs: _Kernel, observer: Observer | None) -> _Kernel:
             return torchs(keyset, input, *arguments)
         dtype, tracked = input.dtype, input.requires_grad and torch.is_grad_enabled()
         autocast = dtype in HALVES and torch.is_autocast_enabled("cpu")
-        key = (input.shape, input.stride(), dtype, tracked, autocast)
+        key = (input.shape, input.stride(), dtype, tracked, autocast, input.get_device())
         for known, shortcut in shortcuts.get(key, ()):
             if known == arguments:
                 return shortcut(input)
-        if not _torch_accepts(name, input, arguments):
+        # Without kernels, our functions would call torch's, and those ours.
+        if not has_kernels(input) or not _torch_accepts(name, input, arguments):
             return torchs(keyset, input, *arguments)
         function = _function_for(name, arguments)
         result = function(input)
@@ -80,7 +82,7 @@ def _kernel(name: str, torchs: _Kernel, observer: Observer | None) -> _Kernel:
         else:
             if len(shortcuts) >= _MAX_SHAPES:
                 shortcuts.clear()
-            direct = shortcut_between(input, result) if input.is_cpu else None
+            direct = shortcut_between(input, result)
             shortcuts[key] = [
                 (arguments, direct or function),
                 *shortcuts.get(key, [])[:_MAX_WINDOWS],

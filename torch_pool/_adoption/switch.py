@@ -49,7 +49,6 @@ def switch_to(setting: Setting) -> AbstractContextManager[None]:
         if setting != earlier:
             if _library is not None:
                 unregister(_library)
-            # Without kernels, our functions would call torch's, and those ours.
             devices = setting.devices & loader.DEVICES
             _library = stand_in.register(devices, setting.observer) if devices else None
             _setting = setting

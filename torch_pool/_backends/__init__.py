@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from torch_pool._backends.native import backend as native
-from torch_pool._backends.native import loader
+from torch_pool._backends.native import loader, self_check
 from torch_pool._backends.portable import backend as portable
 from torch_pool._base.torch_private import is_exporting
 from torch_pool._geometry.windows import Windows
@@ -70,7 +70,11 @@ class Backend(Protocol):
 
 def stages(tensor: Tensor) -> bool:
     """Whether this tensor's kernels take masks, padding modes and tie rules themselves."""
-    return tensor.is_cpu and loader.CPU_STAGES and backend_for(tensor) is native
+    return tensor.is_cpu and loader.CPU_STAGES and has_kernels(tensor)
+
+
+def has_kernels(tensor: Tensor) -> bool:
+    return backend_for(tensor) is native
 
 
 def backend_for(tensor: Tensor) -> Backend:
@@ -78,7 +82,8 @@ def backend_for(tensor: Tensor) -> Backend:
         return portable
     device = "cpu" if tensor.is_cpu else tensor.device.type
     if device in loader.DEVICES:
-        return native
+        sound = device not in self_check.CHECKED or self_check.passes(tensor.device)
+        return native if sound else portable
     if loader.FAILURES.get(device) and not is_compiling():
         loader.warn_once(device)
     return portable

@@ -6,12 +6,14 @@ but calls are slower and `torch.compile` breaks its graph at them.
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 TRANSFORMS_KEY = "FuncTorchDynamicLayerFrontMode"
 
@@ -81,6 +83,12 @@ def hide_from_dynamo(function: Any) -> Any:
         return torch.compiler.disable(function)
     skip = frames._FrameAction.SKIP
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
+
+
+def constant_under_dynamo(function: _Function) -> _Function:
+    """`torch.compiler.assume_constant_result`, which would import all of Dynamo."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
 
 

@@ -121,7 +121,7 @@ def max_pool(
     windows = cached(_sliding_max, input, (rank, *window))
     if rank == 3 and not return_indices:
         input = _autocast(input)
-    elif rank == 1 and not return_indices and windows.order:
+    elif rank == 1 and not return_indices and windows.order and not input.is_cuda:
         windows = windows.with_order(())  # torch's result is contiguous then
     return extremes.pool(input, mask, windows, False, padding_mode, ties, bool(return_indices))
 
@@ -176,6 +176,8 @@ def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Te
     if is_compiling() and stock.leaves_unpool(input, indices, rank, arguments):
         return _torchs("max_unpool", rank)(input, indices, *arguments)
     windows = cached(_unpooling, input, (rank, *arguments))
+    if input.is_cuda:
+        windows = windows.with_order(())  # as torch's result is there
     check.tensor("indices", indices, (torch.int64,))
     check.same_device("indices", indices, input)
     if indices.shape != input.shape:

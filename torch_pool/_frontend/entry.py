@@ -43,13 +43,13 @@ def public(function: _Function) -> _Function:
             check.tensor(first, input)
         elif not is_dynamo_compiling() and is_tracing():
             return fall_back(function, stock, args, kwargs)
-        elif args and is_plain(input) and input.is_cpu:
+        elif args and is_plain(input) and (input.is_cpu or input.is_cuda):
             # See Note [Shortcuts] in _backends/native/dispatch.py. The key must hold everything
             # that a public function looks at.
             tracked = input.requires_grad and torch.is_grad_enabled()
             autocast = dtype in HALVES and torch.is_autocast_enabled("cpu")
             arguments = (args[1:], kwargs)
-            key = key_of((function, dtype, tracked, autocast), input, arguments)
+            key = key_of((function, dtype, tracked, autocast, input.get_device()), input, arguments)
             if shortcut := entries.get(key):
                 return shortcut(input)
             result = function(*args, **kwargs)

@@ -12,7 +12,12 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from torch_pool._backends.portable.precision import MAX_SUMMED
-from torch_pool._backends.portable.stock import LONGEST, exports_onnx, onnx_miscounts
+from torch_pool._backends.portable.stock import (
+    LONGEST,
+    exports_onnx,
+    is_misread_on_cuda,
+    onnx_miscounts,
+)
 from torch_pool._base.dtypes import DTYPES, FLOATS, HALVES
 from torch_pool._base.symbolic import ceil_div, is_constant, statically_known
 from torch_pool._base.torch_private import is_exporting
@@ -145,6 +150,8 @@ def leaves_average(input: Tensor, rank: int, window: tuple[Any, ...], divisor: A
         not _leaves_sliding(input, axes, window[-1])
         or math.prod([a.kernel for a in axes]) > MAX_SUMMED
     ):
+        return False
+    if _is_tracked(input) and any(a.before for a in axes) and is_misread_on_cuda(input):
         return False
     if exports_onnx():  # whose exporter drops the divisor
         return divisor is None and input.is_floating_point()

@@ -82,6 +82,8 @@ def shortcut_between(input: Tensor, result: Any) -> Callable[[Tensor], Tensor] |
     last_input, last_result, name, rest = _last_call[0]
     if name is None or last_input() is not input or last_result() is not result:
         return None
+    if not input.is_cpu:  # whose errors may need translating
+        return lambda input: call(name, input, *rest)
     if result.requires_grad:
         with_grad = ENTRY_POINTS[name].with_grad
         return lambda input: with_grad(input, rest)

@@ -14,7 +14,7 @@ from torch_pool._backends.portable.precision import has_long_sums
 from torch_pool._base.dtypes import widened
 from torch_pool._base.symbolic import ceil_div, is_constant, statically_known
 from torch_pool._base.torch_private import is_exporting
-from torch_pool._geometry.memory_order import in_order
+from torch_pool._geometry.memory_order import in_order, looks_channels_last
 from torch_pool._geometry.windows import Axis, Windows, output_size_of
 
 LONGEST = 2**20  # keeps torch's 32-bit arithmetic from overflowing
@@ -83,6 +83,14 @@ def _fields(windows: Windows, name: str) -> list[int]:
     return [int(getattr(axis, name)) for axis in windows.axes]
 
 
+def is_misread_on_cuda(batch: Tensor) -> bool:
+    """Whether torch would take its channels-last CUDA kernels, which are not always right. The
+    average's gradient forgets the padding (pytorch/pytorch 188344).
+    """
+    is_batch = batch.dim() in (3, 4) and batch.is_cuda and not is_exporting()
+    return is_batch and looks_channels_last(batch.shape, batch.stride())
+
+
 def _as_batch(input: Tensor, windows: Windows) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """`input` as [batch, channel, *pooled], and the way back for a result."""
     rank = len(windows.axes)
@@ -91,6 +99,8 @@ def _as_batch(input: Tensor, windows: Windows) -> tuple[Tensor, Callable[[Tensor
     lead = batch.shape[:-rank]
     if len(lead) != 2:
         batch = batch.reshape([-1, 1, *batch.shape[-rank:]])
+    if is_misread_on_cuda(batch):
+        batch = batch.clone(memory_format=torch.contiguous_format)
 
     def restore(result: Tensor) -> Tensor:
         if len(lead) != 2:

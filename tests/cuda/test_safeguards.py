@@ -1,0 +1,167 @@
+"""What keeps CUDA safe, as far as it can be shown without a GPU."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import torch_pool
+from torch_pool import functional as P
+from torch_pool._backends.native import backend, loader, self_check
+from torch_pool._base import cache
+
+import support
+from support.calls import with_gradient
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """The CPU in the part of a GPU that has not been used yet."""
+    monkeypatch.setattr(self_check, "CHECKED", {"cpu"})
+    monkeypatch.setattr(self_check, "failures", {})
+    cache.entries.clear()
+
+
+def spoil(monkeypatch, name, change):
+    """The check runs each operator for the CPU, and then for the device."""
+    operator, calls = getattr(backend, name), []
+
+    def spoiled(*arguments):
+        calls.append(None)
+        return operator(*arguments) if len(calls) % 2 else change(operator(*arguments))
+
+    monkeypatch.setattr(backend, name, spoiled)
+
+
+def no_code(_):
+    raise RuntimeError("a CUDA kernel failed to launch: no kernel image is available")
+
+
+def test_a_sound_device_is_checked_once_and_unseen(unchecked, monkeypatch, recwarn):
+    input, state = torch.randn(3, 1, 4, 4), torch.get_rng_state()
+    with torch.autocast("cpu"), torch.device("meta"):
+        torch.func.vmap(torch.func.grad(lambda x: P.max_pool2d(x, 2).sum()))(input)
+    assert self_check.failures == {CPU: None} and not recwarn.list
+    assert torch.equal(torch.get_rng_state(), state)
+    monkeypatch.setattr(self_check, "_check", None)
+    assert "Pool" in P.avg_pool2d(input.requires_grad_(), 2).grad_fn.name()
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("extreme", no_code, "no kernel image"),
+        ("indices", lambda x: x + (x == x.max()), "indices of 2x2 windows"),
+        ("max_backward", lambda x: x * torch.nan, "maximum's gradient"),
+        ("sum", lambda x: x * 1.001, "the average of"),
+    ],
+)
+def test_a_faulty_device_warns_once_and_is_not_used(name, change, cause, unchecked, monkeypatch):
+    spoil(monkeypatch, name, change)
+    input, model = (
+        torch.randn(2, 3, 8, 8),
+        torch.nn.Sequential(torch.nn.MaxPool2d(2), torch.nn.AvgPool2d(2)),
+    )
+    expected = with_gradient(model, input)
+    with pytest.warns(RuntimeWarning, match=cause) as warned, torch_pool.enable():
+        for _ in range(2):
+            torch.testing.assert_close(with_gradient(model, input), expected)
+            torch_pool.convert(model)
+        assert "Pool" not in type(P.min_pool(input.requires_grad_(), (2,)).grad_fn).__name__
+    assert len(warned) == 1
+
+
+def test_the_check_does_not_break_a_compiled_graph(unchecked):
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: P.min_pool(x, (2,)), backend="aot_eager", fullgraph=True)
+    assert compiled(torch.arange(4.0)).tolist() == [0, 2]
+    assert self_check.failures == {CPU: None}
+
+
+@pytest.mark.portable
+def test_the_check_waits_for_the_end_of_a_capture(unchecked, monkeypatch):
+    with monkeypatch.context() as capturing:
+        capturing.setattr(torch.cuda, "is_initialized", lambda: True)
+        capturing.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+        assert P.min_pool(torch.arange(4.0), (2,)).tolist() == [0, 2]
+    assert self_check.failures == {}
+    P.min_pool(torch.arange(4.0), (2,))
+    assert self_check.failures == {CPU: None}
+
+
+class OnCuda(torch.Tensor):
+    """Lies on the CPU, and says otherwise."""
+
+    is_cuda = True
+
+
+def channels_last(*shape):
+    return support.channels_last(torch.randn(shape)).as_subclass(OnCuda)
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("shape", [(2, 3, 8, 8), (2, 1, 8, 8), (2, 3, 8)])
+def test_188344_the_portable_back_end_avoids_torchs_channels_last_average(shape, monkeypatch):
+    monkeypatch.setattr(loader, "DEVICES", set())
+    seen, name = [], f"avg_pool{len(shape) - 2}d"
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, _, arguments=(), keywords=None):
+            if operator is torch.ops.aten.avg_pool2d.default:
+                seen.append(torch._prims_common.suggest_memory_format(arguments[0]))
+            return operator(*arguments, **keywords or {})
+
+    input = channels_last(*shape)
+    with Watch():
+        getattr(F, name)(input, 3, 1, 1), getattr(P, name)(input, 3, 1, 1)
+    assert seen == [torch.channels_last, torch.contiguous_format]
+
+
+def test_strides_follow_torchs_rules_for_cuda():
+    series, images = channels_last(2, 3, 8), channels_last(2, 3, 8, 8)
+    assert P.max_pool1d(series, 2).stride() == (12, 1, 3)
+    for input, unpool in ((series, P.max_unpool1d), (images, P.max_unpool2d)):
+        assert unpool(input, torch.zeros_like(input, dtype=torch.int64), 2).is_contiguous()
+
+
+FAKE_GCC_14 = """#!/bin/sh
+case "$1" in -v) echo COLLECT_GCC=/usr/bin/g++;; -dump*) echo 14.1.0;; esac
+while [ $# -gt 1 ]; do [ "$1" = -o ] && touch "$2"; shift; done
+"""
+
+
+@pytest.mark.parametrize(("insists", "libraries"), [("", ["_cpu.abi3.so"]), ("1", [])])
+def test_a_compiler_too_new_for_the_toolkit_costs_only_the_cuda_library(
+    insists, libraries, tmp_path
+):
+    shutil.copytree(support.ROOT / "csrc", tmp_path / "csrc")
+    shutil.copy(support.ROOT / "setup.py", tmp_path)
+    (tmp_path / "bin").mkdir()
+    for name, text in (("g++", FAKE_GCC_14), ("nvcc", "#!/bin/sh\necho release 12.6, V12.6.0\n")):
+        (tmp_path / "bin" / name).write_text(text)
+        (tmp_path / "bin" / name).chmod(0o755)
+    code = """
+import runpy, torch
+torch.version.cuda, torch.cuda._is_compiled = "12.6", lambda: True
+torch.cuda.is_available = lambda: False
+runpy.run_path("setup.py")
+"""
+    compilers = dict.fromkeys(
+        ("CC", "CXX", "LDSHARED", "LDCXXSHARED"), str(tmp_path / "bin" / "g++")
+    )
+    settings = {"CUDA_HOME": str(tmp_path), "TORCH_POOL_CUDA": insists, **compilers}
+    command = [sys.executable, "-c", code, "build_ext", "--build-lib", "out"]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
+    )
+    assert "greater than the maximum required version by CUDA 12.6" in done.stderr, done.stderr
+    assert [path.name for path in tmp_path.glob("out/**/*.so")] == libraries
+    assert (done.returncode == 0) == bool(libraries)
