@@ -72,6 +72,8 @@ def threads():
 @pytest.fixture(params=support.instruction_sets())
 def instruction_set(request):
     before = loader.instruction_set()
+    if request.param != before and (support.DEVICE.type != "cpu" or not loader.CPU_STAGES):
+        pytest.skip("these kernels have no instruction sets")
     assert loader.instruction_set(request.param) == request.param
     yield request.param
     loader.instruction_set(before)
