@@ -11,6 +11,7 @@ from benchmarks import (
     against_torch,
     chart,
     family,
+    filters,
     gpu,
     models,
     peers,
@@ -27,6 +28,7 @@ SUITES = [
     "routes",
     "family",
     "options",
+    "filters",
     "scaling",
     "overhead",
     "models",
@@ -83,6 +85,7 @@ def main() -> None:
             {
                 "family": family.run_family,
                 "options": family.run_options,
+                "filters": filters.run,
                 "scaling": scaling.run,
                 "overhead": scaling.run_overhead,
                 "models": models.run,

@@ -1,7 +1,6 @@
 """The rest of torch's family, and the options that torch lacks beside their usual workarounds."""
 
 import functools
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -9,12 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.timing import check, figures, heading, milliseconds, passes, row
+from benchmarks.timing import Pool, check, compare, figures, gains, heading, row, times_of
 from benchmarks.workloads import LAYOUTS
 from torch_pool import functional as P
 from torch_pool import reference
-
-Pool = Callable[[Tensor], Tensor]
 
 _FAMILY: list[tuple[str, tuple[int, ...], tuple[object, ...]]] = [
     ("adaptive_avg_pool2d", (32, 2048, 7, 7), (1,)),
@@ -30,6 +27,10 @@ _FAMILY: list[tuple[str, tuple[int, ...], tuple[object, ...]]] = [
     ("max_unpool2d", (8, 64, 56, 56), (2,)),
     ("max_unpool3d", (1, 32, 24, 24, 24), (2,)),
     ("lp_pool2d", (8, 64, 56, 56), (2, 3, 2)),
+    ("fractional_max_pool2d", (8, 64, 56, 56), (2, 40)),
+    ("fractional_max_pool2d", (8, 64, 56, 56), (3, 40)),
+    ("fractional_max_pool2d", (8, 64, 56, 56), (3, 28)),
+    ("fractional_max_pool3d", (2, 32, 24, 24, 24), (3, 16)),
 ]
 
 
@@ -40,25 +41,13 @@ def _member(library: ModuleType, name: str, arguments: tuple[object, ...], input
         indices = getattr(F, name.replace("unpool", "pool"))(large, 2, return_indices=True)[1]
         arguments = (torch.empty_like(input, dtype=torch.int64).copy_(indices), *arguments)
     function = getattr(library, name)
+    if "fractional" in name:
+        seeded = torch.Generator().manual_seed(0)
+        samples = torch.rand(*input.shape[:2], input.dim() - 2, generator=seeded)
+        function = functools.partial(function, _random_samples=samples.to(input))
     if arguments[-1] is True:  # with indices
         return lambda x: function(x, *arguments)[0]
     return lambda x: function(x, *arguments)
-
-
-def _times(input: Tensor, *functions: Pool) -> list[list[float]]:
-    calls = [passes(function, input) for function in functions]
-    times = milliseconds({(i, f): both[f] for i, both in enumerate(calls) for f in (0, 1)})
-    return [[times[i, 0], times[i, 1]] for i in range(len(calls))]
-
-
-def _compare(input: Tensor, theirs: Pool, ours: Pool, *others: Pool) -> list[list[float]]:
-    for their_call, our_call in zip(passes(theirs, input), passes(ours, input), strict=True):
-        check(our_call(), their_call())
-    return _times(input, theirs, ours, *others)
-
-
-def _gains(theirs: list[float], ours: list[float]) -> str:
-    return figures((a / b for a, b in zip(theirs, ours, strict=True)), "x")
 
 
 def run_family(device: str) -> None:
@@ -68,10 +57,8 @@ def run_family(device: str) -> None:
         cells = []
         for lay_out in LAYOUTS.values():
             input = lay_out(torch.randn(shape, device=device))
-            theirs, ours = _compare(
-                input, *[_member(lib, name, arguments, input) for lib in (F, P)]
-            )
-            cells += [figures(ours), _gains(theirs, ours)]
+            theirs, ours = compare(input, *[_member(lib, name, arguments, input) for lib in (F, P)])
+            cells += [figures(ours), gains(theirs, ours)]
         shown = (
             "2, return_indices=True" if arguments[-1] is True else ", ".join(map(str, arguments))
         )
@@ -87,7 +74,7 @@ def _against_plain_calls(device: str) -> None:
     title = "Options on 8x64x56x56, 3x3 at stride 1: times the plain call"
     heading(f"{title}, forward / forward + backward", "option", *LAYOUTS)
     image = torch.randn(8, 64, 56, 56, device=device)
-    modes = ("zeros", "replicate", "reflect", "circular")
+    modes = ("zeros", "replicate", "reflect", "symmetric", "circular")
     shared: dict[str, dict[str, Any]] = {mode: {"padding_mode": mode} for mode in modes}
     shared["a mask for each pixel"] = {"mask": image[:, :1] < 1}
     shared["a mask for each element"] = {"mask": image < 1}
@@ -100,7 +87,7 @@ def _against_plain_calls(device: str) -> None:
                 own = {k: lay_out(v) if isinstance(v, Tensor) else v for k, v in option.items()}
                 optional = functools.partial(plain, **own)
                 check(optional(lay_out(image)), _by_reference(optional, image))
-                cells.append(_gains(*_times(lay_out(image), optional, plain)))
+                cells.append(gains(*times_of(lay_out(image), optional, plain)))
             row(f"`{pool.__name__}`, {name}", *cells)
 
 
@@ -185,5 +172,5 @@ def _against_workarounds(device: str) -> None:
         ),
     ]
     for name, input, by_hand, ours, matching in table:
-        times = _compare(input, by_hand, ours, matching)
-        row(name, figures(times[0]), figures(times[1]), _gains(*times[:2]), figures(times[2]))
+        times = compare(input, by_hand, ours, matching)
+        row(name, figures(times[0]), figures(times[1]), gains(*times[:2]), figures(times[2]))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 Key = TypeVar("Key")
 Call = Callable[[], Any]
+Pool = Callable[[Tensor], Tensor]
 
 ROUNDS = 5
 SECONDS_PER_ROUND = 0.04
@@ -47,7 +48,7 @@ def milliseconds(
     return {key: 1e3 * time for key, time in best.items()}
 
 
-def passes(function: Callable[[Tensor], Tensor], input: Tensor) -> tuple[Call, Call]:
+def passes(function: Pool, input: Tensor) -> tuple[Call, Call]:
     """Forward alone, and forward and backward; each returns what it computed."""
     leaf = input.detach().requires_grad_()
     result = function(input)
@@ -60,6 +61,24 @@ def passes(function: Callable[[Tensor], Tensor], input: Tensor) -> tuple[Call, C
 def check(actual: Tensor, expected: Tensor) -> None:
     """Nothing is timed before it has passed this."""
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4, check_device=False)
+
+
+def times_of(input: Tensor, *functions: Pool) -> list[list[float]]:
+    """Of each, forward and forward + backward."""
+    calls = [passes(function, input) for function in functions]
+    times = milliseconds({(i, f): both[f] for i, both in enumerate(calls) for f in (0, 1)})
+    return [[times[i, 0], times[i, 1]] for i in range(len(calls))]
+
+
+def compare(input: Tensor, theirs: Pool, ours: Pool, *others: Pool) -> list[list[float]]:
+    """`times_of`, once the first two agree."""
+    for their_call, our_call in zip(passes(theirs, input), passes(ours, input), strict=True):
+        check(our_call(), their_call())
+    return times_of(input, theirs, ours, *others)
+
+
+def gains(theirs: list[float], ours: list[float]) -> str:
+    return figures((a / b for a, b in zip(theirs, ours, strict=True)), "x")
 
 
 def saved_bytes(run: Call, exclude: Iterable[Tensor] = ()) -> int:

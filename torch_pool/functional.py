@@ -13,12 +13,15 @@ from torch_pool._base.check import Ints as _Ints
 from torch_pool._base.check import OutputSize as _OutputSize
 from torch_pool._base.check import Padding as _Padding
 from torch_pool._base.check import PaddingMode as _PaddingMode
+from torch_pool._base.check import Ratios as _Ratios
 from torch_pool._base.check import Ties as _Ties
 from torch_pool._frontend import drop_in as _drop_in
+from torch_pool._frontend import fractional as _fractional
 from torch_pool._frontend import general as _general
 from torch_pool._frontend.entry import public as _public
 from torch_pool._geometry import options as _options
 from torch_pool._pooling import extremes as _extremes
+from torch_pool._pooling import statistics as _statistics
 from torch_pool._pooling import sums as _sums
 
 __all__ = [
@@ -32,6 +35,8 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "fractional_max_pool2d",
+    "fractional_max_pool3d",
     "lp_pool1d",
     "lp_pool2d",
     "lp_pool3d",
@@ -43,36 +48,40 @@ __all__ = [
     "max_unpool1d",
     "max_unpool2d",
     "max_unpool3d",
+    "median_pool",
     "min_pool",
+    "std_pool",
     "sum_pool",
+    "var_mean_pool",
+    "var_pool",
 ]
 
 
 @_overload
 def max_pool(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
     *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-    return_indices: _Literal[False] = ...,
+    return_indices: _Literal[False] = ..., min_count: int | None = ...,
 ) -> _Tensor: ...  # fmt: skip
 @_overload
 def max_pool(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
     *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-    return_indices: _Literal[True] = ...,
+    return_indices: _Literal[True] = ..., min_count: int | None = ...,
 ) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_overload
 def max_pool(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
     *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-    return_indices: bool = ...,
+    return_indices: bool = ..., min_count: int | None = ...,
 ) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_public
 def max_pool(
     input: _Tensor,
-    kernel_size: _Ints,
+    kernel_size: _Ints | None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -83,56 +92,61 @@ def max_pool(
     mask: _Tensor | None = None,
     ties: _Ties = "first",
     return_indices: bool = False,
+    min_count: int | None = None,
 ) -> _Tensor | tuple[_Tensor, _Tensor]:
     """The greatest element of each window, or NaN if it holds one.
 
     Args:
         input: A tensor of floats, integers or bool.
         kernel_size: Taps per window. Here and below, one entry per pooled dimension or one for all.
+            None is the whole of each dimension in `dims`.
         stride: The step between windows; by default the kernel size.
-        padding: Ints or `(before, after)` pairs, or "valid", "same" or "same_lower".
+        padding: Ints or `(before, after)` pairs, or "valid", "same", "same_lower" or "causal".
         dilation: The step between taps.
         ceil_mode: Keep a last, partial window if it starts before the input's end.
         dims: The pooled dimensions, in increasing order; by default the last `len(kernel_size)`.
-        padding_mode: Under "ignore" the padding holds no elements. "zeros", "replicate", "reflect"
-            and "circular" fill it with elements.
+        padding_mode: Under "ignore" the padding holds no elements. "zeros", "replicate", "reflect",
+            "symmetric" and "circular" fill it with elements.
         mask: A bool tensor that broadcasts to `input`; where it is false there is no element.
         ties: Who gets the gradient: the "first" of the greatest elements, "all" of them, or each
             an equal share ("split").
         return_indices: Also return each winner's row-major position among the pooled dimensions.
+        min_count: A window with fewer elements gives NaN, index -1 and no gradient. For floats.
 
     A window with no element gives `-inf` or the type's least value, and index -1.
     """
     windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
     return_indices = _check.flag("return_indices", return_indices)
-    return _extremes.pool(input, mask, windows, False, padding_mode, ties, return_indices)
+    return _extremes.pool(
+        input, mask, windows, False, padding_mode, ties, return_indices, min_count
+    )
 
 
 @_overload
 def min_pool(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
     *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-    return_indices: _Literal[False] = ...,
+    return_indices: _Literal[False] = ..., min_count: int | None = ...,
 ) -> _Tensor: ...  # fmt: skip
 @_overload
 def min_pool(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
     *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-    return_indices: _Literal[True] = ...,
+    return_indices: _Literal[True] = ..., min_count: int | None = ...,
 ) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_overload
 def min_pool(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
+    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
     *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-    return_indices: bool = ...,
+    return_indices: bool = ..., min_count: int | None = ...,
 ) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_public
 def min_pool(
     input: _Tensor,
-    kernel_size: _Ints,
+    kernel_size: _Ints | None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -143,17 +157,18 @@ def min_pool(
     mask: _Tensor | None = None,
     ties: _Ties = "first",
     return_indices: bool = False,
+    min_count: int | None = None,
 ) -> _Tensor | tuple[_Tensor, _Tensor]:
     """The least element of each window, or NaN if it holds one. Arguments as for `max_pool`."""
     windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
     return_indices = _check.flag("return_indices", return_indices)
-    return _extremes.pool(input, mask, windows, True, padding_mode, ties, return_indices)
+    return _extremes.pool(input, mask, windows, True, padding_mode, ties, return_indices, min_count)
 
 
 @_public
 def sum_pool(
     input: _Tensor,
-    kernel_size: _Ints,
+    kernel_size: _Ints | None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -162,16 +177,17 @@ def sum_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    min_count: int | None = None,
 ) -> _Tensor:
     """The sum of each window; int64 for integers and bool. Arguments as for `max_pool`."""
     windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    return _sums.pool(input, mask, windows, None, padding_mode)
+    return _sums.pool(input, mask, windows, None, padding_mode, min_count)
 
 
 @_public
 def avg_pool(
     input: _Tensor,
-    kernel_size: _Ints,
+    kernel_size: _Ints | None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -182,6 +198,7 @@ def avg_pool(
     mask: _Tensor | None = None,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
+    min_count: int | None = None,
 ) -> _Tensor:
     """The average of each window. The window's arguments are as for `max_pool`.
 
@@ -193,13 +210,128 @@ def avg_pool(
     """
     windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
     divisor = _options.divisor_of(count_include_pad, divisor_override)
-    return _sums.pool(input, mask, windows, divisor, padding_mode)
+    return _sums.pool(input, mask, windows, divisor, padding_mode, min_count)
+
+
+@_public
+def var_pool(
+    input: _Tensor,
+    kernel_size: _Ints | None,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    correction: float = 1,
+    min_count: int | None = None,
+) -> _Tensor:
+    """`torch.var` of each window's elements, for floats. The other arguments are as for `max_pool`.
+
+    The squared deviations are divided by the number of elements less `correction`. Unless that is
+    positive, the result is NaN and there is no gradient. It is never negative, exactly 0 where the
+    elements are equal, and accurate however far their mean is from zero.
+    """
+    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    freedom = _options.freedom_of(correction, min_count, takes_root=False)
+    return _statistics.variance(input, mask, windows, padding_mode, freedom)
+
+
+@_public
+def std_pool(
+    input: _Tensor,
+    kernel_size: _Ints | None,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    correction: float = 1,
+    min_count: int | None = None,
+) -> _Tensor:
+    """The square root of `var_pool`. Where it is 0, so is its gradient."""
+    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    freedom = _options.freedom_of(correction, min_count, takes_root=True)
+    return _statistics.variance(input, mask, windows, padding_mode, freedom)
+
+
+@_public
+def var_mean_pool(
+    input: _Tensor,
+    kernel_size: _Ints | None,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    correction: float = 1,
+    min_count: int | None = None,
+) -> tuple[_Tensor, _Tensor]:
+    """`var_pool`, and the average of each window's elements."""
+    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    freedom = _options.freedom_of(correction, min_count, takes_root=False)
+    variance = _statistics.variance(input, mask, windows, padding_mode, freedom)
+    return variance, _sums.pool(input, mask, windows, _options.BY_ELEMENTS, padding_mode, min_count)
+
+
+@_overload
+def median_pool(
+    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
+    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    padding_mode: _PaddingMode = ..., mask: _Tensor | None = ...,
+    return_indices: _Literal[False] = ..., min_count: int | None = ...,
+) -> _Tensor: ...  # fmt: skip
+@_overload
+def median_pool(
+    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
+    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    padding_mode: _PaddingMode = ..., mask: _Tensor | None = ...,
+    return_indices: _Literal[True] = ..., min_count: int | None = ...,
+) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
+@_overload
+def median_pool(
+    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
+    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    padding_mode: _PaddingMode = ..., mask: _Tensor | None = ...,
+    return_indices: bool = ..., min_count: int | None = ...,
+) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
+@_public
+def median_pool(
+    input: _Tensor,
+    kernel_size: _Ints | None,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    return_indices: bool = False,
+    min_count: int | None = None,
+) -> _Tensor | tuple[_Tensor, _Tensor]:
+    """The lower median of each window, or NaN if it holds one. Arguments as for `max_pool`.
+
+    The gradient goes to the first element that equals it. A window with no element gives NaN, or 0
+    for integers, and index -1.
+    """
+    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    return_indices = _check.flag("return_indices", return_indices)
+    return _statistics.median(input, mask, windows, padding_mode, return_indices, min_count)
 
 
 @_public
 def max_switches(
     input: _Tensor,
-    kernel_size: _Ints,
+    kernel_size: _Ints | None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -546,3 +678,67 @@ def lp_pool3d(
 ) -> _Tensor:
     """`torch.nn.functional.lp_pool3d`, which takes no absolute value."""
     return _drop_in.lp_pool(3, input, norm_type, kernel_size, stride, ceil_mode)
+
+
+@_overload
+def fractional_max_pool2d(
+    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
+    output_ratio: _Ratios | None = ..., return_indices: _Literal[False] = ...,
+    _random_samples: _Tensor | None = ...,
+) -> _Tensor: ...  # fmt: skip
+@_overload
+def fractional_max_pool2d(
+    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
+    output_ratio: _Ratios | None = ..., return_indices: _Literal[True] = ...,
+    _random_samples: _Tensor | None = ...,
+) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
+@_overload
+def fractional_max_pool2d(
+    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
+    output_ratio: _Ratios | None = ..., return_indices: bool = ...,
+    _random_samples: _Tensor | None = ...,
+) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
+@_public
+def fractional_max_pool2d(
+    input: _Tensor,
+    kernel_size: _Ints,
+    output_size: _Ints | None = None,
+    output_ratio: _Ratios | None = None,
+    return_indices: bool = False,
+    _random_samples: _Tensor | None = None,
+) -> _Tensor | tuple[_Tensor, _Tensor]:
+    """`torch.nn.functional.fractional_max_pool2d`: the same windows for the same random state."""
+    size = (output_size, output_ratio)
+    return _fractional.max_pool(2, input, kernel_size, *size, return_indices, _random_samples)
+
+
+@_overload
+def fractional_max_pool3d(
+    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
+    output_ratio: _Ratios | None = ..., return_indices: _Literal[False] = ...,
+    _random_samples: _Tensor | None = ...,
+) -> _Tensor: ...  # fmt: skip
+@_overload
+def fractional_max_pool3d(
+    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
+    output_ratio: _Ratios | None = ..., return_indices: _Literal[True] = ...,
+    _random_samples: _Tensor | None = ...,
+) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
+@_overload
+def fractional_max_pool3d(
+    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
+    output_ratio: _Ratios | None = ..., return_indices: bool = ...,
+    _random_samples: _Tensor | None = ...,
+) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
+@_public
+def fractional_max_pool3d(
+    input: _Tensor,
+    kernel_size: _Ints,
+    output_size: _Ints | None = None,
+    output_ratio: _Ratios | None = None,
+    return_indices: bool = False,
+    _random_samples: _Tensor | None = None,
+) -> _Tensor | tuple[_Tensor, _Tensor]:
+    """`torch.nn.functional.fractional_max_pool3d`: the same windows for the same random state."""
+    size = (output_size, output_ratio)
+    return _fractional.max_pool(3, input, kernel_size, *size, return_indices, _random_samples)

@@ -27,7 +27,7 @@ __all__ = ["avg_pool", "max_pool", "min_pool", "sum_pool"]
 def max_pool(
     grad_output: _Tensor,
     input: _Tensor,
-    kernel_size: _Ints,
+    kernel_size: _Ints | None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -37,18 +37,21 @@ def max_pool(
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
     ties: _Ties = "first",
+    min_count: int | None = None,
 ) -> _Tensor:
     """The gradient of `functional.max_pool` at `input`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
     windows = _general.gradient_windows_over_input(grad_output, input, *window)
-    return _extremes.gradient(input, grad_output, mask, windows, False, padding_mode, ties)
+    return _extremes.gradient(
+        input, grad_output, mask, windows, False, padding_mode, ties, min_count
+    )
 
 
 @_public
 def min_pool(
     grad_output: _Tensor,
     input: _Tensor,
-    kernel_size: _Ints,
+    kernel_size: _Ints | None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -58,18 +61,21 @@ def min_pool(
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
     ties: _Ties = "first",
+    min_count: int | None = None,
 ) -> _Tensor:
     """The gradient of `functional.min_pool` at `input`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
     windows = _general.gradient_windows_over_input(grad_output, input, *window)
-    return _extremes.gradient(input, grad_output, mask, windows, True, padding_mode, ties)
+    return _extremes.gradient(
+        input, grad_output, mask, windows, True, padding_mode, ties, min_count
+    )
 
 
 @_public
 def sum_pool(
     grad_output: _Tensor,
     input_size: _Sequence[int],
-    kernel_size: _Ints,
+    kernel_size: _Ints | None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -78,18 +84,19 @@ def sum_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    min_count: int | None = None,
 ) -> _Tensor:
     """The gradient of `functional.sum_pool` for an input of shape `input_size`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
     windows = _general.gradient_windows_over_size(grad_output, input_size, *window)
-    return _sums.gradient(grad_output, mask, windows, _options.ONE, padding_mode)
+    return _sums.gradient(grad_output, mask, windows, _options.ONE, padding_mode, min_count)
 
 
 @_public
 def avg_pool(
     grad_output: _Tensor,
     input_size: _Sequence[int],
-    kernel_size: _Ints,
+    kernel_size: _Ints | None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -100,9 +107,10 @@ def avg_pool(
     mask: _Tensor | None = None,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
+    min_count: int | None = None,
 ) -> _Tensor:
     """The gradient of `functional.avg_pool` for an input of shape `input_size`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
     windows = _general.gradient_windows_over_size(grad_output, input_size, *window)
     divisor = _options.divisor_of(count_include_pad, divisor_override)
-    return _sums.gradient(grad_output, mask, windows, divisor, padding_mode)
+    return _sums.gradient(grad_output, mask, windows, divisor, padding_mode, min_count)

@@ -6,6 +6,7 @@ All read their attributes at call time. Pickles name these classes, so they stay
 from torch import nn as _nn
 
 from torch_pool import functional as _functional
+from torch_pool._frontend import general_modules as _general
 from torch_pool._frontend import modules as _modules
 
 __all__ = [
@@ -19,6 +20,8 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
     "LPPool1d",
     "LPPool2d",
     "LPPool3d",
@@ -29,33 +32,54 @@ __all__ = [
     "MaxUnpool1d",
     "MaxUnpool2d",
     "MaxUnpool3d",
+    "MedianPool",
     "MinPool",
+    "StdPool",
     "SumPool",
+    "VarPool",
 ]
 
 
-class MaxPool(_modules.GeneralExtreme):
+class MaxPool(_general.Extreme):
     """`functional.max_pool` as a module; `forward` takes the mask."""
 
     _function = staticmethod(_functional.max_pool)
 
 
-class MinPool(_modules.GeneralExtreme):
+class MinPool(_general.Extreme):
     """`functional.min_pool` as a module; `forward` takes the mask."""
 
     _function = staticmethod(_functional.min_pool)
 
 
-class SumPool(_modules.General):
+class SumPool(_general.General):
     """`functional.sum_pool` as a module; `forward` takes the mask."""
 
     _function = staticmethod(_functional.sum_pool)
 
 
-class AvgPool(_modules.GeneralAverage):
+class AvgPool(_general.Average):
     """`functional.avg_pool` as a module; `forward` takes the mask."""
 
     _function = staticmethod(_functional.avg_pool)
+
+
+class VarPool(_general.Variance):
+    """`functional.var_pool` as a module; `forward` takes the mask."""
+
+    _function = staticmethod(_functional.var_pool)
+
+
+class StdPool(_general.Variance):
+    """`functional.std_pool` as a module; `forward` takes the mask."""
+
+    _function = staticmethod(_functional.std_pool)
+
+
+class MedianPool(_general.Median):
+    """`functional.median_pool` as a module; `forward` takes the mask."""
+
+    _function = staticmethod(_functional.median_pool)
 
 
 class MaxPool1d(_modules.Max, _nn.MaxPool1d):
@@ -164,3 +188,15 @@ class LPPool3d(_modules.Lp, _nn.LPPool3d):
     """`torch.nn.LPPool3d`."""
 
     _function = staticmethod(_functional.lp_pool3d)
+
+
+class FractionalMaxPool2d(_modules.FractionalMax, _nn.FractionalMaxPool2d):
+    """`torch.nn.FractionalMaxPool2d`."""
+
+    _function = staticmethod(_functional.fractional_max_pool2d)
+
+
+class FractionalMaxPool3d(_modules.FractionalMax, _nn.FractionalMaxPool3d):
+    """`torch.nn.FractionalMaxPool3d`."""
+
+    _function = staticmethod(_functional.fractional_max_pool3d)

@@ -17,16 +17,25 @@ __all__ = [
     "avg_pool_grad",
     "max_pool",
     "max_pool_grad",
+    "median_pool",
     "min_pool",
     "min_pool_grad",
+    "std_pool",
     "sum_pool",
     "sum_pool_grad",
+    "var_mean_pool",
+    "var_pool",
 ]
 
 _Array = _np.ndarray
 # What a tap holds if not a position in the input.
 _ZERO, _NOTHING, _OVERHANG = -1, -2, -3
-_NUMPY_MODES = {"replicate": "edge", "reflect": "reflect", "circular": "wrap"}
+_NUMPY_MODES = {
+    "replicate": "edge",
+    "reflect": "reflect",
+    "circular": "wrap",
+    "symmetric": "symmetric",
+}
 
 
 def _each(name: str, value: _Any, rank: int) -> list[_Any]:
@@ -43,6 +52,7 @@ def _padding(padding: _Any, n: int, span: int, stride: int) -> tuple[int, int]:
     total = max(0, (-(-n // stride) - 1) * stride + span - n)
     half = total // 2
     named = {"valid": (0, 0), "same": (half, total - half), "same_lower": (total - half, half)}
+    named["causal"] = (span - 1, 0)
     if padding not in named:
         raise _PoolError(f"padding must be one of {tuple(named)}, got {padding!r}")
     return named[padding]
@@ -62,8 +72,11 @@ class _Windows:
         dims: _Any = None,
         padding_mode: str = "ignore",
         mask: _Any = None,
+        min_count: int | None = None,
     ) -> None:
         self.shape = shape = tuple(shape)
+        if kernel_size is None and dims is not None:
+            kernel_size = [shape[d] for d in _np.atleast_1d(dims)]
         if dims is None and not _np.ndim(kernel_size):
             raise _PoolError(f"kernel_size={kernel_size} needs dims, or an entry per dimension")
         if padding_mode not in ("ignore", "zeros", *_NUMPY_MODES):
@@ -105,6 +118,16 @@ class _Windows:
         self.position = position.reshape(*position.shape[: len(shape)], taps)
         self.is_element = self.position >= _ZERO
         self.masked = mask is not None
+        self.too_few = self.is_element.sum(-1) < (min_count or 0)
+        self.is_element &= ~self.too_few[..., None]
+
+    def required(self, result: _Array) -> _Array:
+        """With NaN in the windows that have too few elements."""
+        if not self.too_few.any():
+            return result
+        if result.dtype.kind != "f":
+            raise _PoolError(f"min_count needs a result that can be NaN, got {result.dtype}")
+        return _np.where(self.too_few, result.dtype.type("nan"), result)
 
     def read(self, input: _Array) -> _Array:
         """Each tap's value; zero if it reads no input."""
@@ -142,11 +165,21 @@ class _Windows:
             limits = [False, True] if info is None else [info.min, info.max]
         values = self.read(input)
         result = pick.reduce(values, -1, where=self.is_element, initial=limits[pick is _np.minimum])
+        return result, *self.winners(values, result)
+
+    def winners(self, values: _Array, result: _Array) -> tuple[_Array, _Array]:
+        """The taps that equal the result or are NaN, and the one tap that wins."""
         is_nan = self.is_element & (values != values)
         tied = is_nan | (self.is_element & (values == result[..., None]))
         first = tied & (tied.cumsum(-1) == 1)
         last = tied & (tied.cumsum(-1) == tied.sum(-1, keepdims=True))
-        return result, tied, _np.where(is_nan.any(-1, keepdims=True), last, first)
+        return tied, _np.where(is_nan.any(-1, keepdims=True), last, first)
+
+    def indices(self, wins: _Array) -> _Array:
+        position = _np.where(wins, self.position, -1).max(-1)
+        place = _np.unravel_index(_np.maximum(position, 0), [max(n, 1) for n in self.shape])
+        pooled = [place[d] for d in self.dims], [self.shape[d] for d in self.dims]
+        return _np.where(position < 0, -1, _np.ravel_multi_index(*pooled)).astype(_np.int64)
 
 
 def _check_ties(ties: str) -> None:
@@ -166,12 +199,8 @@ def _extreme(
     input = _np.asarray(input)
     windows = _Windows(input.shape, *window, **options)
     result, _, wins = windows.extremes(input, pick)
-    if not return_indices:
-        return result
-    position = _np.where(wins, windows.position, -1).max(-1)
-    place = _np.unravel_index(_np.maximum(position, 0), [max(n, 1) for n in input.shape])
-    pooled = [place[d] for d in windows.dims], [input.shape[d] for d in windows.dims]
-    return result, _np.where(position < 0, -1, _np.ravel_multi_index(*pooled)).astype(_np.int64)
+    result = windows.required(result)
+    return (result, windows.indices(wins)) if return_indices else result
 
 
 def _extreme_grad(
@@ -208,10 +237,10 @@ def sum_pool(
 ) -> _Array:
     """The sum of each window's elements."""
     input = _np.asarray(input)
-    values = _Windows(input.shape, kernel_size, stride, padding, **options).read(input)
+    windows = _Windows(input.shape, kernel_size, stride, padding, **options)
     if input.dtype.kind == "f":
-        return values.sum(-1, dtype=float).astype(input.dtype)
-    return values.sum(-1, dtype=_np.int64)
+        return windows.required(windows.read(input).sum(-1, dtype=float).astype(input.dtype))
+    return windows.required(windows.read(input).sum(-1, dtype=_np.int64))
 
 
 def avg_pool(
@@ -230,9 +259,71 @@ def avg_pool(
     divisor = windows.divisor(count_include_pad, divisor_override)
     if input.dtype == _np.int64:
         sums = windows.read(input).sum(-1)
-        return (sums - _np.fmod(sums, divisor)) // divisor  # toward zero
+        return windows.required((sums - _np.fmod(sums, divisor)) // divisor)  # toward zero
     means = windows.read(input).sum(-1, dtype=float) / divisor
-    return means.astype(input.dtype if input.dtype.kind == "f" else _np.float32)
+    return windows.required(means.astype(input.dtype if input.dtype.kind == "f" else _np.float32))
+
+
+def var_mean_pool(
+    input: _Any,
+    kernel_size: _Any,
+    stride: _Any = None,
+    padding: _Any = 0,
+    *,
+    correction: float = 1,
+    **options: _Any,
+) -> tuple[_Array, _Array]:
+    """The variance and the mean of each window's elements."""
+    input = _np.asarray(input)
+    windows = _Windows(input.shape, kernel_size, stride, padding, **options)
+    values, counts = windows.read(input).astype(float), windows.is_element.sum(-1)
+    means = values.sum(-1) / _np.maximum(counts, 1)
+    # From one of the elements, so that equal ones give exactly 0.
+    values = values - _np.take_along_axis(values, windows.is_element.argmax(-1)[..., None], -1)
+    rests = values.sum(-1, where=windows.is_element) / _np.maximum(counts, 1)
+    squares = ((values - rests[..., None]) ** 2).sum(-1, where=windows.is_element)
+    variances = squares / _np.where(counts > correction, counts - correction, _np.nan)
+    return variances.astype(input.dtype), windows.required(means.astype(input.dtype))
+
+
+def var_pool(
+    input: _Any, kernel_size: _Any, stride: _Any = None, padding: _Any = 0, **options: _Any
+) -> _Array:
+    """The squared deviations of each window's elements, over their number less `correction`."""
+    return var_mean_pool(input, kernel_size, stride, padding, **options)[0]
+
+
+def std_pool(
+    input: _Any, kernel_size: _Any, stride: _Any = None, padding: _Any = 0, **options: _Any
+) -> _Array:
+    """The square root of `var_pool`."""
+    input = _np.asarray(input)
+    return _np.sqrt(var_pool(input.astype(float), kernel_size, stride, padding, **options)).astype(
+        input.dtype
+    )
+
+
+def median_pool(
+    input: _Any,
+    kernel_size: _Any,
+    stride: _Any = None,
+    padding: _Any = 0,
+    *,
+    return_indices: bool = False,
+    **options: _Any,
+) -> _Any:
+    """The lower median of each window's elements."""
+    input = _np.asarray(input)
+    windows = _Windows(input.shape, kernel_size, stride, padding, **options)
+    values, counts = windows.read(input), windows.is_element.sum(-1, keepdims=True)
+    ordered = _np.take_along_axis(values, _np.lexsort((values, ~windows.is_element)), -1)
+    result = _np.take_along_axis(ordered, _np.maximum(counts - 1, 0) // 2, -1)[..., 0]
+    if input.dtype.kind == "f":
+        result[(counts[..., 0] == 0) | _np.isnan(values).any(-1)] = _np.nan
+    result = windows.required(result)
+    return (
+        (result, windows.indices(windows.winners(values, result)[1])) if return_indices else result
+    )
 
 
 def max_pool_grad(

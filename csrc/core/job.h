@@ -1,6 +1,7 @@
 // One operator call on raw buffers: all that a back end is told.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -19,6 +20,10 @@ enum class Op {
   ExtremeJvp,  // not for Ties::First, where it is a Gather
   ExtremeVjp,
   Switches,  // as bools, where the Vjp of ones is not zero; it has no source
+  // Only a back end that stages tiles has the statistics.
+  Variance,  // or its root; also writes `moments`, if given
+  VarianceBackward,
+  Median,  // the lower one; also writes `offsets`, if given
   // Indexing.
   Gather,           // each window's input at `offsets`
   Indices,          // `offsets` as int64 positions among the pooled dimensions
@@ -33,7 +38,8 @@ inline bool is_reduction(Op op) { return op < Op::Gather; }
 // Whether it reads the shape of the pooling's output, and writes that of its input.
 inline bool is_backward(Op op) {
   return op == Op::SumBackward || op == Op::MaxBackward || op == Op::ExtremeVjp ||
-         op == Op::Switches || op == Op::TiedSumBackward || op == Op::Put;
+         op == Op::Switches || op == Op::VarianceBackward || op == Op::TiedSumBackward ||
+         op == Op::Put;
 }
 
 // Whether the back ends have a kernel for this element type.
@@ -42,6 +48,8 @@ inline bool supports(Op op, Type type) {
     case Op::Sum: return is_float(type) || type == Type::Int64;
     case Op::SumBackward:
     case Op::MaxBackward:
+    case Op::Variance:
+    case Op::VarianceBackward:
     case Op::ExtremeJvp:
     case Op::ExtremeVjp: return is_float(type);
     case Op::TiedSum:
@@ -59,7 +67,7 @@ struct Stride {
 // A view's dimensions, from the outermost of the job, but for those of size 1. None if it is dense.
 using Strides = std::vector<Stride>;
 
-// A further tensor that is shaped like the pooling's input.
+// A further tensor.
 struct Operand {
   const void* data = nullptr;
   Strides strides = {};
@@ -67,6 +75,14 @@ struct Operand {
 
 // Which of a window's equal extremes get its gradient.
 enum class Ties { First, All, Split };
+
+// A window has a variance if it has `min_count` elements, and more than `correction`.
+struct Freedom {
+  double correction = 0, min_count = 0;
+  bool takes_root = false;
+};
+
+constexpr int kKeptMoments = 3;  // see Note [Variance] in cpu/statistics/variance.h
 
 // No buffer is empty.
 struct Job {
@@ -92,6 +108,9 @@ struct Job {
   Operand input = {};
   Ties ties = Ties::First;
   bool as_indices = false;  // Extreme writes what Indices would make of its offsets, in their place
+  bool of_medians = false;  // MaxBackward's offsets are no extremes', and may be any
+  Freedom freedom = {};
+  std::array<Operand, kKeptMoments> moments = {};  // shaped like the output, in float32 or float64
 
   // Offsets count the taps of the padded input.
   int offset_bytes() const {
@@ -101,14 +120,32 @@ struct Job {
 };
 
 // How a kernel folds its taps. Sum serves its own backward too, over the windows of each input.
-enum class Reduction { Sum, Max, Min, ArgMax, ArgMin, MaxBackward, Tied, Mean };
+enum class Reduction {
+  Sum,
+  Max,
+  Min,
+  ArgMax,
+  ArgMin,
+  MaxBackward,
+  Tied,
+  Mean,
+  Variance,
+  VarianceBackward
+};
 constexpr const char* kReductionNames[] = {
-    "sum", "max",         "min",        "max with offsets", "min with offsets",
-    "max", "sum of ties", "masked mean"};
+    "sum", "max",         "min",         "max with offsets", "min with offsets",
+    "max", "sum of ties", "masked mean", "variance",         "variance"};
 
-// For a job whose operator is a reduction.
+// How many lanes its accumulator has, beside any offset.
+constexpr int fields_of(Reduction reduction) {
+  return reduction == Reduction::Variance ? 4 : reduction == Reduction::VarianceBackward ? 3 : 1;
+}
+
+// For a job whose operator is a reduction, but no median.
 inline Reduction reduction_of(const Job& job) {
   if (job.op == Op::Sum || job.op == Op::SumBackward) return Reduction::Sum;
+  if (job.op == Op::Variance) return Reduction::Variance;
+  if (job.op == Op::VarianceBackward) return Reduction::VarianceBackward;
   if (job.op != Op::Extreme)
     return job.ties == Ties::First ? Reduction::MaxBackward : Reduction::Tied;
   if (job.offsets) return job.minimum ? Reduction::ArgMin : Reduction::ArgMax;
@@ -118,17 +155,8 @@ inline Reduction reduction_of(const Job& job) {
 // The result of a window with no element.
 template <class T>
 constexpr T identity_of(Reduction reduction) {
-  switch (reduction) {
-    case Reduction::Max:
-    case Reduction::ArgMax: return kLowest<T>;
-    case Reduction::Min:
-    case Reduction::ArgMin: return kHighest<T>;
-    case Reduction::Sum:
-    case Reduction::MaxBackward:
-    case Reduction::Tied:
-    case Reduction::Mean: break;
-  }
-  return 0;
+  if (reduction == Reduction::Max || reduction == Reduction::ArgMax) return kLowest<T>;
+  return reduction == Reduction::Min || reduction == Reduction::ArgMin ? kHighest<T> : T(0);
 }
 
 // The divisor, if all windows have the same.

@@ -16,7 +16,7 @@
 
 namespace torch_pool {
 
-enum class Padding { Ignore, Zeros, Replicate, Reflect, Circular };
+enum class Padding { Ignore, Zeros, Replicate, Reflect, Circular, Symmetric };
 
 // Neighbouring positions of a padded axis. Those of kind Input are the inputs from `first` on,
 // `step` apart.
@@ -37,7 +37,7 @@ class PaddedAxis {
   PaddedAxis(const Axis& axis, Padding mode) : given(axis), padded(axis), mode_(mode) {
     if (!axis.pooled || axis.adaptive() || axis.output_size == 0) return;
     const int64_t size = axis.input_size, outputs = axis.output_size;
-    const int64_t limit = mode == Padding::Reflect    ? size - 1
+    const int64_t limit = mirrors()                   ? size - inset()
                           : mode == Padding::Circular ? size
                                                       : kMaxArgument;
     require(max(axis.before, axis.after) <= limit, "padding must be at most ", limit,
@@ -87,8 +87,9 @@ class PaddedAxis {
     if (mode_ == Padding::Replicate) {
       if (begin == 0) before = {-given.before, 0};
       if (end == size) after = {size, size + given.after};
-    } else if (mode_ == Padding::Reflect) {
-      before = {1 - end, 1 - begin}, after = {2 * size - 1 - end, 2 * size - 1 - begin};
+    } else if (mirrors()) {
+      before = {inset() - end, inset() - begin};
+      after = {2 * size - inset() - end, 2 * size - inset() - begin};
     } else if (mode_ == Padding::Circular) {
       before = {begin - size, end - size}, after = {begin + size, end + size};
     }
@@ -108,6 +109,9 @@ class PaddedAxis {
  private:
   static constexpr int64_t kSparse = 16;  // positions for each tap
 
+  bool mirrors() const { return mode_ == Padding::Reflect || mode_ == Padding::Symmetric; }
+  int64_t inset() const { return mode_ == Padding::Reflect; }  // a mirror may leave out the edge
+
   // Taps `step` apart from `at` on, which counts from the first input.
   Segment taps_from(int64_t at, int64_t step) const {
     const int64_t size = given.input_size;
@@ -116,8 +120,8 @@ class PaddedAxis {
     const int64_t end = is_before ? 0 : at < size ? size : size + given.after;
     const int64_t count = step == 1 ? end - at : ceil_div(end - at, step);
     if (!is_before && at < size) return {Segment::Input, count, at, step};
-    if (mode_ == Padding::Reflect)
-      return {Segment::Input, count, is_before ? -at : 2 * (size - 1) - at, -step};
+    if (mirrors())
+      return {Segment::Input, count, (is_before ? inset() : 2 * size - inset()) - 1 - at, -step};
     if (mode_ == Padding::Circular)
       return {Segment::Input, count, is_before ? at + size : at - size, step};
     return {mode_ == Padding::Zeros ? Segment::Zero : Segment::Input, count,

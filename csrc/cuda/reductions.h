@@ -119,8 +119,7 @@ void visit_reduction(Reduction reduction, bool chained, F f) {
     case Reduction::MaxBackward:
       if constexpr (kIsFloat<E>) f(Tag<MaxBackward<T, I>>{});
       return;
-    case Reduction::Tied:
-    case Reduction::Mean: return;  // only for jobs that are staged
+    default: return;  // only for jobs that are staged
   }
 }
 

@@ -79,6 +79,13 @@ class Call {
     return fresh(asked_ && takes_views_ ? *asked_ : layout_, dest_side_, type);
   }
 
+  // The same with a further dimension, the last, that lies outermost.
+  Tensor allocate(Type type, int64_t fields) const {
+    Ints sizes = layout_.sizes(dest_side_), strides = layout_.strides(dest_side_);
+    sizes.push_back(fields), strides.push_back(layout_.volume(dest_side_));
+    return fresh(sizes, strides, type);
+  }
+
   Operand written(const Tensor& result) const {
     return {result.data_ptr(), asked_ ? layout_.strides_of(result, dest_side_) : Strides{}};
   }
@@ -142,7 +149,8 @@ class Call {
     const int64_t inputs = layout_.volume(Side::Input), outputs = layout_.volume(Side::Output);
     // Offsets are copied too, which breaks a tie.
     const bool cheaper = row_major ? outputs < inputs : outputs <= inputs;
-    const bool pools = is_reduction(op) && !is_backward(op);
+    const bool pools =
+        is_reduction(op) && !is_backward(op) && op != Op::Variance;  // its moments are dense
     const bool follows = pools && cheaper && has_elements_ && !layout_.is_dense(first);
     if (!follows && (!row_major || layout_.has_pooled_sorted())) return;
     asked_.emplace(layout_);
@@ -152,7 +160,11 @@ class Call {
   }
 
   Tensor fresh(const Layout& layout, Side side, Type type) const {
-    Tensor tensor = empty(layout.sizes(side), layout.strides(side), type, device_);
+    return fresh(layout.sizes(side), layout.strides(side), type);
+  }
+
+  Tensor fresh(const Ints& sizes, const Ints& strides, Type type) const {
+    Tensor tensor = empty(sizes, strides, type, device_);
     Backend::will_fill(tensor.data_ptr(), tensor.numel() * bytes_of(type));
     return tensor;
   }

@@ -26,7 +26,7 @@ class Layout {
     require(windows.size() % kFields <= 1 && pooled >= 1 && pooled <= kMaxPooled,
             "windows must have 8 ints for each of 1 to 8 dimensions, got ", windows.size());
     const int64_t padding = windows.size() % kFields ? windows.back() : 0;
-    require(0 <= padding && padding <= int(Padding::Circular),
+    require(0 <= padding && padding <= int(Padding::Symmetric),
             "windows names no padding mode: ", padding);
     padding_ = Padding(padding);
     const auto sizes = tensor.sizes();

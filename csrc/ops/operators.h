@@ -23,10 +23,10 @@ struct Operators {
     return call.run();
   }
 
-  template <bool AsIndices>
+  template <bool AsIndices, Op Which = Op::Extreme>
   static Pair winners(const Tensor& input, const Mask& mask, const Ints& windows, const Ints& order,
                       bool minimum) {
-    Call<Backend> call(Op::Extreme, input, windows, order, true);
+    Call<Backend> call(Which, input, windows, order, true);
     call.read_mask(mask);
     const Type type = AsIndices ? Type::Int64 : call.offset_type();
     const Tensor offsets = call.allocate(type);
@@ -84,10 +84,55 @@ struct Operators {
     return call.run();
   }
 
-  template <Op Which>
+  // `correction` is in units of 2^-32.
+  template <class Result>
+  static Result variance(const Tensor& input, const Mask& mask, const Ints& windows,
+                         const Ints& order, int64_t correction, int64_t min_count,
+                         bool takes_root) {
+    Call<Backend> call(Op::Variance, input, windows, order, false);
+    call.read_mask(mask);
+    call.job.freedom = {correction * 0x1p-32, double(min_count), takes_root};
+    if constexpr (std::is_same_v<Result, Pair>) {
+      const Type type = type_of_moments(call.job);
+      const Tensor moments = call.allocate(type, kKeptMoments);
+      for (int i = 0; i < kKeptMoments; ++i)
+        call.job.moments[i] = {
+            advance(moments.data_ptr(), moments.numel() / kKeptMoments * i, bytes_of(type))};
+      return {call.run(), moments};
+    } else {
+      return call.run();
+    }
+  }
+
+  static Tensor variance_backward(const Tensor& grad_output, const Tensor& input, const Mask& mask,
+                                  const Tensor& anchors, const Tensor& rests, const Tensor& slopes,
+                                  const Ints& windows, const Ints& order) {
+    Call<Backend> call(Op::VarianceBackward, grad_output, windows, order, false);
+    call.job.input = call.read(input, "input", Side::Input, call.job.type);
+    call.read_mask(mask);
+    Operand* next = call.job.moments.data();
+    for (const Tensor* moment : {&anchors, &rests, &slopes})
+      *next++ = call.read(*moment, "a moment", Side::Output, type_of_moments(call.job));
+    return call.run();
+  }
+
+  static Tensor median(const Tensor& input, const Mask& mask, const Ints& windows,
+                       const Ints& order) {
+    Call<Backend> call(Op::Median, input, windows, order, false);
+    call.read_mask(mask);
+    return call.run();
+  }
+
+  static Pair median_offsets(const Tensor& input, const Mask& mask, const Ints& windows,
+                             const Ints& order) {
+    return winners<false, Op::Median>(input, mask, windows, order, false);
+  }
+
+  template <Op Which, bool OfMedians = false>
   static Tensor by_offsets(const Tensor& input, const Tensor& offsets, const Ints& windows,
                            const Ints& order) {
     Call<Backend> call(Which, input, windows, order, true);
+    call.job.of_medians = OfMedians;
     call.use_offsets(call.read(offsets, "offsets", Side::Output, call.offset_type()));
     return call.run();
   }
@@ -141,6 +186,10 @@ struct Operators {
     std::string tensors, options = "", result = "Tensor";
   };
 
+  static Type type_of_moments(const Job& job) {
+    return job.type == Type::Float64 ? job.type : Type::Float32;
+  }
+
   static Ties rule(int64_t ties, Ties least) {
     require(int(least) <= ties && ties <= int(Ties::Split), "ties must be from ", int(least),
             " to 2, got ", ties);
@@ -177,15 +226,27 @@ struct Operators {
     add_maskable<integer_sum>(rows, {"integer_sum", {}, "Tensor input"});
     if constexpr (Backend::kStages) {
       const std::string input = "Tensor input, Tensor? mask";
-      rows.insert(rows.end(), {
-                                  {"extreme_indices", kBoxed<winners<true>>, input, minimum, pair},
-                                  {"tied_extreme", kBoxed<tied_extreme>, input, minimum + ties},
-                                  {"extreme_jvp", kBoxed<derivative<Op::ExtremeJvp>>,
-                                   "Tensor tangent, " + input, minimum + ties},
-                                  {"extreme_vjp", kBoxed<derivative<Op::ExtremeVjp>>,
-                                   "Tensor grad_output, " + input, minimum + ties},
-                                  {"switches", kBoxed<switches>, input, ties},
-                              });
+      const std::string freedom = ", SymInt correction, SymInt min_count, bool takes_root";
+      rows.insert(
+          rows.end(),
+          {
+              {"extreme_indices", kBoxed<winners<true>>, input, minimum, pair},
+              {"tied_extreme", kBoxed<tied_extreme>, input, minimum + ties},
+              {"extreme_jvp", kBoxed<derivative<Op::ExtremeJvp>>, "Tensor tangent, " + input,
+               minimum + ties},
+              {"extreme_vjp", kBoxed<derivative<Op::ExtremeVjp>>, "Tensor grad_output, " + input,
+               minimum + ties},
+              {"switches", kBoxed<switches>, input, ties},
+              {"variance", kBoxed<variance<Tensor>>, input, freedom},
+              {"variance_moments", kBoxed<variance<Pair>>, input, freedom, pair},
+              {"variance_backward", kBoxed<variance_backward>,
+               "Tensor grad_output, " + input + ", Tensor anchors, Tensor rests, Tensor slopes"},
+              {"median", kBoxed<median>, input},
+              {"median_offsets", kBoxed<median_offsets>, input, "", pair},
+              {"median_gather", kBoxed<by_offsets<Op::Gather>>, "Tensor input, Tensor offsets"},
+              {"median_backward", kBoxed<by_offsets<Op::MaxBackward, true>>,
+               "Tensor grad_output, Tensor offsets"},
+          });
     }
     return rows;
   }

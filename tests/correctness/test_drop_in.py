@@ -221,6 +221,8 @@ def test_lp_pool_rounds_half_precision_once():
 def test_dtype_under_autocast(name, dtype, autocast):
     input = torch.ones(2, 3, *[4] * int(name[-2]), dtype=dtype, device=support.DEVICE)
     for options in [{}, {"return_indices": True}] if "max_pool" in name else [{}]:
+        if "fractional" in name:
+            options["_random_samples"] = input.new_zeros(2, 3, int(name[-2]))
         with torch.autocast(support.DEVICE.type, autocast):
             results = [
                 getattr(m, name)(input, *example_arguments(name, input), **options)

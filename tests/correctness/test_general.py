@@ -11,22 +11,11 @@ import torch_pool
 from torch_pool import functional, grad, reference
 
 import support
-from support import FLOATS, INTEGERS, TIES, assert_equal, assert_rounded, to_numpy
-from support.general_cases import for_numpy, random_call, random_divisor, summary
+from support import FLOATS, INTEGERS, TIES, assert_equal, assert_lies_like, assert_rounded, to_numpy
+from support.general_cases import for_numpy, random_call, random_divisor, random_min_count, summary
 
 pytestmark = pytest.mark.filterwarnings("ignore:(invalid value|overflow) encountered")
 DTYPES = FLOATS * 3 + INTEGERS + [torch.bool]
-
-
-def assert_lies_like(result, input):
-    """Dense, with its dimensions in the order of the input's."""
-    if input.numel() > 0:
-        order = sorted(range(input.dim()), key=lambda d: -input.stride(d))
-        fixed = [d for d in order if input.shape[d] > 1 and result.shape[d] > 1]
-        assert [result.stride(d) for d in fixed] == sorted(
-            (result.stride(d) for d in fixed), reverse=True
-        )
-        assert result.permute(sorted(order, key=lambda d: -result.stride(d))).is_contiguous()
 
 
 def check_gradients(rng, name, input, options):
@@ -62,6 +51,7 @@ def test_extremes(name, ties, backend):
     for _ in range(150):
         input, options = random_call(rng, rng.choice(DTYPES))
         options["ties"] = ties
+        options |= random_min_count(rng, input)
         with summary(input, options):
             exact = getattr(reference, name)(
                 to_numpy(input), return_indices=True, **for_numpy(options)
@@ -87,6 +77,7 @@ def test_sums(name, backend):
     for _ in range(300):
         input, options = random_call(rng, rng.choice(DTYPES))
         options |= random_divisor(rng) if name == "avg_pool" else {}
+        options |= random_min_count(rng, input)
         with summary(input, options):
             actual = getattr(functional, name)(input, **options)
             exact = getattr(reference, name)(to_numpy(input), **for_numpy(options))
@@ -172,6 +163,17 @@ def test_kernels_that_read_options_in_place(name, layout, instruction_set):
             expected = getattr(reference, name)(to_numpy(input), **for_numpy(options))
             actual = getattr(functional, name)(input, **options).cpu()
             torch.testing.assert_close(actual, torch.tensor(expected).float(), equal_nan=True)
+
+
+@pytest.mark.parametrize("name", ["max", "min", "sum", "avg", "var", "std", "median"])
+def test_no_kernel_size_is_the_whole_of_each_dimension(name, backend):
+    input = torch.randn(3, 4, 5, 7, device=support.DEVICE)
+    reduction = {"max": "amax", "min": "amin", "avg": "mean"}.get(name, name)
+    expected = getattr(torch, reduction)(input.transpose(1, 2).flatten(2), -1)
+    expected = (expected[0] if name == "median" else expected)[:, None, :, None]
+    module = getattr(torch_pool.nn, f"{name.title()}Pool")(None, dims=(1, -1))
+    torch.testing.assert_close(module(input), expected)
+    assert torch_pool.output_shape(input.shape, None, dims=(1, -1)) == expected.shape
 
 
 def test_integer_sums_wrap_and_int64_extremes_are_exact(backend):

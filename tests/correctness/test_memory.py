@@ -50,7 +50,7 @@ LARGE = {
         x, (x.shape[2] // 2, 100), (x.shape[2] // 16, 25), return_indices=True
     ),
 }
-MODES = ("zeros", "replicate", "reflect", "circular")
+MODES = ("zeros", "replicate", "reflect", "circular", "symmetric")
 OPTIONS = {
     f"{pool.__name__}, {name}": lambda x, f=pool, option=option: f(x, (3, 3), 1, 1, **option(x))
     for pool in (P.max_pool, P.avg_pool)
@@ -64,9 +64,14 @@ OPTIONS = {
     "masked global average": lambda x: P.avg_pool(x, x.shape[2:], mask=MASK[..., : x.shape[2], :]),
     "far padding": lambda x: P.max_pool(x, (3, 3), 10**4, 10**5, padding_mode="replicate"),
     "switches": lambda x: P.max_switches(x, (3, 3), 1, 1, ties="all"),
+    "median": lambda x: P.median_pool(x, (3, 3), 2, 1, mask=MASK[..., : x.shape[2], :]),
+    "large median": lambda x: P.median_pool(x, (20, 20), 40),
+    "global median": lambda x: P.median_pool(x[:, :1], None, dims=(2, 3)),
     "another order": lambda x: P.max_pool1d(x[0].movedim(0, -1), 3, 1, 1),
 }
-GRADIENTS = {
+OF_FLOATS = {
+    "variance": lambda x: P.var_pool(x, (7, 7), 1, 3, padding_mode="symmetric"),
+    "masked deviation": lambda x: P.std_pool(x, None, dims=(2, 3), mask=MASK[..., : x.shape[2], :]),
     "sum's": lambda x: grad.sum_pool(x, x.shape, (3, 3), 1, 1),
     "masked average's": lambda x: grad.avg_pool(
         x, x.shape, (3, 3), 1, 1, mask=MASK[..., : x.shape[2], :], padding_mode="circular"
@@ -83,7 +88,7 @@ for dtype in map(torch.__dict__.get, DTYPES):
         inputs = [lay_out(image(rows, dtype)) for rows in (200, 2000)]
         calls = SMALL
         if form in ("default", "channels-last"):
-            calls = SMALL | LARGE | OPTIONS | (GRADIENTS if dtype.is_floating_point else {})
+            calls = SMALL | LARGE | OPTIONS | (OF_FLOATS if dtype.is_floating_point else {})
         for name, call in calls.items():
             call(inputs[0])  # starts the threads, and loads the code
             found[f"{name}, {dtype}, {form}"] = [scratch(call, input) for input in inputs]

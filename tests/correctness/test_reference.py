@@ -21,7 +21,7 @@ def small_input(rng, rank):
     )
 
 
-@pytest.mark.parametrize("mode", support.MODES)
+@pytest.mark.parametrize("mode", [mode for mode in support.MODES if mode != "symmetric"])
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_agrees_with_torch(rank, mode):
     rng = random.Random(f"{rank} {mode}")

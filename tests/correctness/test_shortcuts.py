@@ -51,6 +51,13 @@ def test_work_before_or_after_the_operator_is_repeated(dtype):
             assert_equal(pool(input, 2), first)
 
 
+@pytest.mark.parametrize("name", ["max_pool", "sum_pool", "avg_pool", "var_pool", "median_pool"])
+def test_min_count_is_applied_every_time(name):
+    for _ in range(3):
+        result = getattr(functional, name)(torch.ones(4), (3,), 1, "causal", min_count=3)
+        assert result.isnan().tolist() == [True, True, False, False]
+
+
 def test_a_mask_that_has_changed_is_read_again():
     input, mask = torch.arange(4.0), torch.ones(4, dtype=torch.bool)
     for last in (3, 2, 1):

@@ -133,11 +133,13 @@ def test_onnx_keeps_divisor_override(export):
 
 @pytest.mark.parametrize("name", [name for name in torch_pool.nn.__all__ if hasattr(nn, name)])
 def test_modules_script_and_trace(name):
-    arguments = (2, 2) if name.startswith("LP") else (2,)
+    arguments = (2, 2) if name.startswith(("LP", "Fractional")) else (2,)
     inputs = (torch.randn(2, 3, *[6] * int(name[-2])),)
     if "Unpool" in name:
         inputs = getattr(F, f"max_pool{name[-2:]}")(*inputs, 2, return_indices=True)
     for options in [{}, {"return_indices": True}] if "MaxPool" in name else [{}]:
+        if "Fractional" in name:
+            options["_random_samples"] = torch.rand(2, 3, int(name[-2]))
         model = nn.ModuleList([getattr(torch_pool.nn, name)(*arguments, **options)])
         expected = getattr(nn, name)(*arguments, **options)(*inputs)
         assert_close(torch.jit.script(model[0])(*inputs), expected)

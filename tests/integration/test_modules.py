@@ -22,13 +22,13 @@ def build(library, name):
 
 
 def test_every_drop_in_name_has_a_module():
-    assert len(DROP_IN) == 18
+    assert len(DROP_IN) == 20
     assert {name.lower() for name in torch_pool.nn.__all__} == {
-        name.replace("_", "") for name in functional.__all__ if name != "max_switches"
+        name.replace("_", "") for name in {*functional.__all__} - {"max_switches", "var_mean_pool"}
     }
 
 
-@pytest.mark.parametrize("name", DROP_IN)
+@pytest.mark.parametrize("name", [name for name in DROP_IN if "Fractional" not in name])
 def test_built_or_converted_it_stands_in_for_torchs(name):
     stock = build(nn, name)
     inputs = [torch.randn(2, 3, *[9] * int(name[-2]))]
@@ -118,6 +118,8 @@ def test_a_converted_model_trains_alike():
         ("MinPool", {"ties": "x"}),
         ("SumPool", {"stride": (1, 0)}),
         ("AvgPool", {"divisor_override": 0}),
+        ("VarPool", {"correction": -1}),
+        ("MedianPool", {"min_count": -1}),
     ],
 )
 def test_constructors_refuse_a_bad_option(name, options):

@@ -9,6 +9,7 @@ import torch_pool
 
 from support.drop_in_cases import DROP_IN, example_arguments
 
+NAMES = [name for name in DROP_IN if "fractional" not in name]  # those are in test_fractional.py
 LEAF = torch.randn(1, 2, 6, 6, requires_grad=True)
 
 
@@ -16,9 +17,7 @@ def runs_here():
     return type(F.max_pool2d(LEAF, 2).grad_fn).__name__.startswith("Pool")
 
 
-@pytest.mark.parametrize(
-    "name", DROP_IN + [f"{n}_with_indices" for n in DROP_IN if "max_pool" in n]
-)
+@pytest.mark.parametrize("name", NAMES + [f"{n}_with_indices" for n in NAMES if "max_pool" in n])
 def test_each_name_runs_here(name):
     input = torch.randn(2, 3, *[4] * int(name.removesuffix("_with_indices")[-2]))
     expected = getattr(F, name)(input, *example_arguments(name, input))

@@ -215,7 +215,7 @@ inline bool holds(Type integer, const Values& values) {
 
 // A mode that can pad these dimensions, and whose sums stay far below 2^53.
 inline Padding random_padding(Random& random, const std::vector<Dimension>& dims) {
-  const Padding padding = Padding(random.between(1, int(Padding::Circular)));
+  const Padding padding = Padding(random.between(1, int(Padding::Symmetric)));
   double taps = 1, copies = 1, work = 1;
   for (const Dimension& dim : dims) {
     const int64_t amount = max(dim.before, dim.after);

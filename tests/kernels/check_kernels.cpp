@@ -50,6 +50,9 @@ class Case {
       check_sums();
     }
     if (backend.stages && seed_ % 5 < 2) check_derivatives();
+    if (backend.stages && seed_ % 5 == 2) check_medians();
+    if (backend.stages && seed_ % 5 == 3 && is_float(job_.type) && !has_huge_sums())
+      check_variances();
     if (job_.padding != Padding::Ignore || mask_) return;
     if (pooled_ == 1) check_positions();
     if (pooled_ == 1 && supports(Op::TiedSum, job_.type)) check_ties();
@@ -238,6 +241,61 @@ class Case {
     if (job.ties == Ties::First) return;
     expect("extreme's jvp", job, Op::ExtremeJvp, &tangents, exact.forward,
            tolerances(exact.forward_sizes, is_exact, 16));
+  }
+
+  void check_medians() {
+    Values medians, indices, scattered(input_size_);
+    for (size_t w = 0; w < windows_.size(); ++w) {
+      const int64_t tap = median_of(windows_[w], input_);
+      const int64_t input_at = tap < 0 ? kZero : windows_[w].inputs[tap];
+      medians.push_back(tap < 0 && is_float(job_.type) ? NAN : value_at(input_, input_at));
+      indices.push_back(tap < 0 ? -1 : windows_[w].indices[tap]);
+      if (input_at != kZero) scattered[input_at] += gradient_[w];
+    }
+    Job job = job_;
+    job.minimum = false;
+    expect("median", job, Op::Median, &input_, medians);
+    const Array offsets(windows_.size(), kIntegers[__builtin_ctz(job.offset_bytes())], random_);
+    job.offsets = offsets.data(), job.of_medians = true;
+    expect("median with offsets", job, Op::Median, &input_, medians);
+    expect("median's indices", job, Op::Indices, nullptr, indices);
+    if (is_float(job.type)) expect("median backward", job, Op::MaxBackward, &gradient_, scattered);
+  }
+
+  void check_variances() {
+    Job job = job_;
+    const Freedom freedom = job.freedom = {random_.between(0, 3) / 2.0,
+                                           double(random_.pick({0, 0, 3})), random_.one_in(2)};
+    Values results, gradients(input_size_), sizes(input_size_), incoming = gradient_;
+    for (size_t w = 0; w < windows_.size(); ++w) {
+      const Window& window = windows_[w];
+      const Moments moments(window, input_);
+      const double degrees = moments.count - freedom.correction,
+                   variance = moments.squares / degrees;
+      const bool exists = degrees > 0 && moments.count >= freedom.min_count;
+      results.push_back(!exists ? NAN : freedom.takes_root ? std::sqrt(variance) : variance);
+      if (!std::isfinite(incoming[w]))
+        incoming[w] = NAN;  // times a deviation of 0, an infinity is one
+      if (!exists || (freedom.takes_root && variance == 0)) continue;
+      const double slope = incoming[w] / degrees * (freedom.takes_root ? 1 / results[w] : 2);
+      for (size_t t = 0; t < window.inputs.size(); ++t) {
+        const int64_t at = window.inputs[t];
+        if (at == kZero) continue;
+        const double deviation = std::isnan(variance) ? NAN : input_[at] - moments.mean;
+        gradients[at] += window.repeats[t] * slope * deviation;
+        sizes[at] += window.repeats[t] * std::abs(slope) *
+                     (std::abs(deviation) + std::sqrt(moments.squares / moments.count));
+      }
+    }
+    const Type type = job.type == Type::Float64 ? job.type : Type::Float32;
+    const Array moments(kKeptMoments * windows_.size(), type, random_),
+        input(input_, job.type, random_);
+    for (int i = 0; i < kKeptMoments; ++i)
+      job.moments[i] = {advance(moments.data(), i * windows_.size(), bytes_of(type))};
+    expect("variance", job, Op::Variance, &input_, results, tolerances(results, false, 64));
+    job.input = {input.data()};
+    expect("variance backward", job, Op::VarianceBackward, &incoming, gradients,
+           tolerances(sizes, false, 64));
   }
 
   void check_ties() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <map>
 #include <vector>
 
 #include "core/job.h"
@@ -44,16 +45,17 @@ inline Window window_along(const Dimension& dim, int64_t i, Padding padding) {
   const auto taps_up_to = [&](int64_t p) {
     return p < start ? 0 : (min(p, last) - start) / dim.dilation + 1;
   };
-  const auto add_side = [&](int64_t edge, int64_t count) {
+  const auto add_side = [&](int64_t input, int64_t count) {
     if (count && padding == Padding::Zeros) window.add(kZero, kZero, count);
-    if (count && padding == Padding::Replicate) window.add(edge, edge, count);
+    if (count && padding == Padding::Replicate) window.add(input, input, count);
   };
-  const int64_t margin = padding == Padding::Reflect || padding == Padding::Circular ? size : 0;
+  const int64_t margin = padding >= Padding::Reflect ? size : 0,
+                edge = padding == Padding::Symmetric;
   add_side(0, taps_up_to(-1));
   for (int64_t p = max(start, -margin); p < size + margin && p <= last; ++p) {
     const int64_t input = padding == Padding::Circular ? (p + size) % size
-                          : p < size                   ? std::abs(p)
-                                                       : 2 * (size - 1) - p;
+                          : p < size                   ? (p < 0 ? -p - edge : p)
+                                                       : 2 * (size - 1) - p + edge;
     if ((p - start) % dim.dilation == 0) window.add(input, input, 1);
   }
   add_side(size - 1, taps_up_to(last) - taps_up_to(size - 1));
@@ -120,6 +122,37 @@ inline int64_t winner(const Window& window, const Values& input, bool minimum) {
   }
   return best;
 }
+
+// The same for the lower median.
+inline int64_t median_of(const Window& window, const Values& input) {
+  const int64_t greatest = winner(window, input, false);
+  if (greatest < 0 || std::isnan(value_at(input, window.inputs[greatest]))) return greatest;
+  std::map<double, double> counts;
+  double total = 0;
+  for (size_t t = 0; t < window.inputs.size(); ++t)
+    counts[value_at(input, window.inputs[t])] += window.repeats[t], total += window.repeats[t];
+  auto median = counts.begin();
+  for (double seen = median->second; 2 * seen < total; seen += median->second) ++median;
+  int64_t first = 0;
+  while (value_at(input, window.inputs[first]) != median->first) ++first;
+  return first;
+}
+
+struct Moments {
+  double count = 0, mean = 0, squares = 0;
+
+  Moments(const Window& window, const Values& input) {
+    const auto sum = [&](auto term) {
+      double total = 0;
+      for (size_t t = 0; t < window.inputs.size(); ++t)
+        total += window.repeats[t] * term(value_at(input, window.inputs[t]));
+      return total;
+    };
+    count = sum([](double) { return 1; });
+    mean = sum([](double x) { return x; }) / count;
+    squares = sum([&](double x) { return (x - mean) * (x - mean); });
+  }
+};
 
 inline bool are_tied(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 DEVICE = torch.device("cpu")  # set by --device
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
-MODES = ["ignore", "zeros", "replicate", "reflect", "circular"]
+MODES = ["ignore", "zeros", "replicate", "reflect", "circular", "symmetric"]
 TIES = ["first", "all", "split"]
 
 
@@ -107,6 +107,17 @@ def assert_rounded(actual, exact, terms):
     close = exact.isfinite() & ((actual.double() - exact).abs() <= allowed)
     wrong = ~(same | close)
     assert not wrong.any(), f"{actual[wrong][:5]} should be {exact[wrong][:5]}"
+
+
+def assert_lies_like(result, input):
+    """Dense, with its dimensions in the order of the input's."""
+    if input.numel() > 0:
+        order = sorted(range(input.dim()), key=lambda d: -input.stride(d))
+        fixed = [d for d in order if input.shape[d] > 1 and result.shape[d] > 1]
+        assert [result.stride(d) for d in fixed] == sorted(
+            (result.stride(d) for d in fixed), reverse=True
+        )
+        assert result.permute(sorted(order, key=lambda d: -result.stride(d))).is_contiguous()
 
 
 @contextlib.contextmanager

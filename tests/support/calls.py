@@ -26,6 +26,11 @@ def _unpooled(rank):
     return call
 
 
+def _fractional(rank):
+    pool = getattr(P, f"fractional_max_pool{rank}d")
+    return lambda x: pool(x, 2, 2, _random_samples=x.new_full((x.shape[0], x.shape[1], rank), 0.7))
+
+
 def _by_rank(rank):
     def named(family, *arguments, **options):
         function = getattr(P, f"{family}{rank}d")
@@ -45,6 +50,8 @@ CALLS = {
     **_by_rank(1),
     **_by_rank(2),
     **_by_rank(3),
+    "fractional_max_pool2d": _fractional(2),
+    "fractional_max_pool3d": _fractional(3),
     "global average": lambda x: P.adaptive_avg_pool2d(x, 1),
     "kernel from shape": lambda x: P.max_pool2d(x, x.shape[2:]) + P.avg_pool2d(x, x.shape[2:]),
     "ceil": lambda x: P.max_pool2d(x, 2, 2, ceil_mode=True) + P.avg_pool2d(x, 2, 2, ceil_mode=True),
@@ -61,6 +68,16 @@ CALLS = {
     "switches": lambda x: (
         x * P.max_switches(x, (2, 2)) * P.max_switches(x, (3, 3), 1, 1, ties="all")
     ),
+    "variance": lambda x: P.var_pool(x, (3, 3), 1, 1),
+    "masked deviation": lambda x: P.std_pool(
+        x, (2, 3), 1, "causal", mask=_mask(x), padding_mode="zeros", correction=0.5
+    ),
+    "variance and mean": lambda x: P.var_mean_pool(x, None, dims=3)[0] * x,
+    "median": lambda x: P.median_pool(x, (3, 3), 2, 1),
+    "masked median": lambda x: P.median_pool(
+        x, (2, 3), 1, 1, mask=_mask(x), padding_mode="symmetric"
+    ),
+    "min count": lambda x: P.avg_pool(x, (3,), 1, "causal", min_count=2)[..., 1:],
     "grad.max_pool": lambda x: grad.max_pool(x * x, x, (3, 3), 1, 1),
     "grad.min_pool": lambda x: grad.min_pool(
         x * x, x, (3, 3), 1, 1, ties="split", padding_mode="reflect"

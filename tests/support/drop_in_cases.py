@@ -51,4 +51,4 @@ def gradient_of(function, input, grad_output):
 def example_arguments(name, input):
     if "unpool" in name:
         return [torch.zeros_like(input, dtype=torch.int64), 2]
-    return [2, 2] if name.startswith("lp") else [2]
+    return [2, 2] if name.startswith(("lp", "fractional")) else [2]

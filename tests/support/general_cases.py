@@ -56,8 +56,9 @@ def _random_window(rng, sizes):
         "padding_mode": rng.choice(["ignore"] * 3 + MODES),
     }
     if rng.random() < 0.25:
-        options["padding"] = rng.choice(["same", "same_lower"])
-        pairs = [(span // 2, span // 2) for span in spans]  # at most
+        options["padding"] = rng.choice(["same", "same_lower", "causal"])
+        is_causal = options["padding"] == "causal"
+        pairs = [(span - 1, 0) if is_causal else (span // 2,) * 2 for span in spans]  # at most
     else:
         pairs = [(rng.randint(0, k + 1), rng.randint(0, k + 1)) for k in kernels]
         pairs = rng.choice(
@@ -65,7 +66,8 @@ def _random_window(rng, sizes):
         )
         options["padding"] = [a if a == b else (a, b) for a, b in pairs]
     for size, span, pair in zip(sizes, spans, pairs, strict=True):
-        most = {"reflect": size - 1, "circular": size}.get(options["padding_mode"], math.inf)
+        limits = {"reflect": size - 1, "circular": size, "symmetric": size}
+        most = limits.get(options["padding_mode"], math.inf)
         if max(pair) > most or (size + sum(pair) < span and not options["ceil_mode"]):
             return None
     return options
@@ -76,6 +78,11 @@ def random_divisor(rng):
         "count_include_pad": rng.random() < 0.5,
         "divisor_override": rng.choice([None] * 4 + [1, -1, 6]),
     }
+
+
+def random_min_count(rng, input):
+    is_wanted = input.is_floating_point() and rng.random() < 0.25
+    return {"min_count": rng.choice([0, 1, 2, 3, 6, 20])} if is_wanted else {}
 
 
 def for_numpy(options):

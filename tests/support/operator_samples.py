@@ -33,6 +33,14 @@ def on_cpu(height, width, tracked=True):
     return torch.randn(2, 3, height, width).round().requires_grad_(tracked)
 
 
+def median_offsets():
+    return torch.ops.torch_pool.median_offsets(on_cpu(6, 7, False), None, BOTH, [])[1]
+
+
+def moments():
+    return [on_cpu(3, 4, False) for _ in range(3)]
+
+
 # Only the CPU has these. The last int of the windows is a padding mode.
 ZEROS, REFLECTED = [*BOTH, 1], [*BOTH, 3]
 STAGED = {
@@ -46,6 +54,16 @@ STAGED = {
     "extreme_jvp": lambda order: (on_cpu(6, 7), on_cpu(6, 7, False), None, BOTH, order, True, 1),
     "extreme_vjp": lambda order: (on_cpu(3, 4), on_cpu(6, 7, False), mask(), ZEROS, order, True, 0),
     "switches": lambda order: (on_cpu(6, 7, False), None, REFLECTED, order, 1),
+    "median": lambda order: (on_cpu(6, 7), None, BOTH, order),
+    "median_offsets": lambda order: (on_cpu(6, 7), None, REFLECTED, order),
+    "median_gather": lambda order: (on_cpu(6, 7), median_offsets(), BOTH, order),
+    "median_backward": lambda order: (on_cpu(3, 4), median_offsets(), BOTH, order),
+    "variance": lambda order: (on_cpu(6, 7), mask() | True, ZEROS, order, 2**32, 0, True),
+    "variance_moments": lambda order: (on_cpu(6, 7), None, BOTH, order, 0, 2, False),
+    "variance_backward": lambda order: (
+        *(on_cpu(3, 4, False), on_cpu(6, 7, False), mask(), *moments()),
+        *(REFLECTED, order),
+    ),
 }
 SAMPLES = STAGED | {
     "extreme": lambda order: (floats(6, 7), BOTH, order, True),

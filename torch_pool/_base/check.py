@@ -1,5 +1,6 @@
 """Turns what callers pass into plain values, or raises an error that names the argument."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
@@ -11,11 +12,12 @@ from torch import Tensor
 from torch_pool._base.dtypes import DTYPES
 from torch_pool._base.symbolic import statically_known
 
-NamedPadding: TypeAlias = Literal["valid", "same", "same_lower"]
-PaddingMode: TypeAlias = Literal["ignore", "zeros", "replicate", "reflect", "circular"]
+NamedPadding: TypeAlias = Literal["valid", "same", "same_lower", "causal"]
+PaddingMode: TypeAlias = Literal["ignore", "zeros", "replicate", "reflect", "circular", "symmetric"]
 Ties: TypeAlias = Literal["first", "all", "split"]
 Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Padding: TypeAlias = SupportsIndex | Sequence[Ints] | NamedPadding
+Ratios: TypeAlias = float | Sequence[float]
 OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
 
 MAX_ARGUMENT = 2**31 - 1
@@ -123,6 +125,27 @@ def divisor(value: Any) -> int:
     if statically_known(number == 0):
         raise PoolError("divisor_override must not be 0")
     return number
+
+
+def number(name: str, value: Any) -> Any:
+    if isinstance(value, (float, numpy.floating, torch.SymFloat)):
+        if not -math.inf < value < math.inf:
+            raise PoolError(f"{name} must be finite, got {value}")
+        return value
+    try:
+        return integer(name, value)
+    except TypeError:
+        raise TypeError(f"{name} must be a number, got {value!r}") from None
+
+
+def correction(value: Any) -> Any:
+    if not 0 <= number("correction", value) <= MAX_ARGUMENT:
+        raise PoolError(f"correction must be from 0 to {MAX_ARGUMENT}, got {value}")
+    return float(value) if isinstance(value, numpy.floating) else number("correction", value)
+
+
+def min_count(value: Any) -> int:
+    return bounded("min_count", value, 0, 2**53)
 
 
 def tensor(name: str, value: Any, dtypes: tuple[torch.dtype, ...] = DTYPES) -> None:

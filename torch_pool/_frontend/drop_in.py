@@ -35,10 +35,14 @@ def _wrong_rank(shape: Sequence[int], rank: int) -> PoolError:
     )
 
 
-def _order(shape: Sequence[int], strides: Sequence[int], rank: int) -> tuple[int, ...]:
-    """Channels-last if torch sees the input so, else contiguous."""
+def check_rank(shape: Sequence[int], rank: int) -> None:
     if len(shape) not in (rank + 1, rank + 2):
         raise _wrong_rank(shape, rank)
+
+
+def _order(shape: Sequence[int], strides: Sequence[int], rank: int) -> tuple[int, ...]:
+    """Channels-last if torch sees the input so, else contiguous."""
+    check_rank(shape, rank)
     if len(shape) == rank + 1:
         return ()
     return channels_last(rank + 2) if looks_channels_last(shape, strides) else ()
@@ -98,7 +102,7 @@ def _torchs(family: str, rank: int) -> Any:
     return getattr(F, f"{family}{rank}d")
 
 
-def _autocast(input: Tensor) -> Tensor:
+def autocast(input: Tensor) -> Tensor:
     """For the operators that torch runs in float32 under CPU autocast."""
     if input.dtype in HALVES and input.is_cpu and torch.is_autocast_enabled("cpu"):
         return input.float()
@@ -120,7 +124,7 @@ def max_pool(
         return stock.mark_as_torchs(_torchs("max_pool", rank)(input, *window, return_indices))
     windows = cached(_sliding_max, input, (rank, *window))
     if rank == 3 and not return_indices:
-        input = _autocast(input)
+        input = autocast(input)
     elif rank == 1 and not return_indices and windows.order and not input.is_cuda:
         windows = windows.with_order(())  # torch's result is contiguous then
     return extremes.pool(input, mask, windows, False, padding_mode, ties, bool(return_indices))
@@ -148,7 +152,7 @@ def avg_pool(
         return _torchs("avg_pool", rank)(input, kernel_size, stride, padding, *options)
     windows = cached(_sliding_avg, input, (rank, *window))
     if rank == 3:
-        input = _autocast(input)
+        input = autocast(input)
     return sums.pool(input, mask, windows, divisor, padding_mode)
 
 
@@ -158,7 +162,7 @@ def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices
         return stock.mark_as_torchs(result)
     windows = cached(_adaptive, input, (rank, output_size, False))
     if rank == 3:
-        input = _autocast(input)
+        input = autocast(input)
     return extremes.pool(input, None, windows, False, return_indices=bool(return_indices))
 
 
@@ -167,7 +171,7 @@ def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
         return _torchs("adaptive_avg_pool", rank)(input, output_size)
     windows = cached(_adaptive, input, (rank, output_size, True))
     if rank == 3:
-        input = _autocast(input)
+        input = autocast(input)
     return sums.pool(input, None, windows, BY_ELEMENTS)
 
 
@@ -184,7 +188,7 @@ def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Te
         raise PoolError(
             f"indices must have the input's shape, {tuple(input.shape)}, got {tuple(indices.shape)}"
         )
-    return extremes.unpool(_autocast(input), indices, windows)
+    return extremes.unpool(autocast(input), indices, windows)
 
 
 def lp_pool(
@@ -201,7 +205,7 @@ def lp_pool(
             largest = max_pool(rank, sizes, window, False, "ignore", None, "first")
             return largest if norm_type > 0 else -largest
     if rank == 3:
-        input = _autocast(input)
+        input = autocast(input)
     if is_compiling() and stock.leaves_lp(input, rank, window):
         return _torchs("lp_pool", rank)(input, norm_type, kernel_size, stride, ceil_mode)
     if input.is_floating_point() and not isinstance(norm_type, Tensor):

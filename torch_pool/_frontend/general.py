@@ -13,11 +13,11 @@ from torch_pool._base.cache import cached
 from torch_pool._base.check import Ints, Padding, PoolError
 from torch_pool._base.dtypes import FLOATS
 from torch_pool._geometry.memory_order import memory_order
-from torch_pool._geometry.windows import Windows, check_size, output_shape_of, sliding
+from torch_pool._geometry.windows import Windows, check_size, output_shape_of, sliding_or_whole
 
 
 def _parse(shape: Sequence[int], strides: Sequence[int], *arguments: Any) -> Windows:
-    return sliding(shape, *arguments).with_order(memory_order(shape, strides))
+    return sliding_or_whole(shape, *arguments).with_order(memory_order(shape, strides))
 
 
 def windows_over(input: Tensor, *arguments: Any) -> Windows:
@@ -46,14 +46,14 @@ def gradient_windows_over_size(grad_output: Tensor, input_size: Any, *arguments:
     check.tensor("grad_output", grad_output, FLOATS)
     shape = check.shape("input_size", input_size)
     check_size("input_size", input_size, shape)
-    windows = sliding(shape, *arguments)
+    windows = sliding_or_whole(shape, *arguments)
     _check_shape(grad_output, shape, windows)
     return windows.with_order(memory_order(grad_output.shape, grad_output.stride()))
 
 
 def output_shape(
     input_size: Sequence[int],
-    kernel_size: Ints,
+    kernel_size: Ints | None,
     stride: Ints | None = None,
     padding: Padding = 0,
     *,
@@ -63,5 +63,5 @@ def output_shape(
 ) -> torch.Size:
     """The shape that `max_pool` and its kin give for an input of shape `input_size`."""
     shape = check.shape("input_size", input_size)
-    windows = sliding(shape, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    windows = sliding_or_whole(shape, kernel_size, stride, padding, dilation, ceil_mode, dims)
     return torch.Size(output_shape_of(shape, windows))

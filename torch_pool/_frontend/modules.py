@@ -1,4 +1,4 @@
-"""What the modules of one family share, whatever their rank."""
+"""What the drop-in modules of one family share, whatever their rank."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from torch_pool._base import check
 from torch_pool._base.check import Ints, Padding, PaddingMode, Ties
 from torch_pool._frontend.fallback import beyond_torch, refuse_torchscript
 
+_OPTIONAL = ("kernel_size", "stride", "dims", "divisor_override", "min_count")
+
 
 def _renamed(function: Any, name: str) -> Callable[..., Any]:
     """A copy of a function: TorchScript files a method under the function's own name."""
@@ -21,7 +23,7 @@ def _renamed(function: Any, name: str) -> Callable[..., Any]:
     return copy
 
 
-def _check(**options: Any) -> None:
+def check_options(**options: Any) -> None:
     """Refuses what would be wrong for any input."""
     for name, value in options.items():
         if name == "padding" and isinstance(value, str):
@@ -33,10 +35,12 @@ def _check(**options: Any) -> None:
             check.choice(name, value, check.TIES if name == "ties" else check.PADDING_MODES)
         elif name in ("ceil_mode", "return_indices", "count_include_pad"):
             check.flag(name, value)
-        elif value is None and name in ("stride", "dims", "divisor_override"):
+        elif value is None and name in _OPTIONAL:
             continue
         elif name == "divisor_override":
             check.divisor(value)
+        elif name in ("correction", "min_count"):
+            getattr(check, name)(value)
         else:
             for entry in check.entries_of(name, value):
                 check.integer(name, entry) if name == "dims" else check.bounded(name, entry, 1)
@@ -123,7 +127,7 @@ class Max(DropIn):
         padding_mode: PaddingMode = "ignore",
         ties: Ties = "first",
     ) -> None:
-        _check(padding=_wider(padding), padding_mode=padding_mode, ties=ties)
+        check_options(padding=_wider(padding), padding_mode=padding_mode, ties=ties)
         super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
         self.padding_mode, self.ties = padding_mode, ties
 
@@ -167,9 +171,9 @@ class Avg(DropIn):
         dilation: Ints = 1,
         padding_mode: PaddingMode = "ignore",
     ) -> None:
-        _check(padding=_wider(padding), dilation=dilation, padding_mode=padding_mode)
+        check_options(padding=_wider(padding), dilation=dilation, padding_mode=padding_mode)
         if self._stock is nn.AvgPool1d:  # the others have it in torch too
-            _check(divisor_override=divisor_override)
+            check_options(divisor_override=divisor_override)
         super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
         if isinstance(padding, str):  # torch's AvgPool1d makes a tuple of its letters
             self.padding = padding
@@ -235,99 +239,12 @@ class Lp(DropIn):
             )
 
 
-class General(Leaf):
-    _function: ClassVar[Callable[..., Any]]
-    _options: ClassVar[tuple[str, ...]] = (
-        "kernel_size",
-        "stride",
-        "padding",
-        "dilation",
-        "ceil_mode",
-        "dims",
-        "padding_mode",
-    )
-
-    def __init__(
-        self,
-        kernel_size: Ints,
-        stride: Ints | None = None,
-        padding: Padding = 0,
-        *,
-        dilation: Ints = 1,
-        ceil_mode: bool = False,
-        dims: Ints | None = None,
-        padding_mode: PaddingMode = "ignore",
-    ) -> None:
-        super().__init__()
-        self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
-        self.dilation, self.ceil_mode, self.dims = dilation, ceil_mode, dims
-        self.padding_mode = padding_mode
-        _check(**{name: getattr(self, name) for name in General._options})
-
-    def forward(self, input: Tensor, mask: Tensor | None = None) -> Any:
-        options = {name: getattr(self, name) for name in self._options}
-        return type(self)._function(input, mask=mask, **options)
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._options)
-
-    def __prepare_scriptable__(self) -> None:
-        raise refuse_torchscript(type(self).__name__)
-
-
-class GeneralExtreme(General):
-    _options = (*General._options, "ties", "return_indices")
-
-    def __init__(
-        self,
-        kernel_size: Ints,
-        stride: Ints | None = None,
-        padding: Padding = 0,
-        *,
-        dilation: Ints = 1,
-        ceil_mode: bool = False,
-        dims: Ints | None = None,
-        padding_mode: PaddingMode = "ignore",
-        ties: Ties = "first",
-        return_indices: bool = False,
-    ) -> None:
-        super().__init__(
-            kernel_size,
-            stride,
-            padding,
-            dilation=dilation,
-            ceil_mode=ceil_mode,
-            dims=dims,
-            padding_mode=padding_mode,
-        )
-        _check(ties=ties, return_indices=return_indices)
-        self.ties, self.return_indices = ties, return_indices
-
-
-class GeneralAverage(General):
-    _options = (*General._options, "count_include_pad", "divisor_override")
-
-    def __init__(
-        self,
-        kernel_size: Ints,
-        stride: Ints | None = None,
-        padding: Padding = 0,
-        *,
-        dilation: Ints = 1,
-        ceil_mode: bool = False,
-        dims: Ints | None = None,
-        padding_mode: PaddingMode = "ignore",
-        count_include_pad: bool = True,
-        divisor_override: int | None = None,
-    ) -> None:
-        super().__init__(
-            kernel_size,
-            stride,
-            padding,
-            dilation=dilation,
-            ceil_mode=ceil_mode,
-            dims=dims,
-            padding_mode=padding_mode,
-        )
-        _check(count_include_pad=count_include_pad, divisor_override=divisor_override)
-        self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
+class FractionalMax(DropIn):
+    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+        if torch.jit.is_scripting():
+            return self._stock_forward(input)
+        else:
+            size = (self.output_size, self.output_ratio)
+            return type(self)._function(
+                input, self.kernel_size, *size, self.return_indices, self._random_samples
+            )

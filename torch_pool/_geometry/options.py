@@ -1,4 +1,4 @@
-"""The options that decide which taps are elements, and what an average divides by."""
+"""The options that decide which taps are elements, and what an average or a variance divides by."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -27,8 +27,10 @@ def elements_of(
     if all(statically_known(axis.before + axis.after == 0) for axis in windows.axes):
         mode = "ignore"
     for axis in windows.axes:
-        limit = {"reflect": axis.input_size - 1, "circular": axis.input_size}.get(mode)
-        if limit is not None and (exceeds(axis.before, limit) or exceeds(axis.after, limit)):
+        limit = axis.input_size - 1 if mode == "reflect" else axis.input_size
+        if mode in ("reflect", "circular", "symmetric") and (
+            exceeds(axis.before, limit) or exceeds(axis.after, limit)
+        ):
             raise PoolError(
                 f"padding_mode={mode!r} can pad dimension {axis.dim}, of size {axis.input_size}, "
                 f"by at most {limit}, got padding {(axis.before, axis.after)}"
@@ -46,6 +48,19 @@ class Divisor(NamedTuple):
 
 
 ONE, BY_PADDED, BY_ELEMENTS = Divisor(CONSTANT), Divisor(PADDED), Divisor(ELEMENTS)
+
+
+class Freedom(NamedTuple):
+    """A window has a variance if it has `min_count` elements, and more than `correction`."""
+
+    correction: float
+    min_count: int
+    takes_root: bool
+
+
+def freedom_of(correction: Any, min_count: Any, takes_root: bool) -> Freedom:
+    least = 0 if min_count is None else check.min_count(min_count)
+    return Freedom(check.correction(correction), least, takes_root)
 
 
 def divisor_of(count_include_pad: Any, divisor_override: Any) -> Divisor:

@@ -37,8 +37,13 @@ def along(vector: Tensor, axis: Axis) -> Tensor:
     return vector[(..., *[None] * (-1 - axis.dim))]
 
 
-def divisors(windows: Windows, counting: int, device: torch.device, dtype: torch.dtype) -> Tensor:
-    """Each window's divisor, at least 1, ready to broadcast."""
+def by_tap(tensor: Tensor, axis: Axis, positions: Tensor) -> Tensor:
+    """[..., window, tap], with the pooled dimension taken from its place."""
+    return tensor.movedim(axis.dim, -1)[..., positions]
+
+
+def tap_counts(windows: Windows, counting: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """How many taps each window has inside the input, or the padded input; ready to broadcast."""
     product = torch.ones((), dtype=dtype, device=device)
     for axis in windows.axes:
         start, stop = _bounds(axis, device)
@@ -46,5 +51,9 @@ def divisors(windows: Windows, counting: int, device: torch.device, dtype: torch
         taps = _taps_within(stop.clamp(max=end) - start, axis)
         if counting == ELEMENTS:
             taps = taps - _taps_within(-start, axis)
-        product = product * along(taps.clamp(min=1), axis).to(dtype)
+        product = product * along(taps.clamp(min=0), axis).to(dtype)
     return product
+
+
+def divisors(windows: Windows, counting: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    return tap_counts(windows, counting, device, dtype).clamp(min=1)

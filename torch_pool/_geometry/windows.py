@@ -177,8 +177,11 @@ def sliding(
         for i, dim in enumerate(pooled)
     ]
     named = isinstance(padding, str)
-    if named and check.choice("padding", padding, check.NAMED_PADDINGS) != "valid":
+    if named and check.choice("padding", padding, check.NAMED_PADDINGS) in ("same", "same_lower"):
         axes, ceil_mode = [_pad_to_same(axis, padding == "same_lower") for axis in axes], False
+    elif named and padding == "causal":
+        before = [check.bounded("padding='causal'", axis.span() - 1, 0) for axis in axes]
+        axes = [_pad(axis, (before[i], 0), ceil_mode) for i, axis in enumerate(axes)]
     else:
         entries = check.per_dimension("padding", 0 if named else padding, len(pooled))
         axes = [
@@ -187,6 +190,17 @@ def sliding(
     windows = windows_of(axes, (), ceil_mode)
     check_size("padding", padding, output_shape_of(shape, windows))
     return windows
+
+
+def sliding_or_whole(shape: Sequence[int], kernel_size: Any, *rest: Any) -> Windows:
+    """`sliding`, where a `kernel_size` of None is the whole of each dimension in `dims`."""
+    if kernel_size is None:
+        if rest[-1] is None:
+            raise PoolError(
+                "kernel_size=None pools the whole of each dimension in dims, got dims=None"
+            )
+        kernel_size = [_size_to_pool(shape, dim) for dim in _pooled_dims(shape, None, rest[-1])]
+    return sliding(shape, kernel_size, *rest)
 
 
 def _adaptive_axis(dim: int, input_size: int, output_size: int) -> Axis:

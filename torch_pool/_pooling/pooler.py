@@ -6,7 +6,7 @@ from torch import Tensor
 
 from torch_pool._backends import stages
 from torch_pool._backends.native import staged
-from torch_pool._geometry.options import Divisor, Elements
+from torch_pool._geometry.options import Divisor, Elements, Freedom
 from torch_pool._geometry.windows import Windows
 from torch_pool._pooling import composed
 
@@ -48,6 +48,16 @@ class Pooler(Protocol):
         self, grad_output: Tensor, windows: Windows, elements: Elements, divisor: Divisor
     ) -> Tensor:
         """The transpose of `sum`."""
+
+    def variance(
+        self, input: Tensor, windows: Windows, elements: Elements, freedom: Freedom
+    ) -> Tensor:
+        """Of each window, or its root."""
+
+    def median(
+        self, input: Tensor, windows: Windows, elements: Elements, return_indices: bool
+    ) -> Any:
+        """The lower one of each window; perhaps indices too."""
 
 
 def pooler_for(tensor: Tensor) -> Pooler:

@@ -28,7 +28,7 @@ struct PixelGrid {
 template <class R, class E, class G>
 __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid& params) {
   using T = typename R::Lane;
-  using A = Accumulator<T>;
+  using A = typename R::A;
   constexpr int kCount = G::kCount;
   const PixelGrid grid = params;  // a copy, which no store can alias
   const Source source = p.source;
@@ -53,8 +53,8 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
     read_taps(results);
     for (int64_t rows = grid.row_taps;;) {
       A taps[2][kCount];
-      if constexpr ((R::kKeyed || !(R::kReadsOffsets || R::kWritesOffsets)) &&
-                    !G::kPartial) {  // cheaper in pairs
+      if constexpr ((R::kKeyed || !(R::kReadsOffsets || R::kWritesOffsets)) && !G::kPartial &&
+                    R::kFields == 1) {  // cheaper in pairs
         while (at + jump < row_end) {
           constexpr int kBytes = kCount * kLanes<T> * sizeof(E);
           const E* next = static_cast<const E*>(source.values) + at;
@@ -113,7 +113,7 @@ struct General {
         // At stride 1 the channels of neighbouring pixels form one long run.
         const bool joins = step.from == p.channels && step.to == p.channels && step.offset == 0;
         if (joins) grid.channels *= std::exchange(grid.columns, 1);
-        visit_group<R, R::kReadsOffsets && R::kWritesOffsets>(
+        visit_group<R, (R::kReadsOffsets && R::kWritesOffsets) || (R::kFields > 1)>(
             grid.channels, [&](auto g) { fold_grid<R, E, decltype(g)>(p, grid); });
       }
     }

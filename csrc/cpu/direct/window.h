@@ -86,7 +86,8 @@ class FindCommon {
                         [[maybe_unused]] Arguments... arguments) {
     constexpr bool kChained = R::kReadsOffsets && R::kWritesOffsets && !R::kKeyed;
     constexpr bool kMinimum = R::kReduction == Reduction::Min || R::kReduction == Reduction::ArgMin;
-    if constexpr (!kChained && !(kIsHalf<E> && (kMinimum || !Square || !R::kNumbersTaps))) {
+    if constexpr (!kChained && R::kFields == 1 &&
+                  !(kIsHalf<E> && (kMinimum || !Square || !R::kNumbersTaps))) {
       const auto is = [&](int k, int s) { return window.kernel == k && window.stride == s; };
       if constexpr (std::is_same_v<E, float> && Square && !R::kReadsOffsets) {
         if (window.padded && is(3, 2))

@@ -10,14 +10,19 @@ namespace torch_pool::cpu {
 // Gives dense memory to a view whose ranges and format are set, with margins that kernels may read.
 class Buffer {
  public:
-  void hold(View& view) {
+  void hold(View& view) { hold(view, view.format.fields); }
+
+  // With room for that many fields.
+  void hold(View& view, int fields) {
     view.make_dense();
     view.margin = kMargin;
-    const auto reserve = [&](Scratch& memory, int bytes) -> void* {
-      return bytes ? memory.reserve((view.size + 2 * kMargin) * bytes) + kMargin * bytes : nullptr;
+    view.field_pitch = round_up(view.size, 64) + kMargin;
+    const auto reserve = [&](Scratch& memory, int64_t before, int bytes) -> void* {
+      return bytes ? memory.reserve((before + view.size + 2 * kMargin) * bytes) + kMargin * bytes
+                   : nullptr;
     };
-    view.values = reserve(values_, bytes_of(view.format.type));
-    view.offsets = reserve(offsets_, view.format.offset_bytes);
+    view.values = reserve(values_, (fields - 1) * view.field_pitch, bytes_of(view.format.type));
+    view.offsets = reserve(offsets_, 0, view.format.offset_bytes);
   }
 
  private:
@@ -71,7 +76,8 @@ class Pipeline {
         part.slice(d, is_taken(d, 0) ? problem.axis(d).reach(slice.ranges[d]) : slice.ranges[d]);
       return part;
     };
-    const int64_t fitting = problem.machine->tuning.staged / bytes_of(source.format.type);
+    const int64_t fitting =
+        problem.machine->tuning.staged / bytes_of(source.format.type) / source.format.fields;
     if (source.elements() <= fitting) return stages_[0]->run(reader_->read(source), dest);
     for_each_slice(
         dest, reading_cuts_.data(),
@@ -85,7 +91,7 @@ class Pipeline {
     View between;
     between.format = plan_.steps[last - 1].writes;
     between.rank = dest.rank;
-    double bytes = bytes_of(between.format.type) + between.format.offset_bytes;
+    double bytes = between.format.bytes();
     for (int d = 0; d < dest.rank; ++d) {
       between.ranges[d] = (is_taken(d, last - 1) ? dest : source).ranges[d];
       bytes *= between.ranges[d].size();

@@ -27,7 +27,9 @@ Step open_step(const Problem& problem, int dim, bool chained, bool inner_is_pool
   const bool finds_offsets = problem.has_offsets() && !problem.backward;
   const bool follows_offsets = problem.has_offsets() && problem.backward;
   const auto format = [&](bool offsets) {
-    return problem.has_keys() ? problem.source : Format{problem.lane, offsets * Format::kEither};
+    return problem.has_keys()
+               ? problem.source
+               : Format{problem.lane, offsets * Format::kEither, problem.source.fields};
   };
   const auto side = inner_is_pooled != problem.backward ? &Axis::output_size : &Axis::input_size;
   const Format reads = format(follows_offsets || (finds_offsets && chained));
@@ -135,6 +137,8 @@ Problem pose(Reduction reduction, bool backward, const Geometry& geometry, Type 
   const bool finds_offsets = reduction == Reduction::ArgMax || reduction == Reduction::ArgMin;
   problem.lane = lane_of(type, finds_offsets, geometry);
   problem.source = problem.dest = {type, problem.has_keys() ? bytes_of(type) : 0};
+  if (fields_of(reduction) > 1)
+    problem.source = problem.dest = {problem.lane, 0, fields_of(reduction)};
   if (finds_offsets) problem.dest.offset_bytes = geometry.offset_bytes();
   if (reduction == Reduction::MaxBackward) problem.source.offset_bytes = geometry.offset_bytes();
   problem.isa = isa_for(geometry, problem.lane, machine.isa);
@@ -153,6 +157,7 @@ Plan make_plan(const Job& job, const Machine& machine) {
   problem =
       pose(reduction_of(job), is_backward(job.op), job.geometry.simplified(), job.type, machine);
   problem.padding = job.padding;
+  problem.of_medians = job.of_medians;
   problem.divisor = divisor_of(job, problem.geometry);
   if (job.widened_from) problem.source.type = *job.widened_from;
   choose_steps(plan);

@@ -37,6 +37,7 @@ struct Problem {
   Type lane;  // what it computes in
   const Kernels* kernels;
   Padding padding = Padding::Ignore;  // any other needs a step that takes it
+  bool of_medians = false;            // as for its Job
   bool nested = false;                // it is such a part
   bool chained = false;               // if nested: as for its Step
   int64_t weight = 1;                 // of the innermost axis; see Note [Offsets] in core/axis.h

@@ -27,11 +27,24 @@ bool scatter_applies(const Problem& problem, const Step& step) {
   return problem.reduction == Reduction::MaxBackward && !step.chained && !problem.nested;
 }
 
+// Whether the route that comes next after `scatter` would.
+bool takes_all_dimensions(const Problem& problem, Step step) {
+  const RouteSwitches switches = problem.machine->routes;
+  if (switches.forced || switches.off || step.last != 2) return false;
+  if (!planar_applies(problem, step)) return channels_last_applies(problem, step);
+  Cut cuts[kMaxRank];
+  set_up_planar(problem, step, cuts);
+  return step.first == 1;
+}
+
 void one_dimension(const Problem&, Step&, Cut*) {}
 void take_any_type(const Problem&, Step& step, Cut*) { step.takes_any_type = true; }
 
 // The other routes compare each offset with those of an input's taps, which must be plain bytes.
-bool must_scatter(const Problem& problem) {
+// And if they take a dimension at a time, the offsets must be extremes'; see MaxBackward in
+// reductions.h.
+bool must_scatter(const Problem& problem, const Step& step) {
+  if (problem.of_medians && step.last > 1 && !takes_all_dimensions(problem, step)) return true;
   const Geometry& geometry = problem.geometry;
   return problem.source.offset_bytes > 1 ||
          !std::all_of(geometry.axes, geometry.axes + geometry.rank,
@@ -80,7 +93,8 @@ bool transposed_pays(const Problem& problem, const Step& step) {
   if (joins && axis.max_taps() <= kLongestJoined) return false;
   // The route `long` fills the lanes with a few channels, too, if it may take the taps in any
   // order.
-  const bool interleaves = step.inner > 1 && !problem.has_offsets() && axis.step() == 1;
+  const bool interleaves =
+      !along_applies(problem, step) && !problem.has_offsets() && axis.step() == 1;
   const int64_t longest = interleaves ? kShortestInterleaved : kLongestAlong;
   if (axis.max_taps() > longest && !sliding_pays(problem, step)) return false;
   return 2 * step.inner <= problem.kernels->lanes &&
@@ -118,7 +132,7 @@ const Route kRoutes[] = {
 
 const Route& choose_route(const Problem& problem, const Step& step) {
   // Only the first route follows every kind of offset, and only the last takes every window.
-  if (scatter_applies(problem, step) && must_scatter(problem)) return kRoutes[0];
+  if (scatter_applies(problem, step) && must_scatter(problem, step)) return kRoutes[0];
   const RouteSwitches switches = problem.machine->routes;
   for (int i = 0; switches.forced && i < kRouteCount; ++i) {
     if (switches.forced >> i & 1 && kRoutes[i].applies(problem, step)) return kRoutes[i];

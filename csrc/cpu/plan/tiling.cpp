@@ -49,7 +49,7 @@ double Tiling::largest_buffer() const {
   double largest = 0;
   for (size_t i = 0; i + 1 < plan_.steps.size(); ++i) {
     const Step& step = plan_.steps[i];
-    double bytes = bytes_of(step.writes.type) + step.writes.offset_bytes;
+    double bytes = step.writes.bytes();
     for (int d = 0; d < rank_; ++d) {
       pooled[d] |= step.first <= d && d <= step.last;
       bytes *= pooled[d] ? extents_[d] : problem_.axis(d).longest_reach(extents_[d]);

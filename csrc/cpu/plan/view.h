@@ -12,7 +12,9 @@ struct Format {
 
   Type type;
   int offset_bytes;  // 0 without offsets
+  int fields = 1;
 
+  int bytes() const { return fields * bytes_of(type) + offset_bytes; }
   bool operator!=(Format b) const { return type != b.type || offset_bytes != b.offset_bytes; }
 };
 
@@ -23,6 +25,7 @@ struct Memory {
   int64_t size = 0;    // in elements
   int64_t margin = 0;  // that many more before and after them may be read
   int64_t at = 0;      // where the tile starts
+  int64_t field_pitch = 0;
 };
 
 struct View : Memory {
@@ -53,8 +56,17 @@ struct View : Memory {
     return view;
   }
 
-  Source source() const { return {values, offsets, format.offset_bytes, size + margin}; }
-  Dest dest() const { return {values, offsets, format.offset_bytes}; }
+  Source source() const {
+    return {values, offsets, format.offset_bytes, size + margin, field_pitch};
+  }
+  Dest dest() const { return {values, offsets, format.offset_bytes, field_pitch}; }
+
+  View field(int number) const {
+    View view = *this;
+    view.values = advance(values, number * field_pitch, bytes_of(format.type));
+    view.format = {format.type, 0};
+    return view;
+  }
 
   // The offsets in place of the values.
   View of_offsets() const {

@@ -60,7 +60,7 @@ class Along {
   static constexpr int64_t kBlock = 64 * kVector;
 
  public:
-  static constexpr bool kExists = !R::kReadsOffsets || R::kCounts;
+  static constexpr bool kExists = (!R::kReadsOffsets || R::kCounts) && R::kFields == 1;
 
   static void run(const AlongParams& params) {
     const AlongParams p = params;  // a copy, which no store can alias

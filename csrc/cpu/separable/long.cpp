@@ -62,8 +62,8 @@ class Long : public Stage {
     int64_t part = piece_;
     while (ceil_div(taps.count, part) > kBranches) part *= kBranches;
     const int64_t parts = ceil_div(taps.count, part), size = parts * channels_;
-    char* memory = results_[level].reserve(2 * size * lane_bytes_);
-    const Dest results = {memory, advance(memory, size, lane_bytes_), lane_bytes_};
+    char* memory = results_[level].reserve(max(step_.reads.fields, 2) * size * lane_bytes_);
+    const Dest results = {memory, advance(memory, size, lane_bytes_), lane_bytes_, size};
     // Pieces go together, unless their copy would leave the cache.
     const int64_t fitting = 2 * problem_.machine->tuning.buffer / (part * channels_ * lane_bytes_);
     const bool copies = reader_ || type_ != step_.reads.type;
@@ -74,7 +74,7 @@ class Long : public Stage {
       part > piece_ ? fold(own, level + 1, results, i * channels_, {})
                     : fold_pieces(own, results, i * channels_);
     }
-    const Source all = {results.values, results.offsets, lane_bytes_, size};
+    const Source all = {results.values, results.offsets, lane_bytes_, size, size};
     fold_run(fold_results_, {all, dest, 0, to, {}, {}, channels_, scale}, {1, parts, {}, {}},
              channels_, 0);
   }

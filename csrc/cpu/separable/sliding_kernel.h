@@ -19,7 +19,7 @@ template <class R, class G>
 POOL_INLINE void slide(const SlidingParams& p, const Writer<R>& writer, Range dests, int64_t pivot,
                        int64_t from, int64_t to, int64_t room) {
   using T = typename R::Lane;
-  constexpr int kSlots = R::kWritesOffsets ? 2 * G::kCount + 1 : G::kCount;
+  constexpr int kSlots = R::kWritesOffsets ? 2 * G::kCount + 1 : R::kFields * G::kCount;
   constexpr int kGroupBytes = G::kCount * kVectorBytes;
   const Int<T> weight = p.weight;
   const auto at_pivot = splat(Int<T>(p.taps[dests.begin].count * p.weight));
@@ -27,7 +27,8 @@ POOL_INLINE void slide(const SlidingParams& p, const Writer<R>& writer, Range de
   Vec<T>* suffix = static_cast<Vec<T>*>(p.suffixes);
   int64_t source = pivot;
   IntVec<T> offset = at_pivot;
-  Accumulator<T> running[G::kCount], taps[G::kCount];
+  using A = typename R::A;
+  A running[G::kCount], taps[G::kCount];
   const auto read_taps = [&]() POOL_LAMBDA {
     read<R, T, G::kPartial>(taps, p.source, from + source * p.source_pitch);
     each<G::kCount>([&](int u) POOL_LAMBDA { taps[u] = R::tap(taps[u], offset, weight); });
@@ -43,14 +44,15 @@ POOL_INLINE void slide(const SlidingParams& p, const Writer<R>& writer, Range de
       each<G::kCount>([&](int u) POOL_LAMBDA { running[u] = R::join(taps[u], running[u]); });
     }
     each<G::kCount>([&](int u) POOL_LAMBDA {
-      suffix[u] = running[u].value;
+      each<R::kFields>([&](int f) POOL_LAMBDA { suffix[f * G::kCount + u] = running[u][f]; });
       if constexpr (R::kWritesOffsets) suffix[G::kCount + u] = Vec<T>(running[u].offset);
     });
     if constexpr (R::kWritesOffsets)
       suffix[kSlots - 1] = Vec<T>(Int<T>(window.offset * weight) - offset);
   }
 
-  each<G::kCount>([&](int u) POOL_LAMBDA { running[u] = {R::identity().value, IntVec<T>{}}; });
+  each<G::kCount>([&](int u)
+                      POOL_LAMBDA { running[u] = R::identity(), running[u].offset = IntVec<T>{}; });
   source = pivot;
   offset = at_pivot;
   for (int64_t i = dests.begin; i < dests.end; i += p.period) {
@@ -64,7 +66,8 @@ POOL_INLINE void slide(const SlidingParams& p, const Writer<R>& writer, Range de
     suffix -= kSlots;
     [[maybe_unused]] const auto shift = UnsignedVec<T>(suffix[kSlots - 1]);
     each<G::kCount>([&](int u) POOL_LAMBDA {
-      Accumulator<T> result = {suffix[u], IntVec<T>{}};
+      A result = R::identity();
+      each<R::kFields>([&](int f) POOL_LAMBDA { result[f] = suffix[f * G::kCount + u]; });
       if constexpr (R::kWritesOffsets) result.offset = IntVec<T>(suffix[G::kCount + u]);
       taps[u] = R::join(result, running[u]);
       if constexpr (R::kWritesOffsets)
@@ -98,8 +101,8 @@ void slide_all(const SlidingParams& params) {
 
 template <class R>
 void sliding(const SlidingParams& p) {
-  visit_group<R, R::kWritesOffsets>(p.channels,
-                                    [&](auto group) { slide_all<R, decltype(group)>(p); });
+  visit_group<R, R::kWritesOffsets || (R::kFields > 1)>(
+      p.channels, [&](auto group) { slide_all<R, decltype(group)>(p); });
 }
 
 template <class T>

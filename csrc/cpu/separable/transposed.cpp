@@ -30,7 +30,8 @@ class Transposed : public Stage {
     }
     const int64_t elements = nested.geometry.larger_side();
     // How many groups of whole rows fit a buffer; below 1, the part of one that does.
-    const double fitting = double(problem.machine->tuning.buffer) / lane_bytes_ / elements;
+    const double fitting =
+        double(problem.machine->tuning.buffer) / lane_bytes_ / step.reads.fields / elements;
     block_ = max(int64_t(fitting * axis_.dests()), max(kHalosPerBlock * axis_.overlap(), 1));
     rows_per_lane_ = max(int64_t(fitting / 2), 1);
   }
@@ -107,7 +108,9 @@ class Transposed : public Stage {
         kernel({in_rows, starts + lane, own_columns, length, group_, ahead});
       }
     };
-    move(rows.values, lane_bytes_, columns.values);
+    for (int f = 0; f < rows.format.fields; ++f)
+      move(advance(rows.values, f * rows.field_pitch, lane_bytes_), lane_bytes_,
+           advance(columns.values, f * columns.field_pitch, lane_bytes_));
     if (rows.format.offset_bytes) move(rows.offsets, rows.format.offset_bytes, columns.offsets);
   }
 
@@ -146,8 +149,10 @@ void set_up_transposed(const Problem& problem, Step& step, Cut* cuts) {
   for (int d = step.first; d <= step.last; ++d)
     nested.geometry.axes[nested.geometry.rank++] = geometry.axes[d];
   nested.geometry.axes[nested.geometry.rank++] = pass_through_axis(group * step.inner);
-  nested.source = {problem.lane, step.reads.offset_bytes ? bytes_of(problem.lane) : 0};
-  nested.dest = {problem.lane, step.writes.offset_bytes ? bytes_of(problem.lane) : 0};
+  nested.source = {problem.lane, step.reads.offset_bytes ? bytes_of(problem.lane) : 0,
+                   step.reads.fields};
+  nested.dest = {problem.lane, step.writes.offset_bytes ? bytes_of(problem.lane) : 0,
+                 step.writes.fields};
   nested.nested = true;
   nested.chained = step.chained;
   nested.weight = problem.weight_of(step.last);

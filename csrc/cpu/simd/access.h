@@ -7,8 +7,9 @@
 namespace torch_pool::POOL_TARGET {
 
 // Count vectors side by side. If Partial, they may reach beyond the buffer.
-template <class R, class E, bool Partial, class T, int Count>
-POOL_INLINE void read(Accumulator<T> (&vectors)[Count], const Source& source, int64_t at) {
+template <class R, class E, bool Partial, int Count>
+POOL_INLINE void read(typename R::A (&vectors)[Count], const Source& source, int64_t at) {
+  using T = typename R::Lane;
   const auto get = [&](auto lane, const auto* buffer, int u) POOL_LAMBDA {
     if constexpr (Partial)
       return load_inside<decltype(lane)>(buffer, at + u * kLanes<T>, source.size);
@@ -18,7 +19,10 @@ POOL_INLINE void read(Accumulator<T> (&vectors)[Count], const Source& source, in
     each<Count>([&](int u) POOL_LAMBDA { vectors[u].offset = get(Int<T>{}, offsets, u); });
   };
   each<Count>([&](int u) POOL_LAMBDA {
-    vectors[u] = {get(T{}, static_cast<const E*>(source.values), u), IntVec<T>{}};
+    vectors[u].offset = IntVec<T>{};
+    each<R::kFields>([&](int f) POOL_LAMBDA {
+      vectors[u][f] = get(T{}, static_cast<const E*>(source.values) + f * source.field_pitch, u);
+    });
   });
   if constexpr (R::kReadsOffsets) {
     !R::kKeyed&& source.offset_bytes == 1 ? get_offsets(static_cast<const uint8_t*>(source.offsets))
@@ -42,7 +46,7 @@ POOL_INLINE IntVec<T> saturated(IntVec<T> offsets) {
 template <class R>
 class Writer {
   using T = typename R::Lane;
-  using A = Accumulator<T>;
+  using A = typename R::A;
 
  public:
   POOL_INLINE Writer(const Dest& dest, Scale scale)
@@ -60,6 +64,9 @@ class Writer {
     const auto divided = [&](A a) POOL_LAMBDA { return a.value / scale_; };
     T* values = static_cast<T*>(dest_.values);
     R::kDivides&& divides_ ? put(T{}, values, divided) : put(T{}, values, scaled);
+    each<R::kFields, 1>([&](int f) POOL_LAMBDA {
+      put(T{}, values + f * dest_.field_pitch, [&](A a) POOL_LAMBDA { return a[f]; });
+    });
     if constexpr (Count == 4) prefetch<Count * kVectorBytes>(values + at, kPrefetchBytes / 4);
     if constexpr (R::kWritesOffsets) {
       const auto as_bytes = [&](A a) POOL_LAMBDA { return saturated<T, uint8_t>(a.offset); };

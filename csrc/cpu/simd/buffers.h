@@ -11,13 +11,15 @@ struct Source {
   const void* values;
   const void* offsets;
   int offset_bytes;
-  int64_t size;  // any of these elements may be read
+  int64_t size;             // any of these elements may be read
+  int64_t field_pitch = 0;  // from a value to its accumulator's next field
 };
 
 struct Dest {
   void* values;
   void* offsets;
   int offset_bytes;
+  int64_t field_pitch = 0;
 };
 
 // What a sum is multiplied by, or if `divides` divided by.

@@ -11,6 +11,8 @@
 #include "cpu/separable/transpose_kernel.h"
 #include "cpu/staging/copy_kernel.h"
 #include "cpu/staging/key_kernel.h"
+#include "cpu/statistics/median_kernel.h"
+#include "cpu/statistics/moment_kernel.h"
 
 namespace torch_pool::POOL_TARGET {
 
@@ -29,7 +31,9 @@ constexpr Kernels kKernels = {kLanes<T>,
                               find_copy,
                               find_mark_empty,
                               add<T>,
-                              find_key<T>};
+                              find_key<T>,
+                              find_moments<T>,
+                              find_median<T>()};
 
 const Kernels& kernels(Type lane) {
   if (lane == Type::Float32) return kKernels<float>;

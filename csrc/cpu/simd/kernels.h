@@ -6,6 +6,7 @@
 #include "cpu/direct/params.h"
 #include "cpu/separable/params.h"
 #include "cpu/staging/params.h"
+#include "cpu/statistics/params.h"
 
 namespace torch_pool::cpu {
 
@@ -45,6 +46,8 @@ struct Kernels {
   EmptyKernel (*mark_empty)(int element_bytes);
   CopyKernel add;
   KeyKernel (*key)(KeyOp);
+  MomentKernel (*moments)(MomentOp);
+  MedianKernel median;
 };
 
 enum class Isa { Baseline, Avx2, Avx512 };

@@ -17,6 +17,19 @@ template <class T>
 struct Accumulator {
   Vec<T> value;
   IntVec<T> offset;
+
+  POOL_INLINE Vec<T>& operator[](int) { return value; }
+};
+
+// One of several fields, of which `value` is the first. The routes `along`, `planar` and
+// `channels-last` do not take it.
+template <class T, int Fields>
+struct Record {
+  Vec<T> value;
+  IntVec<T> offset;
+  Vec<T> rest[Fields - 1];
+
+  POOL_INLINE Vec<T>& operator[](int field) { return field ? rest[field - 1] : value; }
 };
 
 // The offset of a window with no element: above all others, with room for more to be added.
@@ -27,6 +40,7 @@ template <class T, Reduction Which, bool ReadsOffsets, bool WritesOffsets>
 struct ReductionTraits {
   using Lane = T;
   static constexpr Reduction kReduction = Which;
+  static constexpr int kFields = fields_of(Which);
   static constexpr bool kReadsOffsets = ReadsOffsets, kWritesOffsets = WritesOffsets;
   static constexpr bool kKeyed = Which == Reduction::Tied;   // its offsets are keys
   static constexpr bool kCounts = Which == Reduction::Mean;  // its offsets are counts
@@ -152,6 +166,38 @@ struct Mean : ReductionTraits<float, Reduction::Mean, true, false> {
   }
 };
 
+// Its fields are the count, the anchor, the mean less the anchor, and the sum of squared
+// deviations. See Note [Variance] in statistics/variance.h.
+template <class T>
+struct Variance : ReductionTraits<T, Reduction::Variance, false, false> {
+  using A = Record<T, 4>;
+
+  static POOL_INLINE A identity() { return A(); }
+  static POOL_INLINE A tap(A source, IntVec<T>, Int<T>) { return source; }
+  static POOL_INLINE A join(A a, A b) {
+    const Vec<T> count = a[0] + b[0], anchor = select<T>(a[0] > 0, a[1], b[1]);
+    const Vec<T> gap = (b[1] - anchor) + (b[2] - a[2]);
+    const Vec<T> shift = gap * (b[0] / extreme_of<T, false>(count, splat(T(1))));
+    return {count, IntVec<T>{}, {anchor, a[2] + shift, a[3] + (b[3] + shift * a[0] * gap)}};
+  }
+};
+
+// A line, slope * (input - anchor) + height, with the fields in that order. A sum keeps the anchor
+// of the steeper one, so that a far anchor counts only as much as its line does.
+template <class T>
+struct VarianceBackward : ReductionTraits<T, Reduction::VarianceBackward, false, false> {
+  using A = Record<T, 3>;
+
+  static POOL_INLINE A identity() { return A(); }
+  static POOL_INLINE A tap(A source, IntVec<T>, Int<T>) { return source; }
+  static POOL_INLINE A join(A a, A b) {
+    const auto size = [&](Vec<T> slope) POOL_LAMBDA { return IntVec<T>(slope) & kHighest<Int<T>>; };
+    const IntVec<T> steeper = size(b[0]) > size(a[0]);
+    const Vec<T> moved = select<T>(steeper, a[0], -b[0]) * (b[1] - a[1]);
+    return {a[0] + b[0], IntVec<T>{}, {select<T>(steeper, b[1], a[1]), a[2] + (b[2] + moved)}};
+  }
+};
+
 // Three accumulators as one, in their order.
 template <class R, class A>
 POOL_INLINE A join(A a, A b, A c) {
@@ -203,6 +249,12 @@ Kernel visit_reduction(Reduction reduction, [[maybe_unused]] bool chained, F f) 
       break;
     case Reduction::Mean:
       if constexpr (std::is_same_v<T, float>) return f(Tag<Mean>{});
+      break;
+    case Reduction::Variance:
+      if constexpr (kIsFloat<T>) return f(Tag<Variance<T>>{});
+      break;
+    case Reduction::VarianceBackward:
+      if constexpr (kIsFloat<T>) return f(Tag<VarianceBackward<T>>{});
       break;
   }
   return nullptr;

@@ -1,5 +1,6 @@
 // Fills a tile of the input's gradient from those of its padded copies. See Note [Staging].
 #include "cpu/staging/window_gradients.h"
+#include "cpu/statistics/variance.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -16,7 +17,11 @@ class Backward : public Worker {
         mask_(View::whole(geometry_.given, &Axis::input_size, {}, nullptr, nullptr), nullptr, {},
               staging.job.mask, problem_.isa) {
     if (staging.looks_forward()) windows_.emplace(staging);
-    pipeline_.emplace(staging.plan, windows_ ? nullptr : &gradients_.emplace(staging));
+    if (problem_.reduction == Reduction::VarianceBackward) {
+      pipeline_.emplace(staging.plan, &lines_.emplace(staging));
+    } else {
+      pipeline_.emplace(staging.plan, windows_ ? nullptr : &gradients_.emplace(staging));
+    }
   }
 
   void run(const View& tile, const View& dest) override {
@@ -69,15 +74,16 @@ class Backward : public Worker {
   }
 
   void run_slice(const View& source, const View& slice) {
-    if (geometry_.is_input && !problem_.has_keys()) {
+    if (geometry_.is_input && !problem_.has_keys() && !lines_) {
       const View dest = dest_->sliced(slice);
       pipeline_->fill(source, dest);
       return mask_.hide(slice, dest);
     }
     View lanes = slice;
-    lanes_.hold(lanes);
+    lanes_.hold(lanes, lanes.format.fields + bool(lines_));
     pipeline_->fill(source, lanes);
     if (problem_.has_keys()) windows_->keep_tied(slice, lanes);
+    if (lines_) lines_->evaluate(slice, lanes);
     if (geometry_.is_input) {
       const View dest = dest_->sliced(slice);
       convert_values(problem_.isa, problem_.lane, lanes, dest);
@@ -113,6 +119,7 @@ class Backward : public Worker {
   TileCopier copies_, mask_;
   std::optional<GradientReader> gradients_;
   std::optional<WindowGradients> windows_;
+  std::optional<LineReader> lines_;
   std::optional<Pipeline> pipeline_;
   Buffer lanes_, sums_buffer_;
   // Of the tile at hand:

@@ -2,6 +2,8 @@
 
 #include "cpu/plan/tiling.h"
 #include "cpu/staging/counts.h"
+#include "cpu/statistics/median.h"
+#include "cpu/statistics/variance.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -52,6 +54,7 @@ View whole_result(const Staging& staging) {
   const bool backward = is_backward(job.op);
   Format format =
       job.op == Op::Extreme ? staging.plan.problem.dest : Format{staging.result_type(), 0};
+  if (job.op == Op::Median && job.offsets) format.offset_bytes = job.offset_bytes();
   if (job.as_indices) format.offset_bytes = sizeof(int64_t);
   return View::whole(staging.geometry.given, backward ? &Axis::input_size : &Axis::output_size,
                      format, job.dest, job.offsets);
@@ -64,11 +67,12 @@ void make_plan(Staging& staging) {
   const bool backward = is_backward(job.op);
   Problem& problem = staging.plan.problem;
   problem = pose(reduction_of(job), backward, geometry.padded,
-                 job.input.data ? type_of_sums(job.type) : job.type, staging.machine);
+                 staging.follows_extremes() ? type_of_sums(job.type) : job.type, staging.machine);
   if (job.widened_from) problem.source.type = *job.widened_from;
+  problem.of_medians = job.of_medians;
   if (backward) {
     if (staging.counts()) problem.source.type = problem.lane;
-    const bool is_final = geometry.is_input && !problem.has_keys();
+    const bool is_final = geometry.is_input && !problem.has_keys() && problem.dest.fields == 1;
     problem.dest.type = is_final ? staging.result_type() : problem.lane;
   } else if (problem.reduction == Reduction::Sum) {
     if (geometry.weighted) problem.source.type = problem.lane;
@@ -148,20 +152,27 @@ void choose_cuts(Staging& staging) {
 
 Staging::Staging(const Job& job, const Machine& machine)
     : job(job), machine(machine), geometry(job.geometry.simplified(), job.padding) {
-  make_plan(*this);
-  make_helpers(*this);
+  if (job.op == Op::Median) {  // its plan has no steps, and lanes that have room for offsets
+    plan.problem = pose(Reduction::Max, false, geometry.padded,
+                        bytes_of(job.type) < 4 ? Type::Float32 : job.type, machine);
+  } else {
+    make_plan(*this);
+    make_helpers(*this);
+  }
   choose_cuts(*this);
   const Problem& problem = plan.problem;
-  const bool buffers = counts() || problem.has_keys() || job.as_indices ||
-                       !job.dest_strides.empty() || (problem.backward && !geometry.is_input);
-  buffer_bytes = buffers ? bytes_of(problem.lane) : 0;
+  const bool buffers = counts() || problem.has_keys() || problem.dest.fields > 1 ||
+                       job.as_indices || !job.dest_strides.empty() ||
+                       (problem.backward && !geometry.is_input);
+  buffer_bytes = buffers ? bytes_of(problem.lane) * problem.dest.fields : 0;
 }
 
 bool needs_staging(const Job& job) {
   const bool divides_integers =
       job.type == Type::Int64 && (job.counting != Counting::Constant || job.divisor != 1);
-  return job.mask.data || job.input.data || job.as_indices || divides_integers ||
-         !job.source_strides.empty() || !job.dest_strides.empty() || !job.offset_strides.empty();
+  return job.op == Op::Variance || job.op == Op::Median || job.mask.data || job.input.data ||
+         job.as_indices || divides_integers || !job.source_strides.empty() ||
+         !job.dest_strides.empty() || !job.offset_strides.empty();
 }
 
 void run_staged(const Job& job, const Machine& machine) {
@@ -171,7 +182,10 @@ void run_staged(const Job& job, const Machine& machine) {
   const bool is_strided =
       !job.dest_strides.empty() || (whole.offsets && !job.offset_strides.empty());
   tiling.share([&](Range tiles) {
-    const auto worker = (is_backward(job.op) ? make_backward : make_forward)(staging);
+    const auto worker = (is_backward(job.op)      ? make_backward
+                         : job.op == Op::Variance ? make_variance
+                         : job.op == Op::Median   ? make_median
+                                                  : make_forward)(staging);
     std::optional<StridedDest> strided;
     if (is_strided) strided.emplace(staging, whole);
     View tile = whole;

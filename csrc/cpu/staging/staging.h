@@ -24,7 +24,8 @@ struct Staging {
   }
 
   // Whether backward has to pool the input, or the mask, before it can start.
-  bool looks_forward() const { return is_backward(job.op) && (job.input.data || counts()); }
+  bool looks_forward() const { return is_backward(job.op) && (follows_extremes() || counts()); }
+  bool follows_extremes() const { return job.input.data && job.op != Op::VarianceBackward; }
 
   Type result_type() const { return job.op == Op::Switches ? Type::Bool : job.type; }
 

@@ -13,7 +13,7 @@ class TensorReader : public Reader {
  public:
   // The tensor has elements of type `own`, and its tiles get `wanted`: the same, or lanes. One with
   // no data is all ones, in the padding too. A tensor shaped like the input is padded and masked as
-  // `reduction` needs.
+  // `reduction` needs: Mean, for one, wants the elements as they are, and zeros in the padding.
   TensorReader(const Staging& staging, int64_t Axis::* side, const Operand& tensor, Type own,
                Type wanted, Reduction reduction = Reduction::Sum);
 

@@ -16,7 +16,13 @@ from torch import Tensor
 from torch.autograd import Function, forward_ad
 
 from torch_pool._backends.native.dispatch import ENTRY_POINTS, EntryPoints, packed_operator, unpack
-from torch_pool._backends.native.functions import PoolExtreme, PoolFunction, PoolMaskedExtreme
+from torch_pool._backends.native.functions import (
+    PoolExtreme,
+    PoolFunction,
+    PoolMaskedExtreme,
+    PoolMedian,
+    PoolVariance,
+)
 from torch_pool._base.torch_private import AVAILABLE, TRANSFORMS_KEY, bare_apply, below_autograd
 
 _library = torch.library.Library("torch_pool", "FRAGMENT")
@@ -111,4 +117,6 @@ def register_all() -> None:
         _register(function.operator, function)
         functions += function.__subclasses__()
     _register("masked_extreme", PoolMaskedExtreme, values_only=True)
+    _register("median", PoolMedian, values_only=True)
+    _register("variance", PoolVariance, values_only=True)
     _register("extreme", PoolExtreme, values_only=True)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
+from torch_pool._backends.native import variance
 from torch_pool._backends.native.dispatch import call
 from torch_pool._backends.portable.indexing import add_at
 from torch_pool._base.check import PADDING_MODES, TIES
@@ -195,10 +196,11 @@ class PoolExtreme(PoolFunction):
     """Once it has found the offsets, it is a gather by them."""
 
     operator, transpose = "extreme_offsets", "max_backward"
+    gather: ClassVar[str] = "gather"
 
     @classmethod
     def kept(cls, first: Tensor, rest: tuple[Any, ...], output: Any) -> _Kept:
-        return output[1:], rest[-3:-1]
+        return output[1:], rest[cls.tensors - 1 : cls.tensors + 1]
 
     @classmethod
     def setup_context(cls, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -207,7 +209,7 @@ class PoolExtreme(PoolFunction):
 
     @classmethod
     def jvp(cls, ctx: Any, tangent: Tensor, *_: Any) -> Any:
-        return call("gather", tangent, *ctx.saved_tensors, *ctx.options), None
+        return call(cls.gather, tangent, *ctx.saved_tensors, *ctx.options), None
 
     @classmethod
     def fake(cls, *arguments: Any) -> Any:
@@ -292,3 +294,57 @@ class PoolSwitches(PoolFunction):
     @staticmethod
     def dtype(of_first: torch.dtype) -> torch.dtype:
         return torch.bool
+
+
+class PoolMedian(PoolExtreme):
+    """Its offsets need operators of their own: `max_backward` relies on how maxima overlap."""
+
+    operator, transpose, gather, tensors = "median_offsets", "median_backward", "median_gather", 2
+
+
+class PoolMedianGather(PoolGather):
+    operator, transpose = "median_gather", "median_backward"
+
+
+class PoolMedianBackward(PoolMaxBackward):
+    operator, transpose = "median_backward", "median_gather"
+
+
+class PoolVariance(PoolFunction):
+    """Its second result is what backward needs of each window. variance.py has its derivatives."""
+
+    operator, tensors = "variance_moments", 2
+
+    @classmethod
+    def kept(cls, first: Tensor, rest: tuple[Any, ...], output: Any) -> _Kept:
+        return (first, rest[0], output[1]), rest[1:]
+
+    @classmethod
+    def setup_context(cls, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.mark_non_differentiable(output[1])
+        super().setup_context(ctx, inputs, output)
+
+    @classmethod
+    def transposed(cls, *arguments: Any) -> Tensor:
+        return variance.gradient(*arguments)
+
+    @classmethod
+    def jvp(cls, ctx: Any, tangent: Tensor, *_: Any) -> Any:
+        raise NotImplementedError("this operator has no forward mode; functional.var_pool has")
+
+    @classmethod
+    def fake(cls, *arguments: Any) -> Any:
+        values = cls.fake_values(*arguments)
+        order = (values.dim(), *(arguments[3] or range(values.dim())))
+        dtype = torch.promote_types(values.dtype, torch.float32)
+        return values, torch.empty_permuted(
+            (*values.shape, 3), order, dtype=dtype, device=values.device
+        )
+
+
+class PoolVarianceBackward(PoolFunction):
+    operator, tensors, is_backward = "variance_backward", 6, True
+
+    @classmethod
+    def transposed(cls, *arguments: Any) -> Tensor:
+        raise NotImplementedError("this operator has no gradient; that of functional.var_pool has")

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from torch_pool._backends.native.dispatch import call, call_and_record
+from torch_pool._backends.native.variance import UNIT, with_derivatives
 from torch_pool._base.check import PADDING_MODES, TIES
-from torch_pool._base.torch_private import may_be_differentiated
-from torch_pool._geometry.options import ONE, Divisor, Elements
+from torch_pool._base.torch_private import may_be_differentiated, may_be_transformed
+from torch_pool._geometry.options import ONE, Divisor, Elements, Freedom
 from torch_pool._geometry.windows import Windows
 
 
@@ -76,3 +77,18 @@ def sum_backward(
     grad_output: Tensor, windows: Windows, elements: Elements, divisor: Divisor
 ) -> Tensor:
     return _call("sum_backward", grad_output, windows, elements, *divisor)
+
+
+def variance(input: Tensor, windows: Windows, elements: Elements, freedom: Freedom) -> Tensor:
+    options = (*_ints(windows, elements), torch.sym_int(freedom.correction * UNIT), *freedom[1:])
+    if may_be_transformed():
+        return with_derivatives(input, elements.mask, *options)
+    return call("variance", input, elements.mask, *options)
+
+
+def median(input: Tensor, windows: Windows, elements: Elements, return_indices: bool) -> Any:
+    ints = _ints(windows, elements)
+    if not return_indices:
+        return call("median", input, elements.mask, *ints)
+    values, offsets = call("median_offsets", input, elements.mask, *ints)
+    return values, call("indices", offsets, *ints)

@@ -12,17 +12,12 @@ from torch_pool._backends.portable.precision import for_summing, has_long_sums
 from torch_pool._base.dtypes import average_dtype, identity, widened
 from torch_pool._base.symbolic import statically_known
 from torch_pool._geometry.memory_order import in_order
-from torch_pool._geometry.taps import along, divisors, taps_of
+from torch_pool._geometry.taps import along, by_tap, divisors, taps_of
 from torch_pool._geometry.windows import CONSTANT, ELEMENTS, PADDED, Axis, Windows
 
 
-def _by_tap(tensor: Tensor, axis: Axis, positions: Tensor) -> Tensor:
-    """[..., window, tap], with the pooled dimension taken from its place."""
-    return tensor.movedim(axis.dim, -1)[..., positions]
-
-
 def _from_taps(taps: Tensor, axis: Axis, positions: Tensor) -> Tensor:
-    """The transpose of `_by_tap`."""
+    """The transpose of `by_tap`."""
     zeros = taps.new_zeros([*taps.shape[:-2], axis.input_size])
     return zeros.index_add(-1, positions.flatten(), taps.flatten(-2)).movedim(-1, axis.dim)
 
@@ -42,7 +37,7 @@ def _winners(input: Tensor, windows: Windows, minimum: bool) -> Tensor:
     found, weight = torch.ones((), dtype=torch.bool, device=input.device), 1
     for axis in reversed(windows.axes):
         positions, exists = taps_of(axis, input.device)
-        taps = _by_tap(keys, axis, positions)
+        taps = by_tap(keys, axis, positions)
         is_nan = exists & (taps != taps)
         numbers = torch.where(exists & ~is_nan, taps, identity(keys.dtype, minimum=False))
         is_best = exists & (taps == numbers.amax(-1, keepdim=True))
@@ -50,7 +45,7 @@ def _winners(input: Tensor, windows: Windows, minimum: bool) -> Tensor:
         # The last NaN, or else the first of the best.
         rating = torch.where(is_nan, tap, torch.where(is_best, -1 - tap, -1 - positions.shape[1]))
         choice = rating.argmax(-1, keepdim=True)
-        candidates = _by_tap(index, axis, positions) + positions * weight
+        candidates = by_tap(index, axis, positions) + positions * weight
         keys = taps.gather(-1, choice).squeeze(-1).movedim(-1, axis.dim)
         index = candidates.gather(-1, choice).squeeze(-1).movedim(-1, axis.dim)
         found, weight = found & along(exists[:, 0], axis), weight * axis.input_size
@@ -111,7 +106,7 @@ def sum(input: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
             values = values.sum(axis.dim, keepdim=True)
         else:
             positions, exists = taps_of(axis, input.device)
-            values = torch.where(exists, _by_tap(values, axis, positions), 0).sum(-1)
+            values = torch.where(exists, by_tap(values, axis, positions), 0).sum(-1)
             values = values.movedim(-1, axis.dim)
     return in_order(_divided(values, windows, counting, divisor).to(input.dtype), windows.order)
 
@@ -132,14 +127,14 @@ def sum_backward(grad_output: Tensor, windows: Windows, counting: int, divisor: 
 
 def _ties(input_keys: Tensor, output_keys: Tensor, axis: Axis) -> tuple[Tensor, Tensor]:
     positions, exists = taps_of(axis, input_keys.device)
-    a, b = _by_tap(input_keys, axis, positions), output_keys.movedim(axis.dim, -1)[..., None]
+    a, b = by_tap(input_keys, axis, positions), output_keys.movedim(axis.dim, -1)[..., None]
     return positions, exists & ((a == b) | ((a != a) & (b != b)))
 
 
 def tied_sum(input: Tensor, input_keys: Tensor, output_keys: Tensor, windows: Windows) -> Tensor:
     (axis,) = windows.axes
     positions, tied = _ties(input_keys, output_keys, axis)
-    taps = torch.where(tied, _by_tap(for_summing(input, windows), axis, positions), 0)
+    taps = torch.where(tied, by_tap(for_summing(input, windows), axis, positions), 0)
     return taps.sum(-1).movedim(-1, axis.dim).to(input.dtype)
 
 

@@ -130,6 +130,8 @@ def _maximum(input: Tensor, windows: Windows, minimum: bool, with_indices: bool)
     if ceil_mode is None and (with_indices or _onnx_ceil_mode(windows) is None):
         return []
     batch, restore = _as_batch(widened(-input if minimum else input), windows)
+    if batch.dim() == 5 and not is_exporting():
+        batch = batch.contiguous()  # from channels-last, a window of -inf gets a wrong index
     if ceil_mode is None:
         results = _onnx_node("MaxPool", batch, windows, dilations=_fields(windows, "dilation"))
     else:

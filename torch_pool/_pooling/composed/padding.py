@@ -16,6 +16,7 @@ from torch_pool._geometry.windows import Axis, Windows, input_shape_of, output_s
 # A padded copy is refused if it is both this large and this many times the input and the result.
 _LARGE_COPY = 2**26
 _MAX_GROWTH = 64
+_INSETS = {"reflect": 1, "symmetric": 0}  # of the modes that mirror; the former leaves out the edge
 
 
 def _size(tensor: Tensor, dim: int, size: int) -> list[int]:
@@ -44,8 +45,8 @@ def _source(axis: Axis, mode: str, at_end: bool) -> tuple[int, int]:
     amount = axis.after if at_end else axis.before
     if mode == "replicate":
         return (axis.input_size - 1 if at_end else 0), 1
-    if mode == "reflect":
-        return (axis.input_size - 1 - amount if at_end else 1), amount
+    if mode in _INSETS:
+        return (axis.input_size - _INSETS[mode] - amount if at_end else _INSETS[mode]), amount
     return (0 if at_end else axis.input_size - amount), amount
 
 
@@ -57,9 +58,7 @@ def _side(tensor: Tensor, axis: Axis, mode: str, at_end: bool, zero: float) -> l
         return [tensor.new_full(_size(tensor, axis.dim, amount), zero)]
     source = tensor.narrow(axis.dim, *_source(axis, mode, at_end))
     return [
-        source.flip(axis.dim)
-        if mode == "reflect"
-        else source.expand(_size(tensor, axis.dim, amount))
+        source.flip(axis.dim) if mode in _INSETS else source.expand(_size(tensor, axis.dim, amount))
     ]
 
 
@@ -82,7 +81,7 @@ def unpad(padded: Tensor, windows: Windows, mode: str) -> Tensor:
                 continue
             copies = padded.narrow(axis.dim, axis.before + axis.input_size if at_end else 0, amount)
             if mode != "circular":
-                copies = copies.flip(axis.dim) if mode == "reflect" else copies.sum(axis.dim, True)
+                copies = copies.flip(axis.dim) if mode in _INSETS else copies.sum(axis.dim, True)
             start, length = _source(axis, mode, at_end)
             margins = [0, 0] * (-1 - axis.dim) + [start, axis.input_size - start - length]
             inside = inside + torch.constant_pad_nd(copies, margins)
@@ -100,8 +99,9 @@ def source_indices(indices: Tensor, windows: Windows, mode: str) -> Tensor:
             missing = missing | (at < 0) | (at >= axis.input_size)
         elif mode == "replicate":
             at = at.clamp(0, axis.input_size - 1)
-        elif mode == "reflect":
-            at = axis.input_size - 1 - (axis.input_size - 1 - at.abs()).abs()
+        elif mode in _INSETS:
+            at = torch.maximum(at, _INSETS[mode] - 1 - at)
+            at = torch.minimum(at, 2 * axis.input_size - _INSETS[mode] - 1 - at)
         else:
             at = at % axis.input_size
         sources, weight = sources + at * weight, weight * axis.input_size
