@@ -8,9 +8,14 @@ OTHER_TORCH ?= 2.14.1
 PY := $(VENV)/bin/python
 PIP := $(PY) -m pip install --quiet
 OTHER := .venv-$(OTHER_TORCH)
+TOOLS := .venv-wheels
+WHEEL = $$(ls -t dist/*-$(1).whl | head -1)
+LINUX_WHEEL := $(call WHEEL,manylinux_2_28_x86_64)
 CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 KERNELS := $(MAKE) --no-print-directory -s -j$(JOBS) -f tests/kernels/Makefile PYTHON=$(PY)
+ON_WINDOWS := correctness packaging/test_package.py kernels/test_operators.py \
+	$(patsubst %,integration/test_%.py,modules enable patched stored)
 BUILT := $(VENV)/.built
 # The environment variables that change what is built.
 BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME CUDA_PATH \
@@ -18,7 +23,7 @@ BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME 
 
 .PHONY: demo help test bench bench-peers lint format test-huge test-install test-sanitized \
 	test-emulated test-cuda-host test-cuda-code test-cuda-build test-other-torch test-vision clean \
-	other-torch other-wheel always
+	wheels test-wheels test-windows other-torch other-wheel always
 .NOTPARALLEL:  # two pips must not write to one environment
 
 demo: $(BUILT) $(VENV)/.with-examples ## Train a small CNN with and without torch_pool
@@ -49,7 +54,7 @@ format: $(VENV)/.with-lint ## Fix the layout of Python and C++
 	$(VENV)/bin/clang-format -i $(CXX_FILES)
 
 test-huge: ## Test tensors of more than 2^31 elements; needs 20 GB
-test-install: ## Install from an sdist, a wheel and a git URL
+test-install: $(VENV)/.with-install ## Install with pip and uv, and without a compiler
 test-huge test-install: test-%: $(BUILT) $(VENV)/.with-test
 	$(PY) -m pytest --device $(DEVICE) -m $*
 
@@ -73,11 +78,23 @@ test-cuda-build: other-torch ## Build against a CUDA torch, and load the library
 	TORCH_POOL_CUDA=1 $(OTHER)/bin/pip install --no-deps --target build/cuda/site build/cuda/source
 	PYTHONPATH=build/cuda/site:tests $(OTHER)/bin/python tests/kernels/check_cuda_library.py
 
-test-other-torch: other-wheel ## Test a wheel built on TORCH under OTHER_TORCH
-	cd tests && ../$(OTHER)/bin/python -m pytest $(ARGS)
+wheels: $(TOOLS)/.ready ## Build the sdist and the wheels in dist/, or those of PLATFORMS
+	$(TOOLS)/bin/python tools/wheels.py $(PLATFORMS)
+
+test-wheels: wheels ## Check what the wheels import, and their Arm kernels under qemu
+	PYTHONPATH=tools $(TOOLS)/bin/python -m pytest --noconftest -o addopts= tests/wheels/check_wheels.py
+
+test-windows: ## Test the Windows wheel under Wine; needs wine and micromamba
+	$(MAKE) --no-print-directory wheels PLATFORMS=windows
+	tests/wheels/under_wine.sh $(TOOLS)/bin/python $(TORCH) $(call WHEEL,win_amd64) $(or $(ARGS),$(ON_WINDOWS))
+
+# Only these programs are on the path, so there is no compiler.
+test-other-torch: other-wheel ## Test the Linux wheel under OTHER_TORCH, with no compiler
+	ln -sf $$(which make awk git uname) $(OTHER)/bin
+	cd tests && PATH=$(abspath $(OTHER))/bin python -m pytest $(ARGS)
 
 test-vision: other-wheel ## Test `enable` with torchvision, timm and thop, under OTHER_TORCH
-	$(OTHER)/bin/pip install --quiet torch==$(OTHER_TORCH) "$$(echo build/wheel/*.whl)[vision]"
+	$(OTHER)/bin/pip install --quiet torch==$(OTHER_TORCH) "$(LINUX_WHEEL)[vision]"
 	cd tests && ../$(OTHER)/bin/python -m pytest -m vision $(ARGS)
 
 clean: ## Remove what was built, but not the environments
@@ -86,10 +103,15 @@ clean: ## Remove what was built, but not the environments
 other-torch:
 	$(MAKE) --no-print-directory VENV=$(OTHER) TORCH=$(OTHER_TORCH) $(OTHER)/.torch
 
-other-wheel: $(VENV)/.torch other-torch
-	rm -rf build/wheel && $(PY) -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
-	$(OTHER)/bin/pip install --quiet --force-reinstall --no-deps build/wheel/*.whl
-	$(OTHER)/bin/pip install --quiet "$$(echo build/wheel/*.whl)[test]"
+other-wheel: other-torch
+	$(MAKE) --no-print-directory wheels PLATFORMS=linux
+	$(OTHER)/bin/pip install --quiet --force-reinstall --no-deps $(LINUX_WHEEL)
+	$(OTHER)/bin/pip install --quiet "$(LINUX_WHEEL)[test]"
+
+$(TOOLS)/.ready: tools/requirements.txt
+	$(PYTHON) -m venv $(TOOLS)
+	$(TOOLS)/bin/pip install --quiet --requirement $<
+	touch $@
 
 $(PY):
 	$(PYTHON) -m venv $(VENV)
@@ -105,7 +127,7 @@ $(VENV)/.flags: always | $(PY)
 	@env | grep $(BUILD_FLAGS:%=-e ^%=) | sort >$@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
-$(BUILT): $(VENV)/.torch $(VENV)/.flags setup.py $(filter csrc/%,$(CXX_FILES))
+$(BUILT): $(VENV)/.torch $(VENV)/.flags setup.py csrc/build_settings.py $(filter csrc/%,$(CXX_FILES))
 	@echo "Compiling the kernels, which takes a minute or two on two cores."
 	$(PIP) --editable .
 	touch $@

@@ -1,12 +1,12 @@
 """Builds the CPU library and, where it can, the CUDA library.
 
-TORCH_POOL_CUDA=0 skips CUDA and =1 insists on it. TORCH_POOL_WERROR=1 makes warnings errors.
+docs/installing.md describes the environment variables, and what happens without a compiler.
 """
 
-import glob
 import importlib.util
 import os
 import re
+import runpy
 import shlex
 import shutil
 import site
@@ -16,43 +16,50 @@ from typing import Any
 
 from setuptools import Extension, setup
 
-STABLE_ABI = "-DTORCH_TARGET_VERSION=0x020a000000000000"  # torch 2.10
+SETTINGS = runpy.run_path("csrc/build_settings.py")
 # Machine code that each later GPU of its generation runs, and PTX for newer generations.
 DEFAULT_CUDA_ARCHITECTURES = "7.5;8.0;9.0+PTX"
 BLACKWELL = ";10.0;12.0"  # from CUDA 12.8 on
-INCLUDE = os.path.abspath("csrc")
-HEADERS = sorted(glob.glob("csrc/**/*.h", recursive=True))
-WARNINGS = ["-Wall", "-Wextra", "-Werror"] if os.environ.get("TORCH_POOL_WERROR") == "1" else []
-CXX_FLAGS = [
-    "-O2",
-    "-g0",
-    "-fno-wrapv",
-    "-Werror=switch",  # a reduction or operator that some switch lacks
-    "-fvisibility=hidden",
-    STABLE_ABI,
-    *WARNINGS,
-]
+# uv and `build` make a virtual environment of such a name, from which the user's is out of sight.
+IN_OWN_ENVIRONMENT = bool(re.search(r"build-env-|builds-v\d", sys.prefix))
+
+
+def why_no_kernels() -> str | None:
+    if sys.platform == "win32":
+        return "they cannot be compiled on Windows; install a wheel that `make wheels` has built"
+    compiler = shlex.split(os.environ.get("CXX") or "c++")[0]
+    if shutil.which(compiler) is None:
+        return (
+            f"the C++ compiler {compiler!r} was not found. Install one (Debian, Ubuntu: apt "
+            "install g++; Fedora: dnf install gcc-c++; macOS: xcode-select --install), or name "
+            "yours in CXX"
+        )
+    return None
+
+
+def pythons_to_ask() -> list[str]:
+    """Those whose torch is, or is likely to be, the user's."""
+    if not IN_OWN_ENVIRONMENT:
+        return [sys.executable]
+    folders = [folder for folder in os.get_exec_path() if not folder.startswith(sys.prefix)]
+    activated = shutil.which("python3", path=os.pathsep.join(folders))
+    return [python for python in (activated, shutil.which(".venv/bin/python")) if python]
 
 
 def find_torch() -> bool:
-    """Makes the target environment's torch importable, even from pip's isolated build."""
-    if importlib.util.find_spec("torch") is None:
-        clean = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONNOUSERSITE")}
-        ask = "import sys; print(*filter(None, sys.path), sep='\\n')"
-        paths = subprocess.check_output([sys.executable, "-c", ask], env=clean, text=True)
-        for path in paths.splitlines():
-            site.addsitedir(path)
+    """Makes an installed torch importable, even from an isolated build."""
+    clean = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONNOUSERSITE")}
+    ask = (
+        "import importlib.util, sys; assert importlib.util.find_spec('torch'); "
+        f"assert sys.implementation.cache_tag == {sys.implementation.cache_tag!r}; "
+        "print(*filter(None, sys.path), sep='\\n')"
+    )
+    for python in pythons_to_ask():
+        if importlib.util.find_spec("torch") is None:
+            answer = subprocess.run([python, "-c", ask], env=clean, capture_output=True, text=True)
+            for path in answer.stdout.splitlines():
+                site.addsitedir(path)
     return importlib.util.find_spec("torch") is not None
-
-
-def require_compiler() -> None:
-    compiler = shlex.split(os.environ.get("CXX") or "c++")[0]
-    if shutil.which(compiler) is None:
-        raise SystemExit(
-            f"torch_pool needs a C++ compiler, and {compiler!r} was not found. Install one "
-            "(Debian, Ubuntu: apt install g++; Fedora: dnf install gcc-c++; macOS: "
-            "xcode-select --install), or name yours in CXX."
-        )
 
 
 def find_cuda_toolkit() -> str | None:
@@ -89,6 +96,14 @@ def wants_cuda() -> bool:
     if choice not in ("", "0", "1"):
         raise SystemExit(f"TORCH_POOL_CUDA must be 0 or 1, got {choice!r}")
     obstacle = "TORCH_POOL_CUDA=0" if choice == "0" else why_not_cuda()
+    if obstacle and choice != "0" and IN_OWN_ENVIRONMENT and find_cuda_toolkit():
+        raise SystemExit(
+            f"torch_pool found a CUDA toolkit, but {obstacle}. This build is isolated, so that "
+            "torch may not be yours. To build against your own, run\n\n"
+            "    uv pip install torch numpy setuptools ninja\n"
+            "    uv pip install --no-build-isolation .\n\n"
+            "or the same without `uv`. For the CPU kernels alone, set TORCH_POOL_CUDA=0."
+        )
     if obstacle and choice == "1":
         raise SystemExit(f"TORCH_POOL_CUDA=1, but {obstacle}")
     if obstacle:
@@ -108,12 +123,15 @@ def build_options() -> dict[str, Any]:
     with_cuda = wants_cuda()  # sets CUDA_HOME, which the import below reads
     from torch.utils import cpp_extension
 
-    common = {"include_dirs": [INCLUDE], "depends": HEADERS, "py_limited_api": True}
+    common = {
+        "include_dirs": [os.path.abspath("csrc")],
+        "depends": SETTINGS["HEADERS"],
+        "py_limited_api": True,
+    }
     # As system headers, torch's are exempt from our warnings.
-    flags = CXX_FLAGS + [f"-isystem{path}" for path in cpp_extension.include_paths()]
-    sources = [*glob.glob("csrc/cpu/**/*.cpp", recursive=True), "csrc/ops/cpu.cpp"]
-    # The kernels take longest, so they start first ("./" sorts ahead), each on a core of its own.
-    sources = sorted(f"./{path}" if "simd" in path else path for path in sources)
+    flags = SETTINGS["CXX_FLAGS"] + [f"-isystem{path}" for path in cpp_extension.include_paths()]
+    # setuptools sorts them. The kernels take longest, and "./" makes them start first.
+    sources = [f"./{path}" if "simd" in path else path for path in SETTINGS["CPU_SOURCES"]]
     os.environ.setdefault("MAX_JOBS", str(os.cpu_count() or 1))
     extensions = [
         cpp_extension.CppExtension("torch_pool._cpu", sources, extra_compile_args=flags, **common)
@@ -121,17 +139,13 @@ def build_options() -> dict[str, Any]:
     if with_cuda:
         cuda = cpp_extension.CUDAExtension(
             "torch_pool._cuda",
-            ["csrc/cuda/launch.cu", "csrc/ops/cuda.cpp"],
+            SETTINGS["CUDA_SOURCES"],
             extra_compile_args={"cxx": flags, "nvcc": ["-O3", "--threads=0"]},
             **common,
         )
         extensions.append(cuda)
 
     class Build(cpp_extension.BuildExtension):
-        def run(self) -> None:
-            require_compiler()
-            super().run()
-
         def build_extensions(self) -> None:
             self.has_begun = False
             try:
@@ -157,7 +171,15 @@ def build_options() -> dict[str, Any]:
     }
 
 
-if find_torch():
+if obstacle := why_no_kernels():
+    if (
+        os.environ.get("TORCH_POOL_REQUIRE_KERNELS") == "1"
+        or os.environ.get("TORCH_POOL_CUDA") == "1"
+    ):
+        raise SystemExit(f"torch_pool's kernels are required, but {obstacle}.")
+    print(f"torch_pool: installing without kernels: {obstacle}.", file=sys.stderr)
+    setup()
+elif find_torch():
     setup(**build_options())
 else:  # the installer fetches these and runs this file again
     setup(setup_requires=["torch>=2.10", "numpy"])

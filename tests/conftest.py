@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import pytest
 import torch
 
@@ -27,6 +30,11 @@ def pytest_configure(config):
     if overlay := config.getoption("--overlay"):
         torch.ops.load_library(overlay)
         loader.CPU_STAGES = False
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("inductor") and not shutil.which(os.environ.get("CXX", "g++")):
+        pytest.skip("Inductor needs a C++ compiler")
 
 
 @pytest.fixture(autouse=True)

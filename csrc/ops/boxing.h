@@ -8,6 +8,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdio>
 #include <memory>
 #include <optional>
 #include <tuple>
@@ -99,10 +100,34 @@ void call_boxed(Result (*function)(Arguments...), StableIValue* stack) {
   }
 }
 
-// TORCH_BOX does the same for a Stack, but crashes GCC 12 inside a template.
+// Note [Exceptions]
+// A wheel brings its own C++ runtime, whose exceptions torch cannot catch: one that left the
+// library would end the process. So only its text leaves, and torch throws an error of its own.
+// That one unwinds through `run_guarded` and `boxed`, which therefore hold nothing that needs a
+// destructor.
+using Body = void (*)(StableIValue*);
+using ErrorText = char[1024];
+
+__attribute__((noinline)) inline bool succeeds(Body body, StableIValue* stack,
+                                               ErrorText& text) noexcept {
+  try {
+    body(stack);
+    return true;
+  } catch (const std::exception& error) {
+    std::snprintf(text, sizeof(text), "%s", error.what());
+    return false;
+  }
+}
+
+inline void run_guarded(Body body, StableIValue* stack) {
+  ErrorText text;
+  if (!succeeds(body, stack, text)) aoti_torch_check(false, __func__, __FILE__, __LINE__, text);
+}
+
+// Like TORCH_BOX, which lets exceptions through, and crashes GCC 12 inside a template.
 template <auto Function, class Source = Stack>
 void boxed(StableIValue* stack, uint64_t, uint64_t) {
-  call_boxed<Source>(Function, stack);
+  run_guarded([](StableIValue* values) { call_boxed<Source>(Function, values); }, stack);
 }
 
 // For an operator's two overloads.

@@ -1,10 +1,5 @@
 """What keeps CUDA safe, as far as it can be shown without a GPU."""
 
-import os
-import shutil
-import subprocess
-import sys
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -26,6 +21,7 @@ def unchecked(monkeypatch):
     """The CPU in the part of a GPU that has not been used yet."""
     monkeypatch.setattr(self_check, "CHECKED", {"cpu"})
     monkeypatch.setattr(self_check, "failures", {})
+    monkeypatch.setattr(self_check, "_reported", set())
     cache.entries.clear()
 
 
@@ -79,6 +75,14 @@ def test_a_faulty_device_warns_once_and_is_not_used(name, change, cause, uncheck
     assert len(warned) == 1
 
 
+def test_a_faulty_device_raises_if_kernels_are_required(unchecked, monkeypatch):
+    spoil(monkeypatch, "extreme", no_code)
+    monkeypatch.setenv("TORCH_POOL_REQUIRE_KERNELS", "1")
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match=r"REQUIRE_KERNELS=1.*no kernel image"):
+            P.min_pool(torch.arange(4.0), (2,))
+
+
 def test_the_check_does_not_break_a_compiled_graph(unchecked):
     torch.compiler.reset()
     compiled = torch.compile(lambda x: P.min_pool(x, (2,)), backend="aot_eager", fullgraph=True)
@@ -130,38 +134,3 @@ def test_strides_follow_torchs_rules_for_cuda():
     assert P.max_pool1d(series, 2).stride() == (12, 1, 3)
     for input, unpool in ((series, P.max_unpool1d), (images, P.max_unpool2d)):
         assert unpool(input, torch.zeros_like(input, dtype=torch.int64), 2).is_contiguous()
-
-
-FAKE_GCC_14 = """#!/bin/sh
-case "$1" in -v) echo COLLECT_GCC=/usr/bin/g++;; -dump*) echo 14.1.0;; esac
-while [ $# -gt 1 ]; do [ "$1" = -o ] && touch "$2"; shift; done
-"""
-
-
-@pytest.mark.parametrize(("insists", "libraries"), [("", ["_cpu.abi3.so"]), ("1", [])])
-def test_a_compiler_too_new_for_the_toolkit_costs_only_the_cuda_library(
-    insists, libraries, tmp_path
-):
-    shutil.copytree(support.ROOT / "csrc", tmp_path / "csrc")
-    shutil.copy(support.ROOT / "setup.py", tmp_path)
-    (tmp_path / "bin").mkdir()
-    for name, text in (("g++", FAKE_GCC_14), ("nvcc", "#!/bin/sh\necho release 12.6, V12.6.0\n")):
-        (tmp_path / "bin" / name).write_text(text)
-        (tmp_path / "bin" / name).chmod(0o755)
-    code = """
-import runpy, torch
-torch.version.cuda, torch.cuda._is_compiled = "12.6", lambda: True
-torch.cuda.is_available = lambda: False
-runpy.run_path("setup.py")
-"""
-    compilers = dict.fromkeys(
-        ("CC", "CXX", "LDSHARED", "LDCXXSHARED"), str(tmp_path / "bin" / "g++")
-    )
-    settings = {"CUDA_HOME": str(tmp_path), "TORCH_POOL_CUDA": insists, **compilers}
-    command = [sys.executable, "-c", code, "build_ext", "--build-lib", "out"]
-    done = subprocess.run(
-        command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
-    )
-    assert "greater than the maximum required version by CUDA 12.6" in done.stderr, done.stderr
-    assert [path.name for path in tmp_path.glob("out/**/*.so")] == libraries
-    assert (done.returncode == 0) == bool(libraries)

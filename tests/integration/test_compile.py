@@ -30,6 +30,7 @@ def test_one_graph_serves_every_size(name):
 
 
 @pytest.mark.parametrize("layout", [torch.Tensor.contiguous, support.channels_last])
+@pytest.mark.inductor
 def test_inductor_runs_our_kernels(layout):
     names = [
         "max_pool2d",

@@ -81,7 +81,8 @@ def test_a_longer_name_does_not_stand_for_a_shorter():
 
 
 def test_the_reference_has_exactly_our_environment_variables():
-    sources = [ROOT / "setup.py", *ROOT.glob("torch_pool/**/*.py"), *ROOT.glob("csrc/**/*.cpp")]
+    patterns = ["setup.py", "torch_pool/**/*.py", "csrc/*.py", "csrc/**/*.cpp"]
+    sources = [path for pattern in patterns for path in ROOT.glob(pattern)]
     read = {
         name for path in sources for name in re.findall(r'"(TORCH_POOL_\w+)"', path.read_text())
     }

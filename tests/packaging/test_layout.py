@@ -57,6 +57,7 @@ def test_no_test_imports_another():
 def test_the_wheel_has_every_module(tmp_path):
     """`build_py` is the step that gathers a wheel's files, but for the compiled libraries."""
     shutil.copytree(PACKAGE, tmp_path / "torch_pool", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copytree(ROOT / "csrc", tmp_path / "csrc")
     for name in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, tmp_path)
     command = [sys.executable, "setup.py", "build_py", "--build-lib", "wheel"]

@@ -1,5 +1,6 @@
 """Importing, reporting, and living without the extension."""
 
+import importlib.machinery
 import shutil
 import subprocess
 import sys
@@ -52,25 +53,66 @@ def test_the_instruction_set_can_be_capped():
     assert "ignoring TORCH_POOL_ISA=mmx" in support.run_python(code, TORCH_POOL_ISA="mmx").stderr
 
 
-@pytest.mark.parametrize(
-    ("library", "cause"), [(None, "was not built"), (b"no library", "file too short")]
-)
-def test_without_the_extension_it_warns_once_and_works(library, cause, tmp_path):
-    copy = tmp_path / "torch_pool"
-    shutil.copytree(Path(torch_pool.__file__).parent, copy, ignore=shutil.ignore_patterns("*.so"))
-    if library:
-        (copy / "_cpu.abi3.so").write_bytes(library)
+def test_the_best_instruction_set_is_chosen():
     code = """
-import sys, warnings, torch
+import torch
+from torch_pool._backends.native import loader
+best = {"AVX2": "avx2", "AVX512": "avx512"}.get(torch.backends.cpu.get_cpu_capability(), "baseline")
+assert loader.instruction_set() == best, (loader.instruction_set(), best)
+"""
+    support.run_python(code, TORCH_POOL_ISA="")
+
+
+def run_without_kernels(code, folder, library=None, **environment):
+    copy = folder / "torch_pool"
+    ignore = shutil.ignore_patterns("*.so", "*.pyd")
+    shutil.copytree(Path(torch_pool.__file__).parent, copy, ignore=ignore)
+    if library:
+        (copy / f"_cpu{importlib.machinery.EXTENSION_SUFFIXES[-1]}").write_bytes(library)
+    start = """
+import sys, warnings, pytest, torch
 sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
+with warnings.catch_warnings():
+    warnings.simplefilter("error")
+    import torch_pool
 warnings.simplefilter("always")
 from torch_pool import functional
 x = torch.randn(1, 2, 6, 6, dtype=torch.float64, requires_grad=True)
+"""
+    return support.run_python(start + code, cwd=folder, **environment).stderr
+
+
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        "",
+        "torch_pool.enable()",
+        "torch.compile(lambda x: functional.sum_pool(x, (2,)), backend='eager', fullgraph=True)(x)",
+    ],
+)
+def test_without_kernels_the_first_use_warns_once_and_works(first_use, tmp_path):
+    code = """
 assert torch.equal(functional.min_pool(x, (2, 2)), -torch.nn.functional.max_pool2d(-x, 2))
 assert torch.autograd.gradcheck(lambda x: functional.avg_pool2d(x, 2, 1, "same"), x)
 """
-    errors = support.run_python(code, cwd=tmp_path).stderr
-    assert errors.count("kernels are not loaded") == 1 and cause in errors
+    errors = run_without_kernels(first_use or code, tmp_path)
+    assert errors.count("kernels are not loaded") == 1
+    assert "was not built" in errors and "Install a wheel" in errors
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cause is in glibc's words")
+def test_a_broken_library_is_named_as_the_cause(tmp_path):
+    errors = run_without_kernels("functional.max_pool2d(x, 2)", tmp_path, b"no library")
+    assert "file too short" in errors
+
+
+def test_kernels_can_be_required(tmp_path):
+    code = """
+for call in [lambda: functional.max_pool2d(x, 2), torch_pool.enable] * 2:
+    with pytest.raises(RuntimeError, match="TORCH_POOL_REQUIRE_KERNELS=1.*was not built"):
+        call()
+"""
+    run_without_kernels(code, tmp_path, TORCH_POOL_REQUIRE_KERNELS="1")
 
 
 @pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="Linux only")

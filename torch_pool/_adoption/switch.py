@@ -69,8 +69,9 @@ def enable(devices: Iterable[Device] | Device = ("cpu",)) -> AbstractContextMana
         raise TypeError(f"devices must be a sequence of str, got {devices!r}")
     names = [devices] if isinstance(devices, str) else devices
     wanted = {check.choice("devices", name, tuple(stand_in.AUTOGRAD_KEYS)) for name in names}
-    if "cuda" in wanted - loader.DEVICES and torch.cuda.is_available():
-        loader.warn_once("cuda")
+    for device in wanted - loader.DEVICES:
+        if device == "cpu" or torch.cuda.is_available():
+            loader.warn_once(device)
     with _lock:
         return switch_to(_setting._replace(devices=_setting.devices | wanted))
 

@@ -3,7 +3,6 @@
 from typing import Protocol, TypeAlias
 
 from torch import Tensor
-from torch.compiler import is_compiling
 
 from torch_pool._backends.native import backend as native
 from torch_pool._backends.native import loader, self_check
@@ -84,6 +83,6 @@ def backend_for(tensor: Tensor) -> Backend:
     if device in loader.DEVICES:
         sound = device not in self_check.CHECKED or self_check.passes(tensor.device)
         return native if sound else portable
-    if loader.FAILURES.get(device) and not is_compiling():
+    if loader.FAILURES.get(device):
         loader.warn_once(device)
     return portable

@@ -2,17 +2,29 @@
 
 import importlib.util
 import os
+import sys
 import warnings
 
 import torch
 
+from torch_pool._base.torch_private import constant_under_dynamo
+
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
+_REINSTALL = (
+    "install torch_pool again, with `pip install --no-cache-dir --force-reinstall --no-deps`"
+)
+_ADVICE = {
+    "_cpu": "since it cannot be compiled on Windows. Install a wheel that `make wheels` has built"
+    if sys.platform == "win32"
+    else f"for want of a C++ compiler. Install a wheel; or GCC or Clang, and then {_REINSTALL}",
+    "_cuda": f"and wheels lack it. Put nvcc on PATH, set TORCH_POOL_CUDA=1, and {_REINSTALL}",
+}
 
 
 def _load(name: str) -> str | None:
     spec = importlib.util.find_spec(f"torch_pool.{name}")
     if spec is None or spec.origin is None:
-        return f"torch_pool.{name} was not built when torch_pool was installed"
+        return f"torch_pool.{name} was not built when torch_pool was installed, {_ADVICE[name]}"
     try:
         torch.ops.load_library(spec.origin)
     except OSError as error:
@@ -45,15 +57,20 @@ def _apply_instruction_set_limit() -> None:
 _warned: set[str] = set()
 
 
+def complain(problem: str, cause: str | None) -> None:
+    """Says why stock operators run in place of the kernels, or refuses to let them."""
+    if os.environ.get("TORCH_POOL_REQUIRE_KERNELS") == "1":
+        raise RuntimeError(f"{problem}, and TORCH_POOL_REQUIRE_KERNELS=1: {cause}")
+    message = f"{problem}, so it uses slower stock torch operators: {cause}"
+    warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+@constant_under_dynamo
 def warn_once(device: str) -> None:
-    if device not in _warned:
-        _warned.add(device)
-        warnings.warn(
-            f"torch_pool's {device.upper()} kernels are not loaded, so it uses slower stock torch "
-            f"operators: {FAILURES[device]}",
-            RuntimeWarning,
-            stacklevel=2,
-        )
+    culprit = "cpu" if FAILURES["cpu"] else device
+    if culprit not in _warned:
+        complain(f"torch_pool's {device.upper()} kernels are not loaded", FAILURES[device])
+        _warned.add(culprit)
 
 
 FAILURES = {"cpu": _load("_cpu")}
@@ -61,9 +78,6 @@ FAILURES["cuda"] = _load_cuda(FAILURES["cpu"])
 DEVICES = {device for device, failure in FAILURES.items() if not failure}  # that have kernels
 CPU_STAGES = True  # unless the tests put other kernels in their place
 
-if FAILURES["cpu"]:
-    warn_once("cpu")
-    _warned.add("cuda")  # the same cause
-else:
+if not FAILURES["cpu"]:
     DEVICES.add("meta")
     _apply_instruction_set_limit()

@@ -1,14 +1,13 @@
 """Compares a GPU's kernels with the CPU's, before they first run on it."""
 
 import threading
-import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 
-from torch_pool._backends.native import backend
+from torch_pool._backends.native import backend, loader
 from torch_pool._base.torch_private import constant_under_dynamo
 from torch_pool._geometry.memory_order import channels_last, in_order
 from torch_pool._geometry.windows import ELEMENTS, Windows, sliding
@@ -25,6 +24,7 @@ _WINDOWS = {
 }
 
 failures: dict[torch.device, str | None] = {}  # of the devices that have been checked
+_reported: set[torch.device] = set()
 _lock = threading.Lock()
 
 
@@ -82,15 +82,11 @@ def failure_on(device: torch.device) -> str | None:
 @constant_under_dynamo
 def passes(device: torch.device) -> bool:
     """Whether to use the kernels. The check waits for the device, which graph capture forbids."""
-    if device in failures:
+    if device in failures and (failures[device] is None or device in _reported):
         return failures[device] is None
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         return False
     if failure := failure_on(device):
-        warnings.warn(
-            f"torch_pool's kernels failed their check on {device}, so it uses slower stock torch "
-            f"operators there: {failure}",
-            RuntimeWarning,
-            stacklevel=2,
-        )
+        loader.complain(f"torch_pool's kernels failed their check on {device}", failure)
+        _reported.add(device)
     return failure is None

@@ -1,0 +1,27 @@
+"""What is compiled, and with which flags: for setup.py and for tools/wheels.py alike."""
+
+import os
+from pathlib import Path
+
+FOLDER = Path(__file__).resolve().parent
+
+
+def _named(*patterns: str) -> list[str]:
+    """From the project's root."""
+    paths = [path for pattern in patterns for path in sorted(FOLDER.glob(pattern))]
+    return list(dict.fromkeys(path.relative_to(FOLDER.parent).as_posix() for path in paths))
+
+
+HEADERS = _named("**/*.h")
+CPU_SOURCES = _named("cpu/simd/*.cpp", "ops/cpu.cpp", "cpu/**/*.cpp")  # the slowest first
+CUDA_SOURCES = _named("cuda/launch.cu", "ops/cuda.cpp")
+
+CXX_FLAGS = [
+    "-O2",
+    "-g0",
+    "-fno-wrapv",
+    "-Werror=switch",  # a reduction or operator that some switch lacks
+    "-fvisibility=hidden",
+    "-DTORCH_TARGET_VERSION=0x020a000000000000",  # the stable ABI of torch 2.10
+    *(["-Wall", "-Wextra", "-Werror"] if os.environ.get("TORCH_POOL_WERROR") == "1" else []),
+]

@@ -1,0 +1,67 @@
+"""What setup.py decides, with stand-ins for the compilers."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import support
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-ins are shell scripts")
+
+FAKE_GCC_14 = """#!/bin/sh
+case "$1" in -v) echo COLLECT_GCC=/usr/bin/g++;; -dump*) echo 14.1.0;; esac
+while [ $# -gt 1 ]; do [ "$1" = -o ] && : >"$2"; shift; done
+"""
+CUDA_TORCH = """
+torch.version.cuda, torch.cuda._is_compiled = "12.6", lambda: True
+torch.cuda.is_available = lambda: False
+"""
+ISOLATED = "sys.prefix = '/cache/uv/builds-v0/.tmp1'"
+CPU_TORCH = "torch.version.cuda = None\n"
+
+
+@pytest.fixture
+def build(tmp_path):
+    """Runs some code, then setup.py. Gives what that said, and its libraries (None on failure)."""
+    shutil.copytree(support.ROOT / "csrc", tmp_path / "csrc")
+    shutil.copy(support.ROOT / "setup.py", tmp_path)
+    (tmp_path / "bin").mkdir()
+    for name, text in (("g++", FAKE_GCC_14), ("nvcc", "#!/bin/sh\necho release 12.6, V12.6.0\n")):
+        (tmp_path / "bin" / name).write_text(text)
+        (tmp_path / "bin" / name).chmod(0o755)
+    compilers = dict.fromkeys(("CC", "CXX", "LDSHARED", "LDCXXSHARED"), f"{tmp_path}/bin/g++")
+    defaults = {"CUDA_HOME": str(tmp_path), "TORCH_POOL_CUDA": "", **compilers}
+
+    def run(code="", **settings):
+        code = f"import runpy, setuptools, sys, torch\n{code}\nrunpy.run_path('setup.py')"
+        command = [sys.executable, "-c", code, "build_ext", "--build-lib", "out"]
+        environment = os.environ | defaults | settings
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        libraries = [path.name for path in tmp_path.glob("out/**/*.so")]
+        return done.stderr, None if done.returncode else libraries
+
+    return run
+
+
+@pytest.mark.parametrize(("insists", "expected"), [("", ["_cpu.abi3.so"]), ("1", None)])
+def test_a_compiler_too_new_for_the_toolkit_costs_only_the_cuda_library(insists, expected, build):
+    said, libraries = build(CUDA_TORCH, TORCH_POOL_CUDA=insists)
+    assert "greater than the maximum required version by CUDA 12.6" in said
+    assert libraries == expected
+
+
+@pytest.mark.parametrize(("required", "expected"), [("", []), ("1", None)])
+def test_without_a_compiler_there_are_no_kernels(required, expected, build):
+    said, libraries = build(CXX="absent++", TORCH_POOL_REQUIRE_KERNELS=required)
+    assert "'absent++' was not found" in said and "apt install g++" in said
+    assert libraries == expected
+
+
+def test_an_isolated_build_does_not_skip_cuda_on_a_guess(build):
+    said, libraries = build(CPU_TORCH + ISOLATED)
+    assert "uv pip install --no-build-isolation ." in said and libraries is None
