@@ -86,7 +86,7 @@ test-wheels: wheels ## Check what the wheels import, and their Arm kernels under
 
 test-windows: ## Test the Windows wheel under Wine; needs wine and micromamba
 	$(MAKE) --no-print-directory wheels PLATFORMS=windows
-	tests/wheels/under_wine.sh $(TOOLS)/bin/python $(TORCH) $(call WHEEL,win_amd64) $(or $(ARGS),$(ON_WINDOWS))
+	tests/wheels/under_wine.sh $(TOOLS)/bin $(TORCH) $(call WHEEL,win_amd64) $(or $(ARGS),$(ON_WINDOWS))
 
 # Only these programs are on the path, so there is no compiler.
 test-other-torch: other-wheel ## Test the Linux wheel under OTHER_TORCH, with no compiler

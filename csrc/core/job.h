@@ -130,15 +130,17 @@ enum class Reduction {
   Tied,
   Mean,
   Variance,
+  VarianceOfValues,  // its first step, where each tap is one element
   VarianceBackward
 };
 constexpr const char* kReductionNames[] = {
-    "sum", "max",         "min",         "max with offsets", "min with offsets",
-    "max", "sum of ties", "masked mean", "variance",         "variance"};
+    "sum",         "max",         "min",      "max with offsets", "min with offsets", "max",
+    "sum of ties", "masked mean", "variance", "variance",         "variance"};
 
 // How many lanes its accumulator has, beside any offset.
 constexpr int fields_of(Reduction reduction) {
-  return reduction == Reduction::Variance ? 4 : reduction == Reduction::VarianceBackward ? 3 : 1;
+  if (reduction == Reduction::Variance || reduction == Reduction::VarianceOfValues) return 4;
+  return reduction == Reduction::VarianceBackward ? 3 : 1;
 }
 
 // For a job whose operator is a reduction, but no median.

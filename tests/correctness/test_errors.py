@@ -1,6 +1,7 @@
 """Bad input gets an error that names the argument and its value."""
 
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -148,13 +149,14 @@ def test_out_of_memory_reads_as_torchs():
     huge, errors = torch.zeros(1).expand(2**22, 64, 2**12, 2**12), []
     for pool in (P.max_pool2d, torch.nn.functional.max_pool2d):
         with pytest.raises(
-            RuntimeError, match="DefaultCPUAllocator: can't allocate memory"
+            RuntimeError, match="DefaultCPUAllocator: (can't allocate|not enough) memory"
         ) as error:
             pool(huge, 2)
         errors.append(error.type)
     assert errors[0] is errors[1]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_scratch_memory_that_cannot_be_had_reads_the_same():
     run_python("""
 import pytest, resource, torch

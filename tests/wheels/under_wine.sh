@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Runs pytest on the Windows wheel, with Windows builds of Python and torch, under Wine.
-# Usage: under_wine.sh PYTHON TORCH_VERSION WHEEL [pytest's arguments]. Needs wine and micromamba.
+# Usage: under_wine.sh FOLDER_WITH_UV TORCH_VERSION WHEEL [pytest's arguments]
+# Needs wine and micromamba.
 set -euo pipefail
-host_python=$1 torch=$2 wheel=$3
+tools=$1 torch=$2 wheel=$3
 shift 3
 home=$PWD/build/wine
 python=$home/python-torch-$torch
@@ -13,8 +14,8 @@ export WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe=d;ucrtbase,vcruntime140,vcr
 export KMP_AFFINITY=disabled
 
 install() {
-  "$host_python" -m pip install --quiet --upgrade --no-compile --target "$python/Lib/site-packages" \
-    --platform win_amd64 --python-version 3.11 --only-binary=:all: "$@"
+  "$tools/uv" pip install --quiet --python "$tools/python" --target "$python/Lib/site-packages" \
+    --python-platform windows --python-version 3.11 --only-binary :all: "$@"
 }
 
 if [[ ! -e $python/.ready ]]; then
@@ -27,7 +28,7 @@ if [[ ! -e $python/.ready ]]; then
   winecfg -v win10
   touch "$python/.ready"
 fi
-install --no-deps "$wheel"
+install --reinstall --no-deps "$wheel"
 
 cd tests
 # Without a console, Python starts only if its streams are pipes. A crash can hang.

@@ -81,7 +81,7 @@ class General : public Stage {
  public:
   General(const Problem& problem, const Step& step)
       : Stage(problem, step),
-        kernel_(kernels_.general(problem.reduction, step.chained, step.reads.type)),
+        kernel_(kernels_.general(reduction(), step.chained, step.reads.type)),
         rows_(problem, step.first),
         columns_(problem, step.last) {}
 

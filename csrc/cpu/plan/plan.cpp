@@ -29,7 +29,7 @@ Step open_step(const Problem& problem, int dim, bool chained, bool inner_is_pool
   const auto format = [&](bool offsets) {
     return problem.has_keys()
                ? problem.source
-               : Format{problem.lane, offsets * Format::kEither, problem.source.fields};
+               : Format{problem.lane, offsets * Format::kEither, problem.dest.fields};
   };
   const auto side = inner_is_pooled != problem.backward ? &Axis::output_size : &Axis::input_size;
   const Format reads = format(follows_offsets || (finds_offsets && chained));
@@ -115,11 +115,13 @@ void allow_for_halos(Plan& plan) {
 
 void choose_steps(Plan& plan) {
   choose_routes(plan);
+  plan.steps.front().reads.fields = plan.problem.source.fields;
   connect(plan);
   allow_for_halos(plan);
   for (Step& step : plan.steps) {
     if (!step.nested) continue;
     step.nested->problem.divisor = step.divisor;
+    step.nested->problem.source.fields = step.reads.fields;
     choose_steps(*step.nested);
   }
 }

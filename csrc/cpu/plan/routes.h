@@ -32,6 +32,12 @@ class Stage {
   virtual bool adopt(Reader&) { return false; }
 
  protected:
+  // That of this step's kernel.
+  Reduction reduction() const {
+    return step_.reads.fields < step_.writes.fields ? Reduction::VarianceOfValues
+                                                    : problem_.reduction;
+  }
+
   // For a divisor that is the same for all windows. Results are divided, so that exact sums give
   // exact averages; for gradients, and powers of two, the reciprocal serves.
   Scale scale() const {

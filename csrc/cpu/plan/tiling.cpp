@@ -64,13 +64,16 @@ void Tiling::cut_to_fit() {
   const Tuning& tuning = problem_.machine->tuning;
   const double target_bytes = clamp(bytes_ / kEnoughTiles, tuning.tile / 4,
                                     staged_bytes_ ? tuning.staged / 2 : tuning.tile);
+  // Accumulators of several fields cost more to compute than to fetch from L2, so they keep the
+  // tiles of a sum.
+  const double fields = problem_.dest.fields;
   bool one_run = true;  // whether tiles cut along d are contiguous
   for (int d = 0; d < rank_; one_run &= extents_[d++] == 1) {
     const double staged = std::accumulate(extents_, extents_ + rank_,
                                           double(staged_bytes_.value_or(0)), std::multiplies());
     const double for_buffers =
-        min((one_run ? tuning.buffer : tuning.largest) / max(largest_buffer(), 1),
-            (one_run ? tuning.staged / 2 : tuning.largest) / max(staged, 1));
+        min((one_run ? tuning.buffer * fields : tuning.largest) / max(largest_buffer(), 1),
+            (one_run ? tuning.staged / 2 * min(fields, 2) : tuning.largest) / max(staged, 1));
     const double for_threads =
         (d < 2 || tiles_ < kEnoughTiles ? target_bytes : 16 * target_bytes) / tile_bytes();
     if (min(for_buffers, for_threads) >= 1) return;

@@ -123,7 +123,7 @@ class RepeatAdaptive : public Stage {
 bool along_applies(const Problem& problem, const Step& step) {
   const Axis& axis = problem.geometry.axes[step.last];
   const bool is_innermost = step.last == problem.geometry.rank - 1;
-  if (axis.dilation > 1 || problem.has_keys() || problem.source.fields > 1) return false;
+  if (axis.dilation > 1 || problem.has_keys() || problem.dest.fields > 1) return false;
   if (!problem.backward) return is_innermost && !has_empty_windows(axis);
   if (problem.reduction != Reduction::Sum) return false;
   if (axis.adaptive()) return is_innermost && is_float(problem.lane);

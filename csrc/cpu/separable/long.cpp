@@ -23,7 +23,7 @@ class Long : public Stage {
         along_(!problem.backward && along_applies(problem, step)
                    ? kernels_.along(problem.reduction, false, type_)
                    : nullptr),
-        fold_(kernels_.general(problem.reduction, step.chained, type_)),
+        fold_(kernels_.general(reduction(), step.chained, type_)),
         fold_results_(kernels_.general(problem.reduction, true, problem.lane)),
         piece_(along_ ? min(kPieceElements, problem.machine->tuning.block)
                       : clamp(kPieceElements / step.inner, 9, 33)) {}
@@ -62,7 +62,7 @@ class Long : public Stage {
     int64_t part = piece_;
     while (ceil_div(taps.count, part) > kBranches) part *= kBranches;
     const int64_t parts = ceil_div(taps.count, part), size = parts * channels_;
-    char* memory = results_[level].reserve(max(step_.reads.fields, 2) * size * lane_bytes_);
+    char* memory = results_[level].reserve(max(step_.writes.fields, 2) * size * lane_bytes_);
     const Dest results = {memory, advance(memory, size, lane_bytes_), lane_bytes_, size};
     // Pieces go together, unless their copy would leave the cache.
     const int64_t fitting = 2 * problem_.machine->tuning.buffer / (part * channels_ * lane_bytes_);

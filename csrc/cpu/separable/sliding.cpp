@@ -18,7 +18,7 @@ class Sliding : public Stage {
         axis.axis.adaptive() ? dests.size() : min(axis.axis.span(), dests.size());
     for_each_slabs(source, dest, dim, dim, [&](const Slabs& slabs, int64_t channels) {
       // Per window: values and offsets for up to four vectors of channels, and one for a shift.
-      const int64_t vectors = 2 * clamp(channels / lanes, 1, 4) * step_.reads.fields + 1;
+      const int64_t vectors = 2 * clamp(channels / lanes, 1, 4) * step_.writes.fields + 1;
       void* suffixes = suffixes_.reserve(straddling * vectors * lanes * lane_bytes_);
       kernel_({source.source(), dest.dest(), slabs, taps, dests.size(), source.ranges[dim].begin,
                source.pitches[dim], dest.pitches[dim], axis.step(), problem_.weight_of(dim),
@@ -27,7 +27,7 @@ class Sliding : public Stage {
   }
 
  private:
-  const SlidingKernel kernel_ = kernels_.sliding(problem_.reduction, step_.chained);
+  const SlidingKernel kernel_ = kernels_.sliding(reduction(), step_.chained);
   TapTable table_{problem_.axis(step_.last)};
   Scratch suffixes_;
 };

@@ -30,8 +30,7 @@ class Transposed : public Stage {
     }
     const int64_t elements = nested.geometry.larger_side();
     // How many groups of whole rows fit a buffer; below 1, the part of one that does.
-    const double fitting =
-        double(problem.machine->tuning.buffer) / lane_bytes_ / step.reads.fields / elements;
+    const double fitting = double(problem.machine->tuning.buffer) / lane_bytes_ / elements;
     block_ = max(int64_t(fitting * axis_.dests()), max(kHalosPerBlock * axis_.overlap(), 1));
     rows_per_lane_ = max(int64_t(fitting / 2), 1);
   }

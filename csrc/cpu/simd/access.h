@@ -21,7 +21,8 @@ POOL_INLINE void read(typename R::A (&vectors)[Count], const Source& source, int
   each<Count>([&](int u) POOL_LAMBDA {
     vectors[u].offset = IntVec<T>{};
     each<R::kFields>([&](int f) POOL_LAMBDA {
-      vectors[u][f] = get(T{}, static_cast<const E*>(source.values) + f * source.field_pitch, u);
+      const E* field = static_cast<const E*>(source.values) + f * source.field_pitch;
+      vectors[u][f] = f < R::kFieldsRead ? get(T{}, field, u) : Vec<T>{};
     });
   });
   if constexpr (R::kReadsOffsets) {

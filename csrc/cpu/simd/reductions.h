@@ -41,6 +41,7 @@ struct ReductionTraits {
   using Lane = T;
   static constexpr Reduction kReduction = Which;
   static constexpr int kFields = fields_of(Which);
+  static constexpr int kFieldsRead = Which == Reduction::VarianceOfValues ? 1 : kFields;
   static constexpr bool kReadsOffsets = ReadsOffsets, kWritesOffsets = WritesOffsets;
   static constexpr bool kKeyed = Which == Reduction::Tied;   // its offsets are keys
   static constexpr bool kCounts = Which == Reduction::Mean;  // its offsets are counts
@@ -168,12 +169,16 @@ struct Mean : ReductionTraits<float, Reduction::Mean, true, false> {
 
 // Its fields are the count, the anchor, the mean less the anchor, and the sum of squared
 // deviations. See Note [Variance] in statistics/variance.h.
-template <class T>
-struct Variance : ReductionTraits<T, Reduction::Variance, false, false> {
+template <class T, Reduction Which>
+struct Variance : ReductionTraits<T, Which, false, false> {
   using A = Record<T, 4>;
 
   static POOL_INLINE A identity() { return A(); }
-  static POOL_INLINE A tap(A source, IntVec<T>, Int<T>) { return source; }
+  static POOL_INLINE A tap(A source, IntVec<T>, Int<T>) {
+    if constexpr (Which == Reduction::Variance) return source;
+    const Vec<T> value = source.value;  // an infinity makes a NaN
+    return {splat(T(1)), IntVec<T>{}, {value, Vec<T>{}, value - value}};
+  }
   static POOL_INLINE A join(A a, A b) {
     const Vec<T> count = a[0] + b[0], anchor = select<T>(a[0] > 0, a[1], b[1]);
     const Vec<T> gap = (b[1] - anchor) + (b[2] - a[2]);
@@ -251,7 +256,10 @@ Kernel visit_reduction(Reduction reduction, [[maybe_unused]] bool chained, F f) 
       if constexpr (std::is_same_v<T, float>) return f(Tag<Mean>{});
       break;
     case Reduction::Variance:
-      if constexpr (kIsFloat<T>) return f(Tag<Variance<T>>{});
+      if constexpr (kIsFloat<T>) return f(Tag<Variance<T, Reduction::Variance>>{});
+      break;
+    case Reduction::VarianceOfValues:
+      if constexpr (kIsFloat<T>) return f(Tag<Variance<T, Reduction::VarianceOfValues>>{});
       break;
     case Reduction::VarianceBackward:
       if constexpr (kIsFloat<T>) return f(Tag<VarianceBackward<T>>{});

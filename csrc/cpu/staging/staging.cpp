@@ -70,6 +70,8 @@ void make_plan(Staging& staging) {
                  staging.follows_extremes() ? type_of_sums(job.type) : job.type, staging.machine);
   if (job.widened_from) problem.source.type = *job.widened_from;
   problem.of_medians = job.of_medians;
+  if (job.op == Op::Variance && !job.mask.data && !geometry.unfolded && !geometry.weighted)
+    problem.source.fields = 1;
   if (backward) {
     if (staging.counts()) problem.source.type = problem.lane;
     const bool is_final = geometry.is_input && !problem.has_keys() && problem.dest.fields == 1;

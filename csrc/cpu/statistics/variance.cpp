@@ -10,7 +10,7 @@ void apply(const Staging& staging, MomentOp op, const View& buffer) {
       {buffer.values, buffer.field_pitch, buffer.size, staging.job.freedom});
 }
 
-// Each element as a window of its own.
+// Each element as a window of its own; or just the values, if each stands for one element.
 class MomentReader : public Reader {
  public:
   explicit MomentReader(const Staging& staging)
@@ -20,6 +20,7 @@ class MomentReader : public Reader {
                staging.job.type, staging.plan.problem.lane, Reduction::Mean) {}
 
   const View& read(const View& tile) override {
+    if (tile.format.fields == 1) return input_.read(tile);
     buffer_.hold(view_ = tile);
     ones_.read_into(tile, view_.field(0));
     input_.read_into(tile, view_.field(1));
