@@ -73,6 +73,7 @@ test-cuda-code: $(VENV)/.with-cuda-tools ## Count the fast CUDA kernels' instruc
 	$(KERNELS) cuda-code
 
 test-cuda-build: other-torch ## Build against a CUDA torch, and load the library
+	$(OTHER)/bin/pip install --quiet pytest
 	rm -rf build/cuda && mkdir -p build/cuda/source
 	cp -R csrc torch_pool setup.py pyproject.toml README.md build/cuda/source
 	TORCH_POOL_CUDA=1 $(OTHER)/bin/pip install --no-deps --target build/cuda/site build/cuda/source

@@ -1,7 +1,6 @@
 """Bad input gets an error that names the argument and its value."""
 
 import pickle
-import sys
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ import torch_pool
 from torch_pool import PoolError, grad
 from torch_pool import functional as P
 
-from support import assert_equal, run_python
+from support import assert_equal, linux_only, run_python
 
 X = torch.randn(2, 3, 6, 6)
 INDICES = torch.zeros(2, 3, 6, 6, dtype=torch.int64)
@@ -156,7 +155,7 @@ def test_out_of_memory_reads_as_torchs():
     assert errors[0] is errors[1]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@linux_only
 def test_scratch_memory_that_cannot_be_had_reads_the_same():
     run_python("""
 import pytest, resource, torch

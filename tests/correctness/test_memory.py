@@ -1,13 +1,10 @@
 """Beyond its results, a call needs only cache-sized scratch."""
 
 import json
-import sys
-
-import pytest
 
 import support
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = support.linux_only
 
 # Prints, for each call, how many MB beyond its results the process held, at two sizes.
 MEASURE = r"""

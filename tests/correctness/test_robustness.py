@@ -74,6 +74,7 @@ def test_eight_threads_at_once():
         list(pool.map(work, range(8)))
 
 
+@support.linux_only
 def test_a_forked_data_loader_worker():
     images = torch.randn(6, 3, 300, 300)
     expected = functional.max_pool2d(images, 3, 2)  # the parent's thread pool has now started
@@ -88,6 +89,7 @@ def test_a_forked_data_loader_worker():
     assert_equal(torch.cat(list(loader)), expected)
 
 
+@support.linux_only
 def test_memory_does_not_grow():
     support.run_python("""
 import resource, torch
@@ -116,6 +118,7 @@ assert growth < 2000, f"{growth} KB"
 """)
 
 
+@support.linux_only
 def test_extreme_arguments_are_answered_or_refused_under_caps():
     """The process dies if it passes 4 GB or if one call takes a second of CPU time."""
     done = support.run_python("""
@@ -163,6 +166,7 @@ def test_taps_in_the_padding_are_free(ties, backend):
         torch.testing.assert_close(with_gradient(ours, input), expected)
 
 
+@support.linux_only
 def test_scratch_memory_is_no_copy_of_the_input():
     support.run_python("""
 import resource, torch

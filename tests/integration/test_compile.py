@@ -10,7 +10,7 @@ from torch_pool import functional
 from torch_pool._backends.native.dispatch import pack
 
 import support
-from support.calls import CALLS, example, with_gradient
+from support.calls import BATCHES_AND_GROWTHS, CALLS, example, with_gradient
 from support.operator_samples import SAMPLES
 
 
@@ -23,7 +23,7 @@ def _fresh_compiler():
 def test_one_graph_serves_every_size(name):
     counter = CompileCounterWithBackend("aot_eager")
     compiled = torch.compile(CALLS[name], backend=counter, fullgraph=True, dynamic=True)
-    for batch, grow in [(2, 3), (4, 4), (5, 6)] if name[-2:] != "3d" else [(2, 3), (4, 4)]:
+    for batch, grow in BATCHES_AND_GROWTHS[: 2 if name[-2:] == "3d" else 3]:
         function, input = example(name, batch=batch, grow=grow)
         assert_close(with_gradient(compiled, input), with_gradient(function, input))
     assert counter.frame_count == 1

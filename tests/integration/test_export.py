@@ -14,7 +14,7 @@ from torch_pool import PoolError, functional
 
 import support
 from support import assert_equal
-from support.calls import CALLS, Call, example, with_gradient
+from support.calls import BATCHES_AND_GROWTHS, CALLS, Call, example, with_gradient
 from support.graphs import dynamic, run_onnx, to_onnx
 
 pytestmark = [
@@ -46,7 +46,7 @@ def test_export_is_dynamic_standard_and_differentiable(name):
     function, input = example(name, grow=3)
     program = torch.export.export(Call(function), (input.detach(),), dynamic_shapes=dynamic(input))
     assert "torch_pool" not in " ".join(str(node.target) for node in program.graph.nodes)
-    for batch, grow in [(2, 3), (4, 4), (5, 9)]:
+    for batch, grow in BATCHES_AND_GROWTHS:
         input = example(name, batch=batch, grow=grow)[1]
         input = input.round(decimals=1) if "ties" in name else input
         assert_close(with_gradient(program.module(), input), with_gradient(function, input))

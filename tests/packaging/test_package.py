@@ -100,7 +100,7 @@ assert torch.autograd.gradcheck(lambda x: functional.avg_pool2d(x, 2, 1, "same")
     assert "was not built" in errors and "Install a wheel" in errors
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the cause is in glibc's words")
+@support.linux_only
 def test_a_broken_library_is_named_as_the_cause(tmp_path):
     errors = run_without_kernels("functional.max_pool2d(x, 2)", tmp_path, b"no library")
     assert "file too short" in errors
@@ -115,7 +115,8 @@ for call in [lambda: functional.max_pool2d(x, 2), torch_pool.enable] * 2:
     run_without_kernels(code, tmp_path, TORCH_POOL_REQUIRE_KERNELS="1")
 
 
-@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="Linux only")
+@support.linux_only
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="none here")
 @pytest.mark.parametrize(("setting", "advised"), [("", True), ("0", False)])
 def test_the_advice_to_use_huge_pages_has_a_switch(setting, advised):
     code = """

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from torch_pool._backends.native import loader
@@ -19,6 +20,7 @@ FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 MODES = ["ignore", "zeros", "replicate", "reflect", "circular", "symmetric"]
 TIES = ["first", "all", "split"]
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's own interfaces")
 
 
 def instruction_sets():

@@ -91,6 +91,12 @@ CALLS = {
 }
 
 
+# For `example`. In torch 2.10, a graph with a strided pooling accepts only sizes of one parity.
+BATCHES_AND_GROWTHS = (
+    [(2, 3), (4, 5), (5, 9)] if torch.__version__ < "2.11" else [(2, 3), (4, 4), (5, 9)]
+)
+
+
 def example(name, dtype=torch.float32, batch=2, grow=0):
     """The call, and a leaf for it whose values lie well apart."""
     rank = int(name[-2]) if name[-2].isdigit() else 2

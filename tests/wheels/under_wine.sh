@@ -11,7 +11,8 @@ python=$home/python-torch-$torch
 export WINEPREFIX=$home/prefix WINEDEBUG=-all WINEPATH="Z:$python;Z:$python/Library/bin"
 # torch needs Microsoft's runtime libraries in place of Wine's, and a crash must not open a window.
 export WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe=d;ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b"
-export KMP_AFFINITY=disabled
+# Waking a thread is slow under Wine, so only the tests that ask for threads get them.
+export KMP_AFFINITY=disabled OMP_NUM_THREADS=1
 
 install() {
   "$tools/uv" pip install --quiet --python "$tools/python" --target "$python/Lib/site-packages" \

@@ -4,7 +4,7 @@ The imports are late because they bring in SymPy, which takes longer than all of
 """
 
 import torch
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 
 def statically_known(condition: bool) -> bool:
@@ -35,3 +35,12 @@ def exceeds(value: int, limit: int) -> bool:
 
 def ceil_div(a: int, b: int) -> int:
     return (a + b - 1) // b
+
+
+# Dynamo makes the builtins symbolic itself, and in torch 2.10 cannot trace these on plain ints.
+def sym_max(a: int, b: int) -> int:
+    return max(a, b) if is_dynamo_compiling() else torch.sym_max(a, b)
+
+
+def sym_min(a: int, b: int) -> int:
+    return min(a, b) if is_dynamo_compiling() else torch.sym_min(a, b)

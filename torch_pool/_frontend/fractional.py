@@ -38,7 +38,7 @@ def _starts(samples: Tensor, last: int, count: int) -> Tensor:
     """Where each plane's windows start along one dimension. Each step rounds as torch's does."""
     samples = widened(samples) if samples.is_cuda else samples
     steps = torch.arange(count, device=samples.device)
-    spacing = samples.new_full((), last) / samples.new_full((), torch.sym_max(count - 1, 1))
+    spacing = samples.new_full((), last) / samples.new_full((), count - 1).clamp(min=1)
     starts = ((steps.to(samples.dtype) + samples) * spacing).long() - (samples * spacing).long()
     return torch.where(steps == count - 1, last, starts.clamp(0, last))
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torch_pool._base.symbolic import ceil_div, statically_known
+from torch_pool._base.symbolic import ceil_div, statically_known, sym_max
 from torch_pool._geometry.windows import ELEMENTS, PADDED, Axis, Windows
 
 
@@ -11,7 +11,7 @@ def _bounds(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor]:
     """Where each window starts and stops, padding included."""
     window = torch.arange(axis.output_size, device=device)
     if axis.adaptive():
-        inputs, outputs = axis.input_size, torch.sym_max(axis.output_size, 1)
+        inputs, outputs = axis.input_size, sym_max(axis.output_size, 1)
         return window * inputs // outputs, ((window + 1) * inputs + outputs - 1) // outputs
     start = window * axis.stride - axis.before
     return start, start + axis.span()

@@ -4,11 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
-
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
-from torch_pool._base.symbolic import ceil_div, exceeds, is_constant, statically_known
+from torch_pool._base.symbolic import (
+    ceil_div,
+    exceeds,
+    is_constant,
+    statically_known,
+    sym_max,
+    sym_min,
+)
 
 MAX_DIMENSIONS = 8
 MAX_ELEMENTS = 2**60
@@ -79,8 +84,8 @@ def output_size_of(axis: Axis, ceil_mode: bool) -> int:
         return whole
     starts = ceil_div(axis.input_size + axis.before, axis.stride)
     if not statically_known(axis.after < axis.span()):
-        starts = torch.sym_max(starts, whole)
-    return torch.sym_max(torch.sym_min(ceil_div(room, axis.stride) + 1, starts), 1)
+        starts = sym_max(starts, whole)
+    return sym_max(sym_min(ceil_div(room, axis.stride) + 1, starts), 1)
 
 
 def _pooled_dims(shape: Sequence[int], kernel_size: Any, dims: Any) -> list[int]:
@@ -118,7 +123,7 @@ def _pad_to_same(axis: Axis, extra_before: bool) -> Axis:
     total = axis.span() - 1 - (axis.input_size - 1) % axis.stride
     # A symbolic maximum becomes a guard when torch.compile loads the graph from its cache.
     if not statically_known(axis.span() >= axis.stride):
-        total = torch.sym_max(total, 0)
+        total = sym_max(total, 0)
     less, more = total // 2, total - total // 2
     if statically_known(more > check.MAX_ARGUMENT):
         raise PoolError(

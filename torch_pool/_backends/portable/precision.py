@@ -2,11 +2,10 @@
 
 import math
 
-import torch
 from torch import Tensor
 
 from torch_pool._base.dtypes import widened
-from torch_pool._base.symbolic import ceil_div, statically_known
+from torch_pool._base.symbolic import ceil_div, statically_known, sym_max
 from torch_pool._geometry.windows import Axis, Windows
 
 MAX_SUMMED = 2**12  # up to this many terms, such a sum in float32 is within 1e-4
@@ -15,7 +14,7 @@ MAX_SUMMED = 2**12  # up to this many terms, such a sum in float32 is within 1e-
 def _terms(axis: Axis) -> int:
     """A bound on the elements of a window, and on the windows that hold an element."""
     if axis.adaptive():
-        return axis.kernel * ceil_div(axis.output_size, torch.sym_max(axis.input_size, 1))
+        return axis.kernel * ceil_div(axis.output_size, sym_max(axis.input_size, 1))
     longer = axis.input_size + axis.output_size
     return longer if statically_known(longer < axis.kernel) else axis.kernel
 
