@@ -148,7 +148,7 @@ def test_out_of_memory_reads_as_torchs():
     huge, errors = torch.zeros(1).expand(2**22, 64, 2**12, 2**12), []
     for pool in (P.max_pool2d, torch.nn.functional.max_pool2d):
         with pytest.raises(
-            RuntimeError, match="DefaultCPUAllocator: (can't allocate|not enough) memory"
+            RuntimeError, match=r"DefaultCPUAllocator: (can't allocate|not enough) memory"
         ) as error:
             pool(huge, 2)
         errors.append(error.type)
