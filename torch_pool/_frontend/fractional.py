@@ -49,7 +49,9 @@ def _torchs_is_faster(input: Tensor, kernels: list[int], sizes: list[int], index
         return len(sizes) == 2 and all(is_constant(n) for n in input.shape) and not exports_onnx()
     if not is_plain(input):
         return False
-    if not input.is_cpu or input.dtype != torch.float32 or input.numel() < 2**17:
+    if not input.is_cpu:  # where its backward is not deterministic
+        return not torch.are_deterministic_algorithms_enabled()
+    if input.dtype != torch.float32 or input.numel() < 2**17:
         return True
     reads = math.prod(sizes) * math.prod(kernels) / math.prod(input.shape[-len(sizes) :])
     return reads < (2 if indexed or may_be_differentiated(input) else 0.5)
