@@ -64,6 +64,7 @@ def compile_all(name: str, sources: list[str]) -> list[Path]:
     # The stable ABI's headers are the same everywhere, and this is the smallest download.
     headers = torch_for("macos") / "include"
     flags = ["-std=c++17", "-DNDEBUG", *SETTINGS["CXX_FLAGS"], "-Icsrc", "-isystem", headers]
+    flags.append(f"-ffile-prefix-map={headers}/=")  # torch's messages name their file
 
     def compile_one(source: str) -> Path:
         output = WORK / name / f"{source}.o"
@@ -79,9 +80,14 @@ def link_flags(name: str) -> list[object]:
     if name == "windows":
         return [torch_for(name) / "lib" / "torch_cpu.lib"]
     if name == "macos":
+        # The system's C++ runtime, which torch has loaded. zig cannot hide a copy of our own here,
+        # so the loader would mix the two.
         return [
+            "-nostdlib++",
+            "-Wl,-undefined,dynamic_lookup",
             torch_for(name) / "lib" / "libtorch_cpu.dylib",
             "-Wl,-rpath,@loader_path/../torch/lib",
+            f"-Wl,-install_name,@rpath/{PLATFORMS[name].library}",
         ]
     # torch has loaded its library by then, so an empty one of that name is enough here.
     stand_in, script = WORK / name / "libtorch_cpu.so", WORK / name / "exports.map"

@@ -101,7 +101,7 @@ void call_boxed(Result (*function)(Arguments...), StableIValue* stack) {
 }
 
 // Note [Exceptions]
-// A wheel brings its own C++ runtime, whose exceptions torch cannot catch: one that left the
+// A wheel may bring its own C++ runtime, whose exceptions torch cannot catch: one that left the
 // library would end the process. So only its text leaves, and torch throws an error of its own.
 // That one unwinds through `run_guarded` and `boxed`, which therefore hold nothing that needs a
 // destructor.

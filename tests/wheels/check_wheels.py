@@ -1,5 +1,6 @@
 """The wheels in dist/, as far as Linux on x86-64 can examine them. `make test-wheels` runs this."""
 
+import collections
 import json
 import subprocess
 import sys
@@ -8,6 +9,17 @@ import zipfile
 import lief
 import pytest
 import wheels
+
+# Sized `delete`, and the string streams that torch's headers build their messages with.
+IN_LIBCXX_SINCE_MACOS_12_3 = {
+    "__ZdlPvm",
+    "__ZdaPvm",
+    "__ZNKSt3__115basic_stringbufIcNS_11char_traitsIcEENS_9allocatorIcEEE3strEv",
+    "__ZTTNSt3__118basic_stringstreamIcNS_11char_traitsIcEENS_9allocatorIcEEEE",
+    "__ZTVNSt3__115basic_streambufIcNS_11char_traitsIcEEEE",
+    "__ZTVNSt3__115basic_stringbufIcNS_11char_traitsIcEENS_9allocatorIcEEEE",
+    "__ZTVNSt3__118basic_stringstreamIcNS_11char_traitsIcEENS_9allocatorIcEEEE",
+}
 
 
 def wheel_for(name):
@@ -24,18 +36,37 @@ def output_of(*command):
     return subprocess.check_output(list(map(str, command)), text=True)
 
 
+def imports_of(library):
+    """By the library that each is bound to. Under None are those that any library may supply."""
+    found = collections.defaultdict(set)
+    for binding in library.bindings:
+        found[binding.library.name if binding.has_library else None].add(binding.symbol.name)
+    return found
+
+
 def test_the_macos_wheel_imports_only_what_torch_and_the_system_export():
     ours = library_of("macos")
     torchs = lief.parse(wheels.torch_for("macos") / "lib" / "libtorch_cpu.dylib")
-    by_library = {}
-    for binding in ours.bindings:
-        source = binding.library.name if binding.has_library else "any library"
-        by_library.setdefault(source, set()).add(binding.symbol.name)
-    assert set(by_library) == {"@rpath/libtorch_cpu.dylib", "/usr/lib/libSystem.B.dylib"}
-    wanted = by_library["@rpath/libtorch_cpu.dylib"]
-    assert "_aoti_torch_check" in wanted
-    assert wanted <= {symbol.name for symbol in torchs.exported_symbols}
+    imports = imports_of(ours)
+    from_torch = imports.pop("@rpath/libtorch_cpu.dylib")
+    assert "_aoti_torch_check" in from_torch
+    assert from_torch <= {symbol.name for symbol in torchs.exported_symbols}
+    # What torch takes from the system is there wherever torch runs.
+    assert set(imports) == {"/usr/lib/libSystem.B.dylib", None}
+    unproven = set().union(*imports.values()).difference(*imports_of(torchs).values())
+    assert unproven <= IN_LIBCXX_SINCE_MACOS_12_3
     assert ours.has_code_signature  # without one, an Arm Mac refuses to load it
+
+
+def test_the_macos_wheel_has_no_runtime_to_mix_with_the_systems():
+    flags = library_of("macos").header.flags_list
+    assert lief.MachO.Header.FLAGS.WEAK_DEFINES not in flags
+
+
+@pytest.mark.parametrize("name", wheels.PLATFORMS)
+def test_no_wheel_names_the_folder_it_was_built_in(name):
+    with zipfile.ZipFile(wheel_for(name)) as wheel:
+        assert [e for e in wheel.namelist() if bytes(wheels.ROOT) in wheel.read(e)] == []
 
 
 @pytest.mark.parametrize("name", ["linux", "linux-arm"])
