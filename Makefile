@@ -91,7 +91,7 @@ test-windows: ## Test the Windows wheel under Wine; needs wine and micromamba
 
 # Only these programs are on the path, so there is no compiler.
 test-other-torch: other-wheel ## Test the Linux wheel under OTHER_TORCH, with no compiler
-	ln -sf $$(which make awk git uname) $(OTHER)/bin
+	ln -sf $$(which make awk echo find getconf git uname) $(OTHER)/bin
 	cd tests && PATH=$(abspath $(OTHER))/bin python -m pytest $(ARGS)
 
 test-vision: other-wheel ## Test `enable` with torchvision, timm and thop, under OTHER_TORCH

@@ -50,6 +50,8 @@ def is_widened(op, error):
     sample, message = error.sample_input, error.error_regex
     if "pad should be" in message:
         return True  # padding beyond half the kernel
+    if "Invalid computed output size" in message and sample.kwargs.get("ceil_mode"):
+        return True  # an input shorter than the window
     pooled = sample.input.shape[-int(op.name[-2]) :]
     if sample.input.numel() == 0 and math.prod(pooled) > 0:
         return True  # no channels

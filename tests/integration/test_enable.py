@@ -70,8 +70,9 @@ WAYS = {
     "interpolate": lambda x: F.interpolate(x, size=3, mode="area"),
     "local_response_norm": lambda x: F.local_response_norm(x, 2),
     "checkpoint": lambda x: checkpoint(Subclass(2), x.sin(), use_reentrant=False),
-    "scripted": torch.jit.script(nn.MaxPool2d(2)),
 }
+if support.HAS_TORCHSCRIPT:
+    WAYS["scripted"] = torch.jit.script(nn.MaxPool2d(2))
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -293,13 +294,23 @@ def exported_graphs(input):
 
 
 def traced_graphs(input):
-    graph = torch.jit.trace(every_pooling, input).graph
-    recorded = torch.fx.experimental.proxy_tensor.make_fx(every_pooling)(input)
-    return [node.kind() for node in graph.nodes()], recorded.code
+    return [node.kind() for node in torch.jit.trace(every_pooling, input).graph.nodes()]
+
+
+def recorded_graphs(input):
+    return torch.fx.experimental.proxy_tensor.make_fx(every_pooling)(input).code
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-@pytest.mark.parametrize("graphs_of", [compiled_graphs, exported_graphs, traced_graphs])
+@pytest.mark.parametrize(
+    "graphs_of",
+    [
+        compiled_graphs,
+        exported_graphs,
+        recorded_graphs,
+        pytest.param(traced_graphs, marks=support.needs_torchscript),
+    ],
+)
 def test_graphs_equal_stocks(graphs_of):
     import torch._dynamo.backends.common
 

@@ -60,22 +60,31 @@ def test_strict_export(name):
     assert_close(with_gradient(program.module(), input), with_gradient(function, input))
 
 
-def test_saved_graphs_load_without_the_package(tmp_path):
-    model, input = torch_pool.convert(stock_model()), torch.randn(2, 3, 14, 14)
-    torch.jit.script(model).save(tmp_path / "script.pt")
-    torch.jit.trace(model, input).save(tmp_path / "trace.pt")
-    model.insert(0, torch_pool.nn.MinPool((2, 2), 1, "same", padding_mode="reflect"))
-    torch.export.save(torch.export.export(model, (input,)), tmp_path / "export.pt2")
-    torch.save((input, model(input), model[1:](input)), tmp_path / "data.pt")
-    code = """
+def check_without_the_package(load, model, input, folder):
+    torch.save((input, model(input)), folder / "data.pt")
+    code = f"""
 import sys, torch
 sys.modules["torch_pool"] = None
-x, extended, plain = torch.load("data.pt")
-torch.testing.assert_close(torch.export.load("export.pt2").module()(x), extended)
-for name in ("script.pt", "trace.pt"):
-    torch.testing.assert_close(torch.jit.load(name)(x), plain)
+input, expected = torch.load("data.pt")
+torch.testing.assert_close({load}(input), expected)
 """
-    support.run_python(code, cwd=tmp_path)
+    support.run_python(code, cwd=folder)
+
+
+def test_an_exported_graph_loads_without_the_package(tmp_path):
+    model, input = torch_pool.convert(stock_model()), torch.randn(2, 3, 14, 14)
+    model.insert(0, torch_pool.nn.MinPool((2, 2), 1, "same", padding_mode="reflect"))
+    torch.export.save(torch.export.export(model, (input,)), tmp_path / "model.pt2")
+    check_without_the_package("torch.export.load('model.pt2').module()", model, input, tmp_path)
+
+
+@support.needs_torchscript
+@pytest.mark.parametrize("traced", [False, True])
+def test_torchscript_loads_without_the_package(traced, tmp_path):
+    model, input = torch_pool.convert(stock_model()), torch.randn(2, 3, 14, 14)
+    graph = torch.jit.trace(model, input) if traced else torch.jit.script(model)
+    graph.save(tmp_path / "model.pt")
+    check_without_the_package("torch.jit.load('model.pt')", model, input, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -131,6 +140,7 @@ def test_onnx_keeps_divisor_override(export):
         assert_close(run_onnx(export(module, input), input), module(input))
 
 
+@support.needs_torchscript
 @pytest.mark.parametrize("name", [name for name in torch_pool.nn.__all__ if hasattr(nn, name)])
 def test_modules_script_and_trace(name):
     arguments = (2, 2) if name.startswith(("LP", "Fractional")) else (2,)
@@ -147,6 +157,7 @@ def test_modules_script_and_trace(name):
         assert type(model[0]) is getattr(torch_pool.nn, name)
 
 
+@support.needs_torchscript
 def test_functions_script():
     def calls(x):
         values, indices = functional.max_pool2d(x, 2, return_indices=True)
@@ -171,11 +182,15 @@ def test_functions_script():
 )
 def test_torchscript_refuses_further_options(module, named):
     input = torch.randn(1, 1, 6, 6)
-    for export in (lambda m, _: torch.jit.script(m), torch.jit.trace, to_onnx_by_torchscript):
+    exports = [to_onnx_by_torchscript]
+    if support.HAS_TORCHSCRIPT:
+        exports += [lambda m, _: torch.jit.script(m), torch.jit.trace]
+    for export in exports:
         with pytest.raises(PoolError, match=f"has no {named}.*torch.export"):
             export(nn.Sequential(module), input)
 
 
+@support.needs_torchscript
 def test_tracing_refuses_a_window_that_torch_gets_wrong():
     with pytest.raises(PoolError, match="window with no element"):
         torch.jit.trace(torch_pool.nn.MaxPool1d(2, 1, 1, 2), torch.randn(1, 3, 1))

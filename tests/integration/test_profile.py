@@ -94,7 +94,7 @@ def test_it_leaves_everything_as_it_was(whole_step, has_gradients):
 def test_an_error_passes_through_and_leaves_nothing():
     model, input = Network(), torch.randn(2, 3, 20, 20)
     before = state_of(model, input)
-    with pytest.raises(RuntimeError):
+    with pytest.raises((RuntimeError, ValueError), match="output_size"):  # by torch's version
         torch_pool.profile(model, input, size=-1)
     assert_equal(state_of(model, input), before)
     assert not torch_pool.is_enabled() and not nn.modules.module._global_forward_hooks

@@ -81,12 +81,20 @@ def test_export(module, strict):
 
 @pytest.mark.parametrize("module", EVERYWHERE + WITH_STATIC_SIZES, ids=str)
 def test_onnx(module):
+    if isinstance(module, nn.AdaptiveMaxPool2d) and torch.__version__ < "2.13":
+        pytest.skip("this torch cannot export its own")
     input = input_for(module)
     sizes = dynamic(input) if module in EVERYWHERE else None
     stock, ours = (to_onnx(Call(m), input, dynamic_shapes=sizes).graph for m in both(module))
     assert [(n.op_type, n.attribute) for n in ours.node] == [
         (n.op_type, n.attribute) for n in stock.node
     ]
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_onnx_of_an_adaptive_maximum(size):
+    model, input = torch_pool.nn.AdaptiveMaxPool2d(size), torch.rand(2, 3, 12, 12)
+    assert_close(run_onnx(to_onnx(model, input), input), model(input))
 
 
 def test_onnx_of_adaptive_windows_follows_the_size():

@@ -106,7 +106,8 @@ def test_fx_takes_a_converted_module_for_a_leaf():
     expected = calls(torch.fx.symbolic_trace(model).graph)
     traced = torch.fx.symbolic_trace(torch_pool.convert(model))
     assert calls(traced.graph) == expected
-    assert_close(torch.jit.script(traced)(input), model(input))
+    if support.HAS_TORCHSCRIPT:
+        assert_close(torch.jit.script(traced)(input), model(input))
     traced.get_submodule("2").register_forward_hook(lambda *_: seen.append(True))
     traced(input)
     assert seen == [True]

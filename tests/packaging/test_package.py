@@ -28,6 +28,7 @@ def test_nothing_is_public_by_accident(module):
 def test_import_brings_in_nothing_slow():
     support.run_python("""
 import sys, torch
+torch.ones(1, requires_grad=True).backward()  # which has imports of its own
 before = set(sys.modules)
 import torch_pool
 torch_pool.functional.max_pool2d(torch.ones(1, 4, 4), 3, 2, "same", ceil_mode=True)

@@ -20,6 +20,8 @@ FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 MODES = ["ignore", "zeros", "replicate", "reflect", "circular", "symmetric"]
 TIES = ["first", "all", "split"]
+HAS_TORCHSCRIPT = hasattr(torch.jit, "script")  # torch 2.16 has neither `script` nor `trace`
+needs_torchscript = pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="this torch has no TorchScript")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's own interfaces")
 
 

@@ -91,9 +91,9 @@ CALLS = {
 }
 
 
-# For `example`. In torch 2.10, a graph with a strided pooling accepts only sizes of one parity.
+# For `example`. Before torch 2.13, a graph with a strided pooling takes sizes of one parity only.
 BATCHES_AND_GROWTHS = (
-    [(2, 3), (4, 5), (5, 9)] if torch.__version__ < "2.11" else [(2, 3), (4, 4), (5, 9)]
+    [(2, 3), (4, 5), (5, 9)] if torch.__version__ < "2.13" else [(2, 3), (4, 4), (5, 9)]
 )
 
 

@@ -26,6 +26,7 @@ from torch_pool._geometry.windows import Axis
 
 # ONNX Runtime's ReduceMean adds up in a few lanes. Up to this length it is within 1e-4.
 _MAX_ONNX_MEAN = 2**16
+_EXPORTS_ADAPTIVE_MAX_TO_ONNX = torch.__version__ >= "2.13"
 
 
 def _ints(value: Any, rank: int, least: int) -> list[int] | None:
@@ -170,6 +171,8 @@ def leaves_adaptive(input: Tensor, rank: int, output_size: Any, averages: bool) 
     """The same for adaptive pooling."""
     sizes = adaptive_sizes(input, rank, output_size, averages)
     if not sizes or input.dim() == rank:  # torch.nn.functional wants a further dimension
+        return False
+    if not averages and not _EXPORTS_ADAPTIVE_MAX_TO_ONNX and exports_onnx():
         return False
     pooled = input.shape[-rank:]
     is_global = all(statically_known(size == 1) for size in sizes)
