@@ -22,7 +22,8 @@ OPS = [op for op in op_db if op.name.removeprefix("nn.functional.") in DROP_IN]
 
 def outcome(library, op, sample):
     function = getattr(library, op.name.split(".")[-1])
-    torch.manual_seed(0)  # for fractional pooling
+    if "fractional" in op.name:  # seeding takes longer than pooling
+        torch.manual_seed(0)
     result = function(sample.input, *sample.args, **sample.kwargs)
     values = result[0] if isinstance(result, tuple) else result
     if not values.requires_grad:
