@@ -178,7 +178,7 @@ def random_call(rng):
 def outcome(name, input, arguments):
     try:
         return getattr(torch.ops.aten, name)(input, *arguments)
-    except (RuntimeError, IndexError) as error:
+    except (RuntimeError, IndexError, ValueError) as error:
         return type(error), str(error)
 
 
