@@ -3,6 +3,7 @@
 import importlib
 import math
 
+import onnx
 import pytest
 import torch
 from onnx import helper
@@ -47,9 +48,8 @@ def test_the_cases_were_found():
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, backend):
+    divides_by_kernel = case.name == COUNTS_THE_OVERHANG and not onnx.__version__.startswith("1.23")
     for (input,), outputs in case.data_sets:
-        results = run(
-            case.model.graph.node[0], torch.tensor(input), case.name == COUNTS_THE_OVERHANG
-        )
+        results = run(case.model.graph.node[0], torch.tensor(input), divides_by_kernel)
         for actual, expected in zip(results, outputs, strict=False):
             torch.testing.assert_close(actual, torch.tensor(expected), rtol=case.rtol, atol=1e-6)

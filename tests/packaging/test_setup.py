@@ -16,7 +16,7 @@ case "$1" in -v) echo COLLECT_GCC=/usr/bin/g++;; -dump*) echo 14.1.0;; esac
 while [ $# -gt 1 ]; do [ "$1" = -o ] && : >"$2"; shift; done
 """
 CUDA_TORCH = """
-torch.version.cuda, torch.cuda._is_compiled = "12.6", lambda: True
+torch.version.cuda, torch.cuda._is_compiled = "11.7", lambda: True
 torch.cuda.is_available = lambda: False
 """
 ISOLATED = "sys.prefix = '/cache/uv/builds-v0/.tmp1'"
@@ -29,7 +29,7 @@ def build(tmp_path):
     shutil.copytree(support.ROOT / "csrc", tmp_path / "csrc")
     shutil.copy(support.ROOT / "setup.py", tmp_path)
     (tmp_path / "bin").mkdir()
-    for name, text in (("g++", FAKE_GCC_14), ("nvcc", "#!/bin/sh\necho release 12.6, V12.6.0\n")):
+    for name, text in (("g++", FAKE_GCC_14), ("nvcc", "#!/bin/sh\necho release 11.7, V11.7.0\n")):
         (tmp_path / "bin" / name).write_text(text)
         (tmp_path / "bin" / name).chmod(0o755)
     compilers = dict.fromkeys(("CC", "CXX", "LDSHARED", "LDCXXSHARED"), f"{tmp_path}/bin/g++")
@@ -51,7 +51,7 @@ def build(tmp_path):
 @pytest.mark.parametrize(("insists", "expected"), [("", ["_cpu.abi3.so"]), ("1", None)])
 def test_a_compiler_too_new_for_the_toolkit_costs_only_the_cuda_library(insists, expected, build):
     said, libraries = build(CUDA_TORCH, TORCH_POOL_CUDA=insists)
-    assert "greater than the maximum required version by CUDA 12.6" in said
+    assert "greater than the maximum required version by CUDA 11.7" in said
     assert libraries == expected
 
 

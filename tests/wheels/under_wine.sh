@@ -32,5 +32,7 @@ fi
 install --reinstall --no-deps "$wheel"
 
 cd tests
+# The out-of-memory test prints an access violation and passes. torch handles it, and causes it
+# under Wine whenever an allocation fails in its C interface.
 # Without a console, Python starts only if its streams are pipes. A crash can hang.
 : | timeout 3600 wine "$python/python.exe" -m pytest -p no:cacheprovider "$@" 2>&1 | cat
