@@ -12,6 +12,7 @@ import shutil
 import site
 import subprocess
 import sys
+import sysconfig
 from typing import Any
 
 from setuptools import Extension, setup
@@ -20,6 +21,9 @@ SETTINGS = runpy.run_path("csrc/build_settings.py")
 # Machine code that each later GPU of its generation runs, and PTX for newer generations.
 DEFAULT_CUDA_ARCHITECTURES = "7.5;8.0;9.0+PTX"
 BLACKWELL = ";10.0;12.0"  # from CUDA 12.8 on
+DEFAULT_NVCC = "/usr/local/cuda/bin/nvcc"
+# The libraries use nothing of Python's, but setuptools refuses to say so for a free-threaded one.
+LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")
 # uv and `build` make a virtual environment of such a name, from which the user's is out of sight.
 IN_OWN_ENVIRONMENT = bool(re.search(r"build-env-|builds-v\d", sys.prefix))
 
@@ -63,14 +67,16 @@ def find_torch() -> bool:
 
 
 def find_cuda_toolkit() -> str | None:
-    """Asks nvcc where it lives: torch's guess is wrong when nvcc is a wrapper script."""
-    if home := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):
-        return home if os.path.exists(os.path.join(home, "bin", "nvcc")) else None
-    if nvcc := shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc"):
-        steps = subprocess.run([nvcc, "--dryrun", "-c", "any.cu"], capture_output=True, text=True)
-        if top := re.search(r"^#\$ TOP=(.*)$", steps.stderr, re.MULTILINE):
-            return os.path.normpath(top[1])
-    return None
+    """The folder whose bin/ holds the real nvcc. The one on PATH may be a script or a link."""
+    home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
+    candidates = [os.path.join(home, "bin", "nvcc")] if home else ["nvcc", DEFAULT_NVCC]
+    nvcc = next(filter(None, map(shutil.which, candidates)), None)
+    if nvcc is None:
+        return None
+    steps = subprocess.run([nvcc, "--dryrun", "-c", "any.cu"], capture_output=True, text=True)
+    if folder := re.search(r"^#\$ _HERE_=(.*)$", steps.stderr, re.MULTILINE):
+        nvcc = shutil.which("nvcc", path=folder[1]) or nvcc
+    return os.path.dirname(os.path.dirname(os.path.realpath(nvcc)))
 
 
 def why_not_cuda() -> str | None:
@@ -126,7 +132,7 @@ def build_options() -> dict[str, Any]:
     common = {
         "include_dirs": [os.path.abspath("csrc")],
         "depends": SETTINGS["HEADERS"],
-        "py_limited_api": True,
+        "py_limited_api": LIMITED_API,
     }
     # As system headers, torch's are exempt from our warnings.
     flags = SETTINGS["CXX_FLAGS"] + [f"-isystem{path}" for path in cpp_extension.include_paths()]
@@ -167,7 +173,7 @@ def build_options() -> dict[str, Any]:
     return {
         "ext_modules": extensions,
         "cmdclass": {"build_ext": Build},
-        "options": {"bdist_wheel": {"py_limited_api": "cp310"}},
+        "options": {"bdist_wheel": {"py_limited_api": "cp310"} if LIMITED_API else {}},
     }
 
 

@@ -136,7 +136,10 @@ struct BoxedKernels {
   void (*packed)(StableIValue*, uint64_t, uint64_t);
 };
 
+// As a variable template, this crashes GCC 14 and 15.
 template <auto Function>
-constexpr BoxedKernels kBoxed = {boxed<Function>, boxed<Function, PackedStack>};
+BoxedKernels kernels_of() {
+  return {boxed<Function>, boxed<Function, PackedStack>};
+}
 
 }  // namespace torch_pool

@@ -211,13 +211,14 @@ struct Operators {
     const std::string minimum = ", bool minimum", ties = ", int ties";
     const std::string divisor = ", int counting, SymInt divisor", pair = "(Tensor, Tensor)";
     std::vector<Row> rows = {
-        {"max_backward", kBoxed<by_offsets<Op::MaxBackward>>, "Tensor grad_output, Tensor offsets"},
-        {"gather", kBoxed<by_offsets<Op::Gather>>, "Tensor input, Tensor offsets"},
-        {"indices", kBoxed<indices>, "Tensor offsets"},
-        {"tied_sum", kBoxed<tied<Op::TiedSum>>, "Tensor input" + keys},
-        {"tied_sum_backward", kBoxed<tied<Op::TiedSumBackward>>, "Tensor grad_output" + keys},
-        {"take", kBoxed<by_indices<Op::Take>>, "Tensor input, Tensor indices"},
-        {"put", kBoxed<by_indices<Op::Put>>, "Tensor input, Tensor indices"},
+        {"max_backward", kernels_of<by_offsets<Op::MaxBackward>>(),
+         "Tensor grad_output, Tensor offsets"},
+        {"gather", kernels_of<by_offsets<Op::Gather>>(), "Tensor input, Tensor offsets"},
+        {"indices", kernels_of<indices>(), "Tensor offsets"},
+        {"tied_sum", kernels_of<tied<Op::TiedSum>>(), "Tensor input" + keys},
+        {"tied_sum_backward", kernels_of<tied<Op::TiedSumBackward>>(), "Tensor grad_output" + keys},
+        {"take", kernels_of<by_indices<Op::Take>>(), "Tensor input, Tensor indices"},
+        {"put", kernels_of<by_indices<Op::Put>>(), "Tensor input, Tensor indices"},
     };
     add_maskable<extreme>(rows, {"extreme", {}, "Tensor input", minimum});
     add_maskable<winners<false>>(rows, {"extreme_offsets", {}, "Tensor input", minimum, pair});
@@ -230,21 +231,22 @@ struct Operators {
       rows.insert(
           rows.end(),
           {
-              {"extreme_indices", kBoxed<winners<true>>, input, minimum, pair},
-              {"tied_extreme", kBoxed<tied_extreme>, input, minimum + ties},
-              {"extreme_jvp", kBoxed<derivative<Op::ExtremeJvp>>, "Tensor tangent, " + input,
+              {"extreme_indices", kernels_of<winners<true>>(), input, minimum, pair},
+              {"tied_extreme", kernels_of<tied_extreme>(), input, minimum + ties},
+              {"extreme_jvp", kernels_of<derivative<Op::ExtremeJvp>>(), "Tensor tangent, " + input,
                minimum + ties},
-              {"extreme_vjp", kBoxed<derivative<Op::ExtremeVjp>>, "Tensor grad_output, " + input,
-               minimum + ties},
-              {"switches", kBoxed<switches>, input, ties},
-              {"variance", kBoxed<variance<Tensor>>, input, freedom},
-              {"variance_moments", kBoxed<variance<Pair>>, input, freedom, pair},
-              {"variance_backward", kBoxed<variance_backward>,
+              {"extreme_vjp", kernels_of<derivative<Op::ExtremeVjp>>(),
+               "Tensor grad_output, " + input, minimum + ties},
+              {"switches", kernels_of<switches>(), input, ties},
+              {"variance", kernels_of<variance<Tensor>>(), input, freedom},
+              {"variance_moments", kernels_of<variance<Pair>>(), input, freedom, pair},
+              {"variance_backward", kernels_of<variance_backward>(),
                "Tensor grad_output, " + input + ", Tensor anchors, Tensor rests, Tensor slopes"},
-              {"median", kBoxed<median>, input},
-              {"median_offsets", kBoxed<median_offsets>, input, "", pair},
-              {"median_gather", kBoxed<by_offsets<Op::Gather>>, "Tensor input, Tensor offsets"},
-              {"median_backward", kBoxed<by_offsets<Op::MaxBackward, true>>,
+              {"median", kernels_of<median>(), input},
+              {"median_offsets", kernels_of<median_offsets>(), input, "", pair},
+              {"median_gather", kernels_of<by_offsets<Op::Gather>>(),
+               "Tensor input, Tensor offsets"},
+              {"median_backward", kernels_of<by_offsets<Op::MaxBackward, true>>(),
                "Tensor grad_output, Tensor offsets"},
           });
     }
@@ -254,10 +256,10 @@ struct Operators {
   // The operator without a mask and, if the back end takes one, as "masked_" with it.
   template <auto Function>
   static void add_maskable(std::vector<Row>& rows, Row row) {
-    row.kernels = kBoxed<Unmasked<Function>::call>;
+    row.kernels = kernels_of<Unmasked<Function>::call>();
     rows.push_back(row);
     if constexpr (Backend::kStages) {
-      rows.push_back({"masked_" + row.name, kBoxed<Function>, row.tensors + ", Tensor? mask",
+      rows.push_back({"masked_" + row.name, kernels_of<Function>(), row.tensors + ", Tensor? mask",
                       row.options, row.result});
     }
   }
