@@ -1,7 +1,7 @@
 // Forward and backward as one: each destination folds its taps among the sources.
 #pragma once
 
-#include "core/axis.h"
+#include "core/geometry.h"
 
 namespace torch_pool {
 
@@ -76,6 +76,20 @@ struct DirectedAxis {
       return {axis.span() - 1 - axis.before, axis.output_size * axis.stride - axis.before};
     const int64_t starts = max(axis.input_size + axis.before - axis.span() + 1, 0);
     return {ceil_div(axis.before, axis.stride), ceil_div(starts, axis.stride)};
+  }
+};
+
+// The most taps that a destination has: in all, and if it takes them one axis after the other.
+struct TapCounts {
+  double together = 1, by_axis = 0;
+  int axes = 0;  // that are pooled
+
+  TapCounts(const Geometry& geometry, bool backward) {
+    for (int d = 0; d < geometry.rank; ++d) {
+      if (!geometry.axes[d].pooled) continue;
+      const int64_t taps = DirectedAxis{geometry.axes[d], backward}.max_taps();
+      together *= taps, by_axis += taps, ++axes;
+    }
   }
 };
 

@@ -27,6 +27,12 @@ constexpr bool kIsFloat = kIsHalf<E> || std::is_floating_point_v<E>;
 template <class E>
 using Wide = std::conditional_t<kIsHalf<E>, float, E>;
 
+// A float32 sum that adds this many terms one by one is within 1e-5 of the sum of their magnitudes,
+// since each addition is off by 2^-24 at most. Longer sums run as trees, or in doubles.
+constexpr int64_t kMaxChain = 160;
+
+constexpr double kMaxExact = 1 << 24;  // float32 has all whole numbers up to this
+
 // What no element is below: the maximum of an empty window.
 template <class T>
 constexpr T kLowest = std::is_floating_point_v<T> ? T(-std::numeric_limits<T>::infinity())

@@ -47,13 +47,13 @@ inline Axis pooled_axis(int64_t input_size, int64_t output_size, int64_t kernel,
     require(low <= value && value <= high, name, " must be between ", low, " and ", high, ", got ",
             value);
   };
-  check("input_size", input_size, 1, kMaxElements);
+  check("input_size", input_size, output_size > 0, kMaxElements);
   check("stride", stride, 0, kMaxArgument);
   check("dilation", dilation, 1, stride ? kMaxArgument : 1);
   check("padding", before, 0, stride ? kMaxArgument : 0);
   check("padding", after, 0, stride ? kMaxArgument : 0);
   check("output_size", output_size, 0,
-        stride ? (input_size + before + after - 1) / stride + 1 : kMaxElements / input_size);
+        stride ? ceil_div(input_size + before + after, stride) : kMaxElements / max(input_size, 1));
   if (stride) {
     check("kernel", kernel, 1, kMaxArgument);
   } else if (output_size) {

@@ -119,6 +119,10 @@ struct Job {
   }
 };
 
+inline Type type_of_moments(const Job& job) {
+  return job.type == Type::Float64 ? job.type : Type::Float32;
+}
+
 // How a kernel folds its taps. Sum serves its own backward too, over the windows of each input.
 enum class Reduction {
   Sum,
@@ -136,6 +140,12 @@ enum class Reduction {
 constexpr const char* kReductionNames[] = {
     "sum",         "max",         "min",      "max with offsets", "min with offsets", "max",
     "sum of ties", "masked mean", "variance", "variance",         "variance"};
+
+// Whether it picks one of its taps, and so never rounds.
+constexpr bool compares(Reduction reduction) {
+  return reduction == Reduction::Max || reduction == Reduction::Min ||
+         reduction == Reduction::ArgMax || reduction == Reduction::ArgMin;
+}
 
 // How many lanes its accumulator has, beside any offset.
 constexpr int fields_of(Reduction reduction) {
@@ -159,6 +169,14 @@ template <class T>
 constexpr T identity_of(Reduction reduction) {
   if (reduction == Reduction::Max || reduction == Reduction::ArgMax) return kLowest<T>;
   return reduction == Reduction::Min || reduction == Reduction::ArgMin ? kHighest<T> : T(0);
+}
+
+// No window has more elements.
+inline double most_elements(const Job& job) {
+  if (job.padding == Padding::Ignore) return TapCounts(job.geometry, false).together;
+  double taps = 1;
+  for (int d = 0; d < job.geometry.rank; ++d) taps *= job.geometry.axes[d].kernel;
+  return taps;
 }
 
 // The divisor, if all windows have the same.

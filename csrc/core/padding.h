@@ -33,23 +33,20 @@ class PaddedAxis {
  public:
   PaddedAxis() = default;
 
-  // Throws if the mode cannot pad that far.
-  PaddedAxis(const Axis& axis, Padding mode) : given(axis), padded(axis), mode_(mode) {
+  PaddedAxis(const Axis& axis, Padding mode, bool may_unfold = true)
+      : given(axis), padded(axis), mode_(mode) {
     if (!axis.pooled || axis.adaptive() || axis.output_size == 0) return;
     const int64_t size = axis.input_size, outputs = axis.output_size;
-    const int64_t limit = mirrors()                   ? size - inset()
-                          : mode == Padding::Circular ? size
-                                                      : kMaxArgument;
-    require(max(axis.before, axis.after) <= limit, "padding must be at most ", limit,
-            " in this mode, got ", max(axis.before, axis.after));
     const bool ignores = mode == Padding::Ignore;
     const bool is_uniform = mode == Padding::Zeros || mode == Padding::Replicate;
     const int64_t length = size + (ignores ? 0 : axis.before + axis.after);
     const int64_t taps = ignores      ? axis.offset_range
                          : is_uniform ? min(axis.kernel, size + 2)
                                       : axis.kernel;
-    unfolded = taps <= length / kSparse / outputs;
+    unfolded = may_unfold && taps <= length / kSparse / outputs;
     weighted = unfolded && !ignores && taps < axis.kernel;
+    repeats = is_wide() || (unfolded && (is_periodic() || mode == Padding::Replicate) &&
+                            axis.span() > axis.stride);
     const int64_t used_after = clamp(axis.stop(outputs - 1) - size, 0, axis.after);
     is_input = !unfolded && (ignores || axis.before + used_after == 0);
     if (unfolded) {
@@ -75,42 +72,49 @@ class PaddedAxis {
     return segment;
   }
 
-  // Calls f(Range) for three ranges of positions, in order and perhaps empty or overlapping, that
+  // Calls f(Range) for ranges of positions, in order and perhaps empty or overlapping, that
   // together hold these inputs and all their copies.
   template <class F>
   void for_each_copy(Range inputs, const F& f) const {
-    if (inputs.size() == given.input_size) return f(Range{0, padded.input_size});
-    if (is_input) return f(inputs);
     const int64_t size = given.input_size;
-    const auto [begin, end] = inputs;
-    Range before = {}, after = {};  // counting from the first input
-    if (mode_ == Padding::Replicate) {
-      if (begin == 0) before = {-given.before, 0};
-      if (end == size) after = {size, size + given.after};
-    } else if (mirrors()) {
-      before = {inset() - end, inset() - begin};
-      after = {2 * size - inset() - end, 2 * size - inset() - begin};
-    } else if (mode_ == Padding::Circular) {
-      before = {begin - size, end - size}, after = {begin + size, end + size};
-    }
-    for (const Range taps : {clipped(before, {-given.before, 0}), inputs,
-                             clipped(after, {size, size + given.after})}) {
-      if (taps.size() == 0) continue;
+    if (is_input) return f(inputs);
+    if (inputs.size() == size || (unfolded && is_wide())) return f(Range{0, padded.input_size});
+    const auto add = [&](int64_t begin, int64_t end) {  // counting from the first input
+      const Range taps = clipped({begin, end}, {-given.before, size + given.after});
+      if (taps.size() == 0) return;
       const Range windows = given.outputs_near(taps);
       f(unfolded ? Range{windows.begin * padded.kernel, windows.end * padded.kernel}
                  : clipped({taps.begin + lead(), taps.end + lead()}, {0, padded.input_size}));
+    };
+    const auto [begin, end] = inputs;
+    if (!is_periodic()) {
+      const bool spreads = mode_ == Padding::Replicate;
+      return add(spreads && begin == 0 ? -given.before : begin,
+                 spreads && end == size ? size + given.after : end);
+    }
+    const int64_t stop = unfolded ? size + given.after : padded.input_size - lead();
+    for (int64_t at = -round_up(given.before, period()); at < stop; at += period()) {
+      add(at + begin, at + end);
+      if (mirrors()) add(at + period() + inset() - end, at + period() + inset() - begin);
     }
   }
 
   Axis given, padded;    // the same windows, over the input and over the padded input
   bool is_input = true;  // the two are the same
   bool unfolded = false, weighted = false;
+  bool repeats = false;  // an input may have any number of copies, in separate segments
 
  private:
   static constexpr int64_t kSparse = 16;  // positions for each tap
 
   bool mirrors() const { return mode_ == Padding::Reflect || mode_ == Padding::Symmetric; }
-  int64_t inset() const { return mode_ == Padding::Reflect; }  // a mirror may leave out the edge
+  bool is_periodic() const { return mirrors() || mode_ == Padding::Circular; }
+  bool is_wide() const { return is_periodic() && max(given.before, given.after) > forward_run(); }
+  // A reflection leaves out the edge, unless that is the only input.
+  int64_t inset() const { return mode_ == Padding::Reflect && given.input_size > 1; }
+  // A period runs forward for this many inputs and then, in a mirror, back for as many.
+  int64_t forward_run() const { return given.input_size - inset(); }
+  int64_t period() const { return forward_run() * (mirrors() ? 2 : 1); }
 
   // Taps `step` apart from `at` on, which counts from the first input.
   Segment taps_from(int64_t at, int64_t step) const {
@@ -118,12 +122,20 @@ class PaddedAxis {
     if (at >= size + given.after) return {Segment::Nothing, kMaxElements};
     const bool is_before = at < 0;
     const int64_t end = is_before ? 0 : at < size ? size : size + given.after;
-    const int64_t count = step == 1 ? end - at : ceil_div(end - at, step);
+    const auto taps_in = [=](int64_t length) {
+      return step == 1 ? length : ceil_div(length, step);
+    };
+    const int64_t count = taps_in(end - at);
     if (!is_before && at < size) return {Segment::Input, count, at, step};
-    if (mirrors())
-      return {Segment::Input, count, (is_before ? inset() : 2 * size - inset()) - 1 - at, -step};
-    if (mode_ == Padding::Circular)
-      return {Segment::Input, count, is_before ? at + size : at - size, step};
+    if (is_periodic()) {
+      // Dividing is slow, and most padding lies within a period of the input.
+      int64_t phase = is_wide() ? at % period() : at < period() ? at : at - period();
+      while (phase < 0) phase += period();
+      const bool is_forward = phase < forward_run();
+      const int64_t run = taps_in((is_forward ? forward_run() : period()) - phase);
+      return {Segment::Input, min(count, run), is_forward ? phase : period() - 1 + inset() - phase,
+              is_forward ? step : -step};
+    }
     return {mode_ == Padding::Zeros ? Segment::Zero : Segment::Input, count,
             is_before ? 0 : size - 1, 0};
   }
@@ -154,13 +166,16 @@ class PaddedAxis {
 struct PaddedGeometry {
   Geometry given, padded;
   PaddedAxis axes[kMaxRank];
-  bool is_input = true, unfolded = false, weighted = false;  // as for all axes, or any
+  bool is_input = true, unfolded = false, weighted = false,
+       repeats = false;  // as for all axes, or any
 
-  PaddedGeometry(const Geometry& geometry, Padding mode) : given(geometry), padded(geometry) {
+  PaddedGeometry(const Geometry& geometry, Padding mode, bool may_unfold = true)
+      : given(geometry), padded(geometry) {
     for (int d = 0; d < geometry.rank; ++d) {
-      const PaddedAxis& axis = axes[d] = {geometry.axes[d], mode};
+      const PaddedAxis& axis = axes[d] = {geometry.axes[d], mode, may_unfold};
       padded.axes[d] = axis.padded;
       is_input &= axis.is_input, unfolded |= axis.unfolded, weighted |= axis.weighted;
+      repeats |= axis.repeats;
     }
   }
 };

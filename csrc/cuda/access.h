@@ -24,6 +24,13 @@ POOL_INLINE ScalarOf<E> load(const void* from, [[maybe_unused]] Type type, I at)
       case Type::Int32: return static_cast<const int32_t*>(from)[at];
       default: return static_cast<const int64_t*>(from)[at];
     }
+  } else if constexpr (std::is_same_v<E, double>) {  // in which long sums of any floats run
+    switch (type) {
+      case Type::Float32: return load<float>(from, type, at);
+      case Type::Float16: return load<Half>(from, type, at);
+      case Type::BFloat16: return load<BFloat16>(from, type, at);
+      default: return static_cast<const double*>(from)[at];
+    }
   } else {
     return widen(static_cast<const E*>(from)[at]);
   }
@@ -50,6 +57,7 @@ POOL_INLINE void store(void* to, Type type, I at, T value) {
     switch (type) {
       case Type::Float16: return store_as<Half>(to, at, value);
       case Type::BFloat16: return store_as<BFloat16>(to, at, value);
+      case Type::Float32: return store_as<float>(to, at, value);
       default: return store_as<T>(to, at, value);
     }
   } else {

@@ -19,7 +19,10 @@ class Stages {
       : job_(job),
         device_(device),
         geometry_(job.geometry.simplified()),
-        backward_(is_backward(job.op)) {}
+        backward_(is_backward(job.op)),
+        in_doubles_(
+            job.type == Type::Float64 ||
+            (job.op != Op::Extreme && TapCounts(geometry_, backward_).by_axis > kMaxChain)) {}
 
   void run() {
     const std::optional<double> common = common_divisor(job_, geometry_);
@@ -149,8 +152,9 @@ class Stages {
   }
 
   Buffer partial_results(int64_t count) const {
-    const bool narrow = is_float(job_.type) && job_.type != Type::Float64;
-    const Type type = narrow ? Type::Float32 : is_float(job_.type) ? Type::Float64 : Type::Int64;
+    const Type type = !is_float(job_.type) ? Type::Int64
+                      : in_doubles_        ? Type::Float64
+                                           : Type::Float32;
     return {device_.allocate(count, bytes_of(type)), type,
             job_.offsets ? device_.allocate(count, sizeof(I)) : nullptr, sizeof(I)};
   }
@@ -191,7 +195,7 @@ class Stages {
     };
     const Type type = stage.source.type;
     if (!is_float(type)) return with(Tag<AnyInteger>{});
-    if (type == Type::Float64) return with(Tag<double>{});
+    if (in_doubles_) return with(Tag<double>{});
     if (type == Type::Float32 || any) return with(Tag<float>{});
     type == Type::Float16 ? with(Tag<Half>{}) : with(Tag<BFloat16>{});
   }
@@ -200,6 +204,7 @@ class Stages {
   Device& device_;
   const Geometry geometry_;
   const bool backward_;
+  const bool in_doubles_;  // a thread may add all its taps one by one
   Divisor<I> divisor_;
   Buffer current_;
 };

@@ -10,6 +10,7 @@ namespace torch_pool::cuda {
 template <class T, class I>
 struct Tied {
   using Index = I;
+  static constexpr I kPiece = 32;
 
   BasicAxis<I> axis;
   I inner;
@@ -25,12 +26,17 @@ struct Tied {
     const I step = backward ? axis.period : axis.dilation;
     const I first = slab * (backward ? axis.output_size : axis.input_size) + taps.first;
     const T key = dest_keys[index];
-    T sum = 0;
-    for (I j = 0; j < taps.count; ++j) {
-      const I at = (first + j * step) * inner + column;
-      sum = add_if_tied(sum, values[at], source_keys[at], key);
+    // Short pieces are added up in a wide type, which keeps a long sum precise.
+    std::conditional_t<std::is_integral_v<T>, uint64_t, double> total = 0;
+    for (I piece = 0; piece < taps.count; piece += kPiece) {
+      T sum = 0;
+      for (I j = piece; j < min(piece + kPiece, taps.count); ++j) {
+        const I at = (first + j * step) * inner + column;
+        sum = add_if_tied(sum, values[at], source_keys[at], key);
+      }
+      total += sum;
     }
-    sums[index] = sum;
+    sums[index] = T(total);
   }
 };
 

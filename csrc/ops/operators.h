@@ -186,10 +186,6 @@ struct Operators {
     std::string tensors, options = "", result = "Tensor";
   };
 
-  static Type type_of_moments(const Job& job) {
-    return job.type == Type::Float64 ? job.type : Type::Float32;
-  }
-
   static Ties rule(int64_t ties, Ties least) {
     require(int(least) <= ties && ties <= int(Ties::Split), "ties must be from ", int(least),
             " to 2, got ", ties);

@@ -218,13 +218,11 @@ inline Padding random_padding(Random& random, const std::vector<Dimension>& dims
   const Padding padding = Padding(random.between(1, int(Padding::Symmetric)));
   double taps = 1, copies = 1, work = 1;
   for (const Dimension& dim : dims) {
-    const int64_t amount = max(dim.before, dim.after);
-    if (padding >= Padding::Reflect && amount + (padding == Padding::Reflect) > dim.input_size)
-      return Padding::Ignore;
+    // Under the other modes, one position stands for a whole side's padding.
+    const int64_t listed = padding >= Padding::Reflect ? dim.kernel : dim.input_size + 2;
     taps *= dim.kernel;
-    copies *=
-        dim.input_size + min(dim.before + dim.after, 16 * dim.output_size * (dim.input_size + 2));
-    work *= dim.output_size * min(dim.kernel, 3 * dim.input_size);
+    copies *= dim.input_size + min(dim.before + dim.after, 16 * dim.output_size * listed);
+    work *= dim.output_size * min(dim.kernel, 3 * listed);
   }
   return taps < 0x1p40 && copies < 1e5 && work < 1e6 ? padding : Padding::Ignore;
 }

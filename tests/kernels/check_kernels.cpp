@@ -180,6 +180,9 @@ class Case {
   Values tolerances(Values sizes, bool exact, double growth = 1) const {
     const double epsilons[] = {0x1p-50, 0x1p-21, 0x1p-10, 0x1p-7};
     if (exact || !is_float(job_.type)) return {};
+    // An input's copies in wide padding add up one by one, and nothing is wider than float64.
+    if (job_.type == Type::Float64 && PaddedGeometry(job_.geometry, job_.padding).repeats)
+      growth = std::max(growth, std::min(job_.geometry.product(&Axis::kernel) / 8.0, 0x1p10));
     const double epsilon = epsilons[int(job_.type)] * (bytes_of(job_.type) > 2 ? growth : 1);
     const double least = job_.type == Type::Float16 ? 0x1p-24 : 0x1p-100;
     for (double& size : sizes) size = std::isfinite(size) ? epsilon * std::abs(size) + least : 0;
@@ -188,7 +191,7 @@ class Case {
 
   // Whether padding repeats elements so often that their sums may not be exact in a float.
   bool has_huge_sums() const {
-    return job_.padding == Padding::Replicate &&
+    return job_.padding >= Padding::Replicate &&
            job_.geometry.product(&Axis::kernel) * double(windows_.size()) > 0x1p17;
   }
 
@@ -266,10 +269,15 @@ class Case {
     Job job = job_;
     const Freedom freedom = job.freedom = {random_.between(0, 3) / 2.0,
                                            double(random_.pick({0, 0, 3})), random_.one_in(2)};
-    Values results, gradients(input_size_), sizes(input_size_), incoming = gradient_;
+    Values results, gradients(input_size_), sizes(input_size_), incoming = gradient_,
+                                                                values = input_;
+    if (freedom.takes_root && job.type != Type::Float16 && random_.one_in(2)) {
+      const int64_t rarity = random_.pick({1, 50});  // of elements whose squares overflow a float
+      for (double& value : values) value *= random_.one_in(rarity) ? 0x1p80 : 1;
+    }
     for (size_t w = 0; w < windows_.size(); ++w) {
       const Window& window = windows_[w];
-      const Moments moments(window, input_);
+      const Moments moments(window, values);
       const double degrees = moments.count - freedom.correction,
                    variance = moments.squares / degrees;
       const bool exists = degrees > 0 && moments.count >= freedom.min_count;
@@ -281,7 +289,7 @@ class Case {
       for (size_t t = 0; t < window.inputs.size(); ++t) {
         const int64_t at = window.inputs[t];
         if (at == kZero) continue;
-        const double deviation = std::isnan(variance) ? NAN : input_[at] - moments.mean;
+        const double deviation = std::isnan(variance) ? NAN : values[at] - moments.mean;
         gradients[at] += window.repeats[t] * slope * deviation;
         sizes[at] += window.repeats[t] * std::abs(slope) *
                      (std::abs(deviation) + std::sqrt(moments.squares / moments.count));
@@ -289,10 +297,10 @@ class Case {
     }
     const Type type = job.type == Type::Float64 ? job.type : Type::Float32;
     const Array moments(kKeptMoments * windows_.size(), type, random_),
-        input(input_, job.type, random_);
+        input(values, job.type, random_);
     for (int i = 0; i < kKeptMoments; ++i)
       job.moments[i] = {advance(moments.data(), i * windows_.size(), bytes_of(type))};
-    expect("variance", job, Op::Variance, &input_, results, tolerances(results, false, 64));
+    expect("variance", job, Op::Variance, &values, results, tolerances(results, false, 64));
     job.input = {input.data()};
     expect("variance backward", job, Op::VarianceBackward, &incoming, gradients,
            tolerances(sizes, false, 64));

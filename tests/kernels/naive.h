@@ -49,14 +49,16 @@ inline Window window_along(const Dimension& dim, int64_t i, Padding padding) {
     if (count && padding == Padding::Zeros) window.add(kZero, kZero, count);
     if (count && padding == Padding::Replicate) window.add(input, input, count);
   };
-  const int64_t margin = padding >= Padding::Reflect ? size : 0,
-                edge = padding == Padding::Symmetric;
   add_side(0, taps_up_to(-1));
-  for (int64_t p = max(start, -margin); p < size + margin && p <= last; ++p) {
-    const int64_t input = padding == Padding::Circular ? (p + size) % size
-                          : p < size                   ? (p < 0 ? -p - edge : p)
-                                                       : 2 * (size - 1) - p + edge;
-    if ((p - start) % dim.dilation == 0) window.add(input, input, 1);
+  const bool is_periodic = padding >= Padding::Reflect;
+  const int64_t edge = padding == Padding::Symmetric || size == 1;
+  for (int64_t tap = is_periodic ? 0 : taps_up_to(-1);
+       tap < taps_up_to(is_periodic ? last : size - 1); ++tap) {
+    int64_t p = (start + tap * dim.dilation) %
+                (padding == Padding::Circular ? size : 2 * (size - 1 + edge));
+    if (padding == Padding::Circular) p = (p + size) % size;
+    while (p < 0 || p >= size) p = p < 0 ? -p - edge : 2 * (size - 1) - p + edge;
+    window.add(p, p, 1);
   }
   add_side(size - 1, taps_up_to(last) - taps_up_to(size - 1));
   window.padded_taps = taps_up_to(last);

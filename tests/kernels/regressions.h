@@ -26,6 +26,9 @@ inline std::vector<std::vector<Dimension>> regressions() {
       {pass_through(1), {true, 636, 103, 2, 2, 1, 0, 4}},
       {pass_through(52), {true, 3, 1, 2, 2, 1, 0, 0}, {true, 6, 3, 3, 0, 1, 0, 0}},
       {pass_through(6), {true, 33, 17, 1, 2, 1, 0, 0}, {true, 7, 4, 1, 2, 1, 0, 0}},
+      {pass_through(3), {true, 2, 4, 9, 1000, 1, 2000, 2000}},
+      {pass_through(6), {true, 371, 5, 4, 100, 1, 30, 2}},
+      {pass_through(6), {true, 500, 8, 2, 64, 1, 1, 1}},
   };
 }
 

@@ -47,12 +47,8 @@ class Pipeline {
   void run(const View& source, const View& dest) { run_up_to(stages_.size() - 1, source, dest); }
 
   // The same for any source that holds what `dest` reaches.
-  void fill(const View& source, const View& dest) { run(reach(source, dest), dest); }
-
-  View reach(View source, const View& dest) const {
-    for (int d = 0; d < dest.rank; ++d)
-      source.slice(d, plan_.problem.axis(d).reach(dest.ranges[d]));
-    return source;
+  void fill(const View& source, const View& dest) {
+    run(reach_of(plan_.problem, source, dest), dest);
   }
 
  private:

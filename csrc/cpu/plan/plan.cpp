@@ -127,7 +127,7 @@ void choose_steps(Plan& plan) {
 }
 
 Problem pose(Reduction reduction, bool backward, const Geometry& geometry, Type type,
-             const Machine& machine) {
+             const Machine& machine, bool in_doubles) {
   Problem problem;
   problem.geometry = geometry;
   problem.machine = &machine;
@@ -137,7 +137,11 @@ Problem pose(Reduction reduction, bool backward, const Geometry& geometry, Type 
   const bool is_maximum = reduction == Reduction::Max || reduction == Reduction::ArgMax;
   if (type == Type::Bool && is_maximum) type = Type::UInt8;
   const bool finds_offsets = reduction == Reduction::ArgMax || reduction == Reduction::ArgMin;
-  problem.lane = lane_of(type, finds_offsets, geometry);
+  problem.lane = in_doubles ? Type::Float64 : lane_of(type, finds_offsets, geometry);
+  const TapCounts taps(geometry, backward);
+  // The axes share what the trees above the chains leave of the allowed error.
+  if (problem.lane == Type::Float32 && taps.by_axis > kMaxChain)
+    problem.longest_chain = kMaxChain * 3 / 4 / taps.axes;
   problem.source = problem.dest = {type, problem.has_keys() ? bytes_of(type) : 0};
   if (fields_of(reduction) > 1)
     problem.source = problem.dest = {problem.lane, 0, fields_of(reduction)};
@@ -148,6 +152,13 @@ Problem pose(Reduction reduction, bool backward, const Geometry& geometry, Type 
   return problem;
 }
 
+bool needs_doubles(const Job& job, const Geometry& geometry) {
+  if (job.op == Op::Variance) return most_elements(job) > kMaxExact;  // it counts them
+  // All the windows over an input may have it as their winner, and `scatter` adds them one by one.
+  return reduction_of(job) == Reduction::MaxBackward &&
+         TapCounts(geometry, true).together > kMaxChain;
+}
+
 Divisor divisor_of(const Job& job, const Geometry& geometry) {
   const std::optional<double> common = common_divisor(job, geometry);
   return common ? Divisor{Counting::Constant, *common} : Divisor{job.counting};
@@ -156,8 +167,9 @@ Divisor divisor_of(const Job& job, const Geometry& geometry) {
 Plan make_plan(const Job& job, const Machine& machine) {
   Plan plan;
   Problem& problem = plan.problem;
-  problem =
-      pose(reduction_of(job), is_backward(job.op), job.geometry.simplified(), job.type, machine);
+  const Geometry geometry = job.geometry.simplified();
+  problem = pose(reduction_of(job), is_backward(job.op), geometry, job.type, machine,
+                 needs_doubles(job, geometry));
   problem.padding = job.padding;
   problem.of_medians = job.of_medians;
   problem.divisor = divisor_of(job, problem.geometry);

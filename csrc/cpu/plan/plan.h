@@ -38,6 +38,7 @@ struct Problem {
   const Kernels* kernels;
   Padding padding = Padding::Ignore;  // any other needs a step that takes it
   bool of_medians = false;            // as for its Job
+  int64_t longest_chain = 0;          // if not 0, an axis may add no more taps one by one
   bool nested = false;                // it is such a part
   bool chained = false;               // if nested: as for its Step
   int64_t weight = 1;                 // of the innermost axis; see Note [Offsets] in core/axis.h
@@ -112,7 +113,10 @@ struct Plan {
 
 // Without a divisor, and with elements of that type on both sides. `geometry` is simplified.
 Problem pose(Reduction reduction, bool backward, const Geometry& geometry, Type type,
-             const Machine& machine);
+             const Machine& machine, bool in_doubles = false);
+
+// Whether lanes of float32 would round too much. `geometry` is the one that the plan will see.
+bool needs_doubles(const Job& job, const Geometry& geometry);
 
 // For a job that sums floats over this geometry.
 Divisor divisor_of(const Job& job, const Geometry& geometry);
@@ -126,5 +130,11 @@ void choose_steps(Plan& plan);
 // The whole of a problem's source or destination, as if it were dense.
 View whole_source(const Problem& problem, const void* values = nullptr, void* offsets = nullptr);
 View whole_dest(const Problem& problem, void* values = nullptr, void* offsets = nullptr);
+
+// The part of `source` that `dest` reads.
+inline View reach_of(const Problem& problem, View source, const View& dest) {
+  for (int d = 0; d < dest.rank; ++d) source.slice(d, problem.axis(d).reach(dest.ranges[d]));
+  return source;
+}
 
 }  // namespace torch_pool::cpu

@@ -60,10 +60,11 @@ ConvertKernel find_convert(Type type, bool to_lanes) {
   return visit(type, [=](auto tag) -> ConvertKernel {
     using E = typename decltype(tag)::type;
     if constexpr (kHolds<T, E>) return to_lanes ? convert<T, E, T> : convert<T, T, E>;
-    // Averages of int32 are floats.
-    if constexpr (std::is_same_v<T, float> && std::is_same_v<E, int32_t>) return convert<T, E, T>;
-    // Switches are sums that are not zero.
-    if constexpr (std::is_same_v<T, double> && std::is_same_v<E, bool>) return convert<T, T, E>;
+    if constexpr (kIsFloat<T> && !kHolds<T, E> && std::is_integral_v<E> && sizeof(E) < 8) {
+      // Averages of integers are floats, and switches are sums that are not zero.
+      if (to_lanes) return convert<T, E, T>;
+      if constexpr (std::is_same_v<E, bool>) return convert<T, T, E>;
+    }
     return nullptr;
   });
 }

@@ -18,6 +18,8 @@ struct SlidingParams {
   int64_t channels;
   Scale scale;
   void* suffixes;  // scratch, for the values and offsets of the windows that straddle one pivot
+  int64_t chunk;   // if not 0, sums take that many windows at a time; see Note [Chunks]
+  bool has_unit_stride;
 };
 
 // Each slab is one window: `length` adjacent sources, and one destination.

@@ -11,6 +11,7 @@
 #include "cpu/separable/transpose_kernel.h"
 #include "cpu/staging/copy_kernel.h"
 #include "cpu/staging/key_kernel.h"
+#include "cpu/staging/magnitude_kernel.h"
 #include "cpu/statistics/median_kernel.h"
 #include "cpu/statistics/moment_kernel.h"
 
@@ -30,9 +31,11 @@ constexpr Kernels kKernels = {kLanes<T>,
                               locate,
                               find_copy,
                               find_mark_empty,
+                              find_magnitude,
                               add<T>,
                               find_key<T>,
                               find_moments<T>,
+                              has_unsafe,
                               find_median<T>()};
 
 const Kernels& kernels(Type lane) {

@@ -44,9 +44,11 @@ struct Kernels {
   LocateKernel locate;
   CopyKernel (*copy)(int element_bytes);
   EmptyKernel (*mark_empty)(int element_bytes);
+  MagnitudeKernel (*magnitude)(Type);
   CopyKernel add;
   KeyKernel (*key)(KeyOp);
   MomentKernel (*moments)(MomentOp);
+  UnsafeKernel has_unsafe;
   MedianKernel median;
 };
 

@@ -48,8 +48,7 @@ struct ReductionTraits {
   static constexpr bool kNumbersTaps = !kKeyed && !kCounts;
   static constexpr bool kAdds =
       Which == Reduction::Sum || Which == Reduction::MaxBackward || !kNumbersTaps;
-  static constexpr bool kCompares = Which == Reduction::Max || Which == Reduction::Min ||
-                                    Which == Reduction::ArgMax || Which == Reduction::ArgMin;
+  static constexpr bool kCompares = compares(Which);
   static constexpr bool kDivides = Which == Reduction::Sum && std::is_floating_point_v<T>;
 
   // Of a window with no element.

@@ -83,6 +83,15 @@ POOL_INLINE Vec<T> keep(IntVec<T> mask, Vec<T> vector) {
   return Vec<T>(IntVec<T>(vector) & mask);
 }
 
+// Whether any bit is set.
+template <class V>
+POOL_INLINE bool any(V vector) {
+  const auto words = Vec<uint64_t>(vector);
+  uint64_t bits = 0;
+  each<kLanes<uint64_t>>([&](int i) POOL_LAMBDA { bits |= words[i]; });
+  return bits;
+}
+
 // The minimum or the maximum of two, and b if either is NaN, as on x86.
 template <class T, bool Minimum>
 POOL_INLINE Vec<T> extreme_of(Vec<T> a, Vec<T> b) {

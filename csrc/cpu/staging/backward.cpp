@@ -16,9 +16,10 @@ class Backward : public Worker {
         copies_(padded_, geometry_.axes, {}, {}, problem_.isa),
         mask_(View::whole(geometry_.given, &Axis::input_size, {}, nullptr, nullptr), nullptr, {},
               staging.job.mask, problem_.isa) {
+    if (problem_.reduction == Reduction::MaxBackward) copies_.ignore_weights();
     if (staging.looks_forward()) windows_.emplace(staging);
     if (problem_.reduction == Reduction::VarianceBackward) {
-      pipeline_.emplace(staging.plan, &lines_.emplace(staging));
+      lines_ = make_variance_gradient(staging);
     } else {
       pipeline_.emplace(staging.plan, windows_ ? nullptr : &gradients_.emplace(staging));
     }
@@ -69,8 +70,10 @@ class Backward : public Worker {
     if (!windows_) return run_slices(source_, span);
     for_each_slice(
         span, staging_.span_cuts,
-        [&](const View& part) { return pipeline_->reach(source_, part).elements() > fitting; },
-        [&](const View& part) { run_slices(windows_->of(pipeline_->reach(source_, part)), part); });
+        [&](const View& part) { return reach_of(problem_, source_, part).elements() > fitting; },
+        [&](const View& part) {
+          run_slices(windows_->of(reach_of(problem_, source_, part)), part);
+        });
   }
 
   void run_slice(const View& source, const View& slice) {
@@ -80,10 +83,13 @@ class Backward : public Worker {
       return mask_.hide(slice, dest);
     }
     View lanes = slice;
-    lanes_.hold(lanes, lanes.format.fields + bool(lines_));
-    pipeline_->fill(source, lanes);
-    if (problem_.has_keys()) windows_->keep_tied(slice, lanes);
-    if (lines_) lines_->evaluate(slice, lanes);
+    if (lines_) {
+      lanes = lines_->of(slice);
+    } else {
+      lanes_.hold(lanes);
+      pipeline_->fill(source, lanes);
+      if (problem_.has_keys()) windows_->keep_tied(slice, lanes);
+    }
     if (geometry_.is_input) {
       const View dest = dest_->sliced(slice);
       convert_values(problem_.isa, problem_.lane, lanes, dest);
@@ -119,8 +125,8 @@ class Backward : public Worker {
   TileCopier copies_, mask_;
   std::optional<GradientReader> gradients_;
   std::optional<WindowGradients> windows_;
-  std::optional<LineReader> lines_;
   std::optional<Pipeline> pipeline_;
+  std::unique_ptr<VarianceGradient> lines_;  // in place of a pipeline
   Buffer lanes_, sums_buffer_;
   // Of the tile at hand:
   const View *tile_, *dest_;

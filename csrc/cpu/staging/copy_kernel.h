@@ -42,10 +42,7 @@ bool copy_vectors(const CopyParams& params) {
       store_bytes(to + i, (value & ~hidden) | (filler & hidden));
     });
   }
-  const auto words = Vec<uint64_t>(seen);
-  uint64_t any = 0;
-  each<kLanes<uint64_t>>([&](int i) POOL_LAMBDA { any |= words[i]; });
-  return any;
+  return any(seen);
 }
 
 // Calls f(source, destination, mask position) for each element, along the longer side first.

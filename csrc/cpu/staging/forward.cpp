@@ -6,12 +6,6 @@
 namespace torch_pool::cpu {
 namespace {
 
-// Toward zero. The least int64 over -1 wraps.
-int64_t quotient(int64_t sum, uint64_t divisor, bool negative) {
-  const uint64_t size = (sum < 0 ? -uint64_t(sum) : sum) / divisor;
-  return (sum < 0) != negative ? -size : size;
-}
-
 class Forward : public Worker {
  public:
   explicit Forward(const Staging& staging)
@@ -31,16 +25,14 @@ class Forward : public Worker {
       input_.emplace(staging, &Axis::input_size, source, own, problem_.source.type,
                      problem_.reduction);
       pipeline_.emplace(staging.plan, &*input_);
+      if (checks_sums_) input_->note_magnitudes();
       if (staging.counts()) elements_.emplace(staging);
     }
     if (job_.as_indices) locator_.emplace(job_.geometry, true, problem_.isa, job_.padding);
   }
 
   void run(const View& tile, const View& dest) override {
-    if (job_.type == Type::Int64 && job_.op != Op::Extreme) {
-      pipeline_->fill(whole_, dest);
-      divide_integers(dest);
-    } else if (tangents_ || elements_) {
+    if (tangents_ || elements_) {
       View sums = dest;
       sums.format = problem_.dest;
       buffer_.hold(sums);
@@ -55,6 +47,8 @@ class Forward : public Worker {
       pipeline_->fill(whole_, dest);
       if (dest.offsets) mender_.run(dest, *input_);
     }
+    if (checks_sums_ && input_->largest() * most_elements(job_) > kMaxExact)
+      staging_.has_rounded = true;
   }
 
  private:
@@ -79,39 +73,11 @@ class Forward : public Worker {
     });
   }
 
-  void divide_integers(const View& sums) {
-    const bool is_constant = job_.counting == Counting::Constant;
-    if (is_constant && job_.divisor == 1) return;
-    counts_ = elements_ ? static_cast<const int64_t*>(elements_->of(sums)) : nullptr;
-    negative_ = is_constant && job_.divisor < 0;
-    divide_from(sums, 0, sums.at,
-                negative_     ? -uint64_t(job_.divisor)
-                : is_constant ? job_.divisor
-                              : 1);
-  }
-
-  // `divisor` has the factors of the dimensions before `dim`.
-  void divide_from(const View& sums, int dim, int64_t at, uint64_t divisor) {
-    const Axis& axis = problem_.geometry.axes[dim];
-    const bool has_factor = axis.pooled && job_.counting != Counting::Constant && !counts_;
-    for (int64_t i = sums.ranges[dim].begin; i < sums.ranges[dim].end;
-         ++i, at += sums.pitches[dim]) {
-      uint64_t product = divisor;
-      if (has_factor && __builtin_mul_overflow(divisor, axis.divisor(i, job_.counting), &product))
-        product = UINT64_MAX;  // above every sum, as the true product is
-      if (dim + 1 < sums.rank) {
-        divide_from(sums, dim + 1, at, product);
-      } else {
-        int64_t& sum = static_cast<int64_t*>(sums.values)[at];
-        sum = quotient(sum, counts_ ? max<uint64_t>(*counts_++, 1) : product, negative_);
-      }
-    }
-  }
-
   const Staging& staging_;
   const Job& job_;
   const Problem& problem_;
   const View whole_;
+  const bool checks_sums_ = problem_.lane == Type::Float32 && may_round_integers(job_);
   std::optional<TensorReader> input_;
   std::optional<TiedReader> tangents_;
   std::optional<MaskedReader> masked_;
@@ -121,8 +87,6 @@ class Forward : public Worker {
   OffsetMender mender_{staging_};
   std::optional<Locator> locator_;
   Buffer buffer_;
-  const int64_t* counts_ = nullptr;  // of the next integer to divide
-  bool negative_ = false;
 };
 
 }  // namespace

@@ -25,6 +25,9 @@ using CopyKernel = bool (*)(const CopyParams&);
 // Gives the offset of no element, as a byte, to each window whose value has the filler's bits.
 using EmptyKernel = void (*)(const void* values, uint8_t* offsets, int64_t count, uint64_t filler);
 
+// For runs of integers: a number that no element's magnitude exceeds by more than 1.
+using MagnitudeKernel = uint64_t (*)(const void* values, const Slabs& runs, int64_t length);
+
 // See Note [Ties] in tied_reader.h.
 enum class KeyOp {
   ForMaximum,  // `dest` gets the key of each source

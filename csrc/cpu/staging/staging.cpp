@@ -1,5 +1,7 @@
 #include "cpu/staging/staging.h"
 
+#include <cmath>
+
 #include "cpu/plan/tiling.h"
 #include "cpu/staging/counts.h"
 #include "cpu/statistics/median.h"
@@ -9,6 +11,16 @@ namespace torch_pool::cpu {
 namespace {
 
 constexpr int64_t kShortestRun = 128;  // in bytes: shorter runs waste cache lines
+
+bool divides_integers(const Job& job) {
+  return job.op == Op::Sum && job.type == Type::Int64 &&
+         (job.counting != Counting::Constant || job.divisor != 1);
+}
+
+// An unfolded axis would leave that padding out, and with it a part of the divisor.
+bool counts_ignored_padding(const Job& job) {
+  return job.padding == Padding::Ignore && job.counting == Counting::Padded && !job.mask.data;
+}
 
 // Ties and switches are summed in a float as wide as their keys.
 Type type_of_sums(Type type) {
@@ -61,13 +73,17 @@ View whole_result(const Staging& staging) {
 }
 
 // The plan reads and writes the tensors' own types, unless a worker computes on either side of it.
-void make_plan(Staging& staging) {
+void make_plan(Staging& staging, bool in_doubles) {
   const Job& job = staging.job;
   const PaddedGeometry& geometry = staging.geometry;
   const bool backward = is_backward(job.op);
   Problem& problem = staging.plan.problem;
-  problem = pose(reduction_of(job), backward, geometry.padded,
-                 staging.follows_extremes() ? type_of_sums(job.type) : job.type, staging.machine);
+  // Backward adds the gradients of an input's copies one by one.
+  in_doubles |= needs_doubles(job, geometry.padded) || (backward && geometry.repeats);
+  const Type type = !staging.follows_extremes() ? job.type
+                    : in_doubles                ? Type::Float64
+                                                : type_of_sums(job.type);
+  problem = pose(reduction_of(job), backward, geometry.padded, type, staging.machine, in_doubles);
   if (job.widened_from) problem.source.type = *job.widened_from;
   problem.of_medians = job.of_medians;
   if (job.op == Op::Variance && !job.mask.data && !geometry.unfolded && !geometry.weighted)
@@ -85,7 +101,7 @@ void make_plan(Staging& staging) {
 
   // A kernel that sees whole windows counts a mask's elements as it goes, and divides by them.
   if (staging.counts() && !backward && !geometry.weighted && job.type == Type::Float32 &&
-      staging.plan.is_one_step(&Step::takes_mask)) {
+      !in_doubles && !job.widened_from && staging.plan.is_one_step(&Step::takes_mask)) {
     problem.reduction = Reduction::Mean;
     problem.source.offset_bytes = staging.plan.steps[0].reads.offset_bytes = 1;
   }
@@ -152,13 +168,15 @@ void choose_cuts(Staging& staging) {
 
 }  // namespace
 
-Staging::Staging(const Job& job, const Machine& machine)
-    : job(job), machine(machine), geometry(job.geometry.simplified(), job.padding) {
+Staging::Staging(const Job& job, const Machine& machine, bool in_doubles)
+    : job(job),
+      machine(machine),
+      geometry(job.geometry.simplified(), job.padding, !counts_ignored_padding(job)) {
   if (job.op == Op::Median) {  // its plan has no steps, and lanes that have room for offsets
     plan.problem = pose(Reduction::Max, false, geometry.padded,
                         bytes_of(job.type) < 4 ? Type::Float32 : job.type, machine);
   } else {
-    make_plan(*this);
+    make_plan(*this, in_doubles);
     make_helpers(*this);
   }
   choose_cuts(*this);
@@ -169,16 +187,19 @@ Staging::Staging(const Job& job, const Machine& machine)
   buffer_bytes = buffers ? bytes_of(problem.lane) * problem.dest.fields : 0;
 }
 
-bool needs_staging(const Job& job) {
-  const bool divides_integers =
-      job.type == Type::Int64 && (job.counting != Counting::Constant || job.divisor != 1);
-  return job.op == Op::Variance || job.op == Op::Median || job.mask.data || job.input.data ||
-         job.as_indices || divides_integers || !job.source_strides.empty() ||
-         !job.dest_strides.empty() || !job.offset_strides.empty();
+bool may_round_integers(const Job& job) {
+  if (!job.widened_from || job.type != Type::Float32) return false;
+  return std::ldexp(most_elements(job), 8 * bytes_of(*job.widened_from)) > kMaxExact;
 }
 
-void run_staged(const Job& job, const Machine& machine) {
-  const Staging staging(job, machine);
+bool needs_staging(const Job& job) {
+  return job.op == Op::Variance || job.op == Op::Median || job.mask.data || job.input.data ||
+         job.as_indices || divides_integers(job) || may_round_integers(job) ||
+         !job.source_strides.empty() || !job.dest_strides.empty() || !job.offset_strides.empty();
+}
+
+void run_staged(const Job& job, const Machine& machine, bool in_doubles) {
+  const Staging staging(job, machine, in_doubles);
   const View whole = whole_result(staging);
   const Tiling tiling(staging.plan, whole, staging.cuts, staging.buffer_bytes);
   const bool is_strided =
@@ -187,15 +208,17 @@ void run_staged(const Job& job, const Machine& machine) {
     const auto worker = (is_backward(job.op)      ? make_backward
                          : job.op == Op::Variance ? make_variance
                          : job.op == Op::Median   ? make_median
+                         : divides_integers(job)  ? make_integer_average
                                                   : make_forward)(staging);
     std::optional<StridedDest> strided;
     if (is_strided) strided.emplace(staging, whole);
     View tile = whole;
-    for (int64_t i = tiles.begin; i < tiles.end; ++i) {
+    for (int64_t i = tiles.begin; i < tiles.end && !staging.has_rounded; ++i) {
       tiling.place(i, tile);
       strided ? strided->run(*worker, tile) : worker->run(tile, tile);
     }
   });
+  if (staging.has_rounded) run_staged(job, machine, true);
 }
 
 }  // namespace torch_pool::cpu

@@ -15,7 +15,8 @@ class SharedCounts;
 
 // What the threads of one job share.
 struct Staging {
-  Staging(const Job& job, const Machine& machine);
+  // With `in_doubles`, it computes in those even if float32 is precise enough.
+  Staging(const Job& job, const Machine& machine, bool in_doubles = false);
 
   // Whether each window's divisor is counted by a sum of ones, since the geometry does not tell it.
   bool counts() const {
@@ -40,6 +41,8 @@ struct Staging {
   // For tiles of the job's destination, and for their spans in the padded input.
   Cut cuts[kMaxRank], span_cuts[kMaxRank];
   int buffer_bytes;  // that a worker holds for each element of a tile
+  // A worker met integers whose sums float32 may round, so the job must start again in doubles.
+  mutable std::atomic<bool> has_rounded = false;
 };
 
 // Fills tiles of a job's destination, on one thread.
@@ -53,9 +56,13 @@ class Worker {
 
 std::unique_ptr<Worker> make_forward(const Staging& staging);
 std::unique_ptr<Worker> make_backward(const Staging& staging);
+std::unique_ptr<Worker> make_integer_average(const Staging& staging);
 
-// Whether it does, whatever its padding.
+// Whether the job averages integers in float32 that could, by their type, be too large for that.
+bool may_round_integers(const Job& job);
+
+// Whether the job must be staged for some other reason than its padding.
 bool needs_staging(const Job& job);
-void run_staged(const Job& job, const Machine& machine);
+void run_staged(const Job& job, const Machine& machine, bool in_doubles = false);
 
 }  // namespace torch_pool::cpu

@@ -54,6 +54,7 @@ const View& TensorReader::read(const View& tile) {
     view_.size = block_;
     view_.values =
         advance(const_cast<void*>(data_), copier_.address_of(tile.at - view_.at), bytes_of(own_));
+    note(view_);
   } else {
     buffer_.hold(view_);
     read_into(tile, view_);
@@ -61,18 +62,26 @@ const View& TensorReader::read(const View& tile) {
   return view_;
 }
 
-void TensorReader::read_into(const View& tile, const View& buffer) {
+void TensorReader::read_unweighted(const View& tile, const View& buffer) {
   const Type lane = buffer.format.type;
   if (own_ == lane) {
     saw_identity_ |= copier_.read(data_, tile, buffer);
+    note(buffer);
   } else {
     View unconverted = tile;
     unconverted.format = {own_, 0};
     unconverted_.hold(unconverted);
     copier_.read(data_, tile, unconverted);
+    note(unconverted);
     convert_values(isa_, lane, unconverted, buffer);
   }
-  if (weighs_) copier_.weigh(tile, buffer);
+}
+
+void TensorReader::note(const View& elements) {
+  if (!magnitude_of_) return;
+  for_each_slabs(elements, elements, 0, -1, [&](const Slabs& runs, int64_t length) {
+    magnitude_ |= magnitude_of_(elements.values, runs, length);
+  });
 }
 
 }  // namespace torch_pool::cpu

@@ -20,14 +20,29 @@ class TensorReader : public Reader {
   // Where it lies, if it can.
   const View& read(const View& tile) override;
   bool lies_in_place(const View& tile) const;
-  void read_into(const View& tile, const View& buffer);
+  void read_into(const View& tile, const View& buffer) {
+    read_unweighted(tile, buffer);
+    weigh(tile, buffer);
+  }
+
+  // The two halves of `read_into`. See Note [Unfolded] in core/padding.h for the weights.
+  void read_unweighted(const View& tile, const View& buffer);
+  void weigh(const View& tile, const View& buffer) {
+    if (weighs_) copier_.weigh(tile, buffer);
+  }
 
   // Whether an element since the last call may have been the identity.
   bool saw_identity() { return std::exchange(saw_identity_, false); }
 
+  // For integers. From now on, `largest` bounds the magnitudes of those read since its last call.
+  void note_magnitudes() { magnitude_of_ = kernels(isa_, Type::Float32).magnitude(own_); }
+  double largest() { return std::exchange(magnitude_, 0) + 1.0; }
+
   const View& whole() const { return whole_; }
 
  private:
+  void note(const View& elements);
+
   const View whole_;
   const Isa isa_;
   const Type own_;
@@ -37,6 +52,8 @@ class TensorReader : public Reader {
   uint64_t one_ = 0;
   int64_t block_;
   bool saw_identity_ = false;
+  MagnitudeKernel magnitude_of_ = nullptr;
+  uint64_t magnitude_ = 0;
   View view_;
   Buffer buffer_, unconverted_;
 };

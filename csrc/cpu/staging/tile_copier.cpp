@@ -149,6 +149,7 @@ void TileCopier::split(size_t next, int dim, Range range, const Box& outer) {
           segment.kind == Segment::Input ? wanted_part(segment, own.wanted) : Range{0, count};
       if (part.size() == 0) continue;
       const int64_t first = segment.first + part.begin * segment.step;
+      if (!has_weights_) segment.weight = 1;
       Box box = {outer.from + first * own.step,        outer.to + (at + part.begin) * pitch,
                  outer.mask + first * own.mask_step,   outer.loops,
                  max(outer.kind, segment.kind),        outer.weight * segment.weight,

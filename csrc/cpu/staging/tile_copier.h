@@ -31,6 +31,9 @@ class TileCopier {
   // Takes the tensor to be its first element, expanded.
   void expand();
 
+  // For gradients of winners: one tap of a position wins, whatever its weight.
+  void ignore_weights() { has_weights_ = false; }
+
   // How many elements are adjacent in the tensor as they are in `whole`; 1 under a mask or padding.
   int64_t block() const;
   int64_t address_of(int64_t position) const;
@@ -81,6 +84,7 @@ class TileCopier {
   const uint8_t* const mask_;
   const Isa isa_;
   uint64_t filler_ = 0, zero_ = 0;
+  bool has_weights_ = true;
   Scratch transposed_mask_;
   // Of the call at hand:
   Action action_;

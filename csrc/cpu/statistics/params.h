@@ -8,6 +8,13 @@ namespace torch_pool::cpu {
 // What comes before and after the reductions Variance and VarianceBackward, a lane at a time.
 enum class MomentOp { Start, Finish, StartBackward, FinishBackward };
 
+// Magnitudes with which float32 neither overflows nor underflows. See Note [Range] in variance.h.
+struct SafeRange {
+  float low, high;
+};
+constexpr SafeRange kSafeElements = {0x1p-30f, 0x1p36f}, kSafeWeights = {0x1p-120f, 0x1p100f};
+constexpr SafeRange kSafeVariances = {0x1p-110f, 0x1p110f}, kSafeRoots = {0x1p-55f, 0x1p55f};
+
 // `count` adjacent lanes of each field, in a Buffer.
 struct MomentParams {
   void* fields;
@@ -15,7 +22,12 @@ struct MomentParams {
   Freedom freedom;
 };
 
-using MomentKernel = void (*)(const MomentParams&);
+// In float32, Finish and StartBackward say whether some window is not safe. The latter leaves it
+// out.
+using MomentKernel = bool (*)(const MomentParams&);
+
+// Whether some float32 is outside kSafeElements, and is not zero, infinite or NaN.
+using UnsafeKernel = bool (*)(const float* values, const Slabs& runs, int64_t length);
 
 // A step of a sorting network. It reads two rows of keys, and writes the lesser and the greater of
 // each column.

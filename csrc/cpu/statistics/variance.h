@@ -8,6 +8,15 @@
 // Forward keeps each window's anchor, rest and slope. An input's gradient is then the sum over its
 // windows of gradient * slope * (input - mean). That is a straight line in the input, and lines are
 // merged as well.
+//
+// Note [Range]
+// The square of a float32 overflows from 2e19 on and underflows below 1e-19, where a deviation is
+// still an ordinary number. So a tile that has such elements is pooled again in doubles, and those
+// replace the results that have suffered. The others keep their bits. Such a window's slope may not
+// fit float32 either, so it keeps minus the slope's root, and its rest times that root.
+//
+// The gradient is a sum over windows, so backward takes the safe windows in float32 and adds the
+// others' share in doubles.
 #pragma once
 
 #include "cpu/staging/tensor_reader.h"
@@ -16,22 +25,51 @@ namespace torch_pool::cpu {
 
 std::unique_ptr<Worker> make_variance(const Staging& staging);
 
-// The source of the reduction VarianceBackward, and its last step.
-class LineReader : public Reader {
+// Gives the gradients of tiles of the padded input.
+class VarianceGradient {
  public:
-  explicit LineReader(const Staging& staging);
+  virtual ~VarianceGradient() = default;
 
-  const View& read(const View& windows) override;
-
-  // Puts the lines' values at the inputs in the first field. There must be room for a fourth.
-  void evaluate(const View& tile, const View& lines);
-
- private:
-  const Staging& staging_;
-  std::vector<std::unique_ptr<TensorReader>> fields_;
-  TensorReader input_;
-  View view_;
-  Buffer buffer_;
+  // As lanes in a Buffer.
+  virtual View of(const View& tile) = 0;
 };
+
+std::unique_ptr<VarianceGradient> make_variance_gradient(const Staging& staging);
+
+// What forward and backward share.
+
+inline bool apply(const Staging& staging, MomentOp op, const View& buffer) {
+  return staging.plan.problem.kernels->moments(op)(
+      {buffer.values, buffer.field_pitch, buffer.size, staging.job.freedom});
+}
+
+// Whether it computes in doubles, but keeps moments of float32.
+inline bool narrows_moments(const Staging& staging) {
+  return staging.plan.problem.lane != type_of_moments(staging.job);
+}
+
+template <class T>
+T* field_of(const View& view, int number) {
+  return static_cast<T*>(view.values) + number * view.field_pitch;
+}
+
+// A tile of another plan's destination, grown to all of each dimension that this plan cannot cut.
+inline View grown_for(const Plan& plan, const View& tile) {
+  View grown = whole_dest(plan.problem);
+  for (int d = 0; d < tile.rank; ++d) {
+    if (plan.cuts[d].min_extent != Cut::kNever) grown.slice(d, tile.ranges[d]);
+  }
+  return grown;
+}
+
+// Calls f(position in a, position in b) for each element of two views with the same ranges.
+template <class F>
+void for_each_pair(const View& a, const View& b, const F& f) {
+  for_each_slabs(a, b, 0, -1, [&](const Slabs& runs, int64_t length) {
+    for (int64_t run = 0; run < runs.count; ++run) {
+      for (int64_t i = 0; i < length; ++i) f(runs.from(run) + i, runs.to(run) + i);
+    }
+  });
+}
 
 }  // namespace torch_pool::cpu
