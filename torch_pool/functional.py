@@ -202,14 +202,14 @@ def avg_pool(
 ) -> _Tensor:
     """The average of each window. The window's arguments are as for `max_pool`.
 
-    The divisor is `divisor_override` if given; else the number of elements if there is a mask or
-    `count_include_pad` is false; else the number of taps inside the padded input. So TensorFlow's
-    "same" average needs `count_include_pad=False`.
+    The divisor is `divisor_override` if given; else the number of elements if there is a mask or a
+    `min_count`, or `count_include_pad` is false; else the number of taps inside the padded input.
+    So TensorFlow's "same" average needs `count_include_pad=False`.
 
     int64 gives int64, rounded toward zero; other integers and bool give float32.
     """
     windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    divisor = _options.divisor_of(count_include_pad, divisor_override)
+    divisor = _options.divisor_of(count_include_pad, divisor_override, min_count)
     return _sums.pool(input, mask, windows, divisor, padding_mode, min_count)
 
 

@@ -112,5 +112,5 @@ def avg_pool(
     """The gradient of `functional.avg_pool` for an input of shape `input_size`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
     windows = _general.gradient_windows_over_size(grad_output, input_size, *window)
-    divisor = _options.divisor_of(count_include_pad, divisor_override)
+    divisor = _options.divisor_of(count_include_pad, divisor_override, min_count)
     return _sums.gradient(grad_output, mask, windows, divisor, padding_mode, min_count)

@@ -96,6 +96,10 @@ class _Windows:
         for dim, k, s, d, p in zip(self.dims, *sizes, paddings, strict=True):
             n, span = shape[dim], d * (k - 1) + 1
             before, after = pads[dim] = _padding(p, n, span, s)
+            is_empty = n == 0 and isinstance(p, str) and p != "valid"
+            if is_empty:  # room for one window, which is then dropped
+                before, after = pads[dim] = (0, span)
+                padding_mode = "ignore"
             room = before + n + after - span
             if room < 0 and not ceil_mode:
                 raise _PoolError(f"kernel_size {k} with dilation {d} is larger than the input, {n}")
@@ -103,7 +107,7 @@ class _Windows:
             if ceil_mode and room > 0 and room % s and count * s < before + n:
                 count += 1
             overhangs[dim] = (0, max((count - 1) * s - room, 0))
-            starts[dim] = slice(0, count * s, s)
+            starts[dim] = slice(0, 0 if is_empty else count * s, s)
             spans.append(span)
             steps.append(slice(None, None, d))
         if padding_mode in _NUMPY_MODES:
@@ -117,7 +121,7 @@ class _Windows:
         taps = _np.prod(position.shape[len(shape) :], dtype=int)
         self.position = position.reshape(*position.shape[: len(shape)], taps)
         self.is_element = self.position >= _ZERO
-        self.masked = mask is not None
+        self.counts_elements = mask is not None or min_count is not None
         self.too_few = self.is_element.sum(-1) < (min_count or 0)
         self.is_element &= ~self.too_few[..., None]
 
@@ -151,9 +155,8 @@ class _Windows:
     def divisor(self, count_include_pad: bool, divisor_override: int | None) -> _Any:
         if divisor_override == 0:
             raise _PoolError("divisor_override must not be 0")
-        counted = (
-            self.position != _OVERHANG if count_include_pad and not self.masked else self.is_element
-        )
+        counts_taps = count_include_pad and not self.counts_elements
+        counted = self.position != _OVERHANG if counts_taps else self.is_element
         return divisor_override or _np.maximum(counted.sum(-1), 1)
 
     def extremes(self, input: _Array, pick: _np.ufunc) -> tuple[_Array, _Array, _Array]:
@@ -178,7 +181,7 @@ class _Windows:
     def indices(self, wins: _Array) -> _Array:
         position = _np.where(wins, self.position, -1).max(-1)
         place = _np.unravel_index(_np.maximum(position, 0), [max(n, 1) for n in self.shape])
-        pooled = [place[d] for d in self.dims], [self.shape[d] for d in self.dims]
+        pooled = [place[d] for d in self.dims], [max(self.shape[d], 1) for d in self.dims]
         return _np.where(position < 0, -1, _np.ravel_multi_index(*pooled)).astype(_np.int64)
 
 
@@ -258,8 +261,10 @@ def avg_pool(
     windows = _Windows(input.shape, kernel_size, stride, padding, **options)
     divisor = windows.divisor(count_include_pad, divisor_override)
     if input.dtype == _np.int64:
-        sums = windows.read(input).sum(-1)
-        return windows.required((sums - _np.fmod(sums, divisor)) // divisor)  # toward zero
+        sums = windows.read(input).astype(object).sum(-1)  # Python's ints do not wrap
+        sizes = abs(sums) // abs(_np.asarray(divisor, object))
+        means = _np.where((sums < 0) == (divisor < 0), sizes, -sizes)
+        return windows.required((means % 2**64).astype(_np.uint64).astype(_np.int64))
     means = windows.read(input).sum(-1, dtype=float) / divisor
     return windows.required(means.astype(input.dtype if input.dtype.kind == "f" else _np.float32))
 

@@ -32,11 +32,9 @@ INDICES = torch.zeros(2, 3, 6, 6, dtype=torch.int64)
         (lambda: P.max_pool2d(X, 2, 1, 2**31 - 1), "padding=2147483647.*overflows"),
         (lambda: P.max_pool2d(X, 2, padding_mode="edge"), "padding_mode.*got 'edge'"),
         (
-            lambda: P.max_pool2d(X, 2, 1, 6, padding_mode="reflect"),
-            r"at most 5, got padding \(6, 6\)",
+            lambda: P.max_pool2d(X, 2**20, 1, "same", padding_mode="reflect"),
+            r"padding \[\(524287, 524288\).*'reflect' needs a copy",
         ),
-        (lambda: P.avg_pool2d(X, 2, 1, 7, padding_mode="circular"), "at most 6"),
-        (lambda: P.avg_pool2d(X, 2, 1, 7, padding_mode="symmetric"), "at most 6"),
         (lambda: P.max_pool(X, None), "kernel_size=None.*got dims=None"),
         (lambda: P.max_pool(X, (2,), min_count=-1), "min_count.*got -1"),
         (lambda: P.sum_pool(INDICES, (2,), min_count=1), "min_count=1.*torch.int64"),

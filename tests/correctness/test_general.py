@@ -229,3 +229,17 @@ def test_dense_input_is_pooled_where_it_lies():
     names = {event.name for event in profile.events()}
     assert "torch_pool::max_backward" in names
     assert not {name for name in names if "copy" in name or name.startswith("aten::max")}
+
+
+@pytest.mark.parametrize("mode", support.MODES)
+@pytest.mark.parametrize("name", ["max_pool", "avg_pool"])
+def test_windows_far_apart_in_long_padding(name, mode, backend):
+    rng, input = random.Random(mode), torch.randn(2, 3, device=support.DEVICE)
+    for kernel, ties in itertools.product([2, 9, 500], TIES):
+        options = {"kernel_size": (kernel,), "stride": 1000, "padding": 2000, "padding_mode": mode}
+        options |= {"ties": ties} if name == "max_pool" else {}
+        with summary(input, options):
+            expected = torch.tensor(getattr(reference, name)(to_numpy(input), **options))
+            torch.testing.assert_close(
+                check_gradients(rng, name, input, options).cpu(), expected.float()
+            )

@@ -52,7 +52,7 @@ def test_filters_and_their_edges(theirs, ours, backend):
         ),
     }
     for (pool, filter), size in itertools.product(
-        filters.items(), [(3, 3), (4, 5), (1, 9), (17, 19)]
+        filters.items(), [(3, 3), (4, 5), (1, 9), (17, 19), (61, 2)]
     ):
         expected = torch.tensor(filter(image.numpy(), size=size, mode=theirs))
         assert_close(pool(image, size, 1, "same_lower", padding_mode=ours), expected)

@@ -115,3 +115,33 @@ def test_83321_half_precision_in_three_dimensions(dtype, layout):
 def test_tensorflow_40491_the_minimum_of_integers(dtype):
     least = torch.iinfo(dtype).min
     assert P.min_pool(row([least, 5], dtype), (2,)).item() == least
+
+
+def test_an_average_with_min_count_divides_by_its_elements():
+    input = torch.full((5,), 100.0, device=support.DEVICE, requires_grad=True)
+    result = P.avg_pool(input, (3,), 1, "causal", min_count=1)
+    assert result.tolist() == [100] * 5
+    assert torch.autograd.grad(result[0], input)[0].tolist() == [1, 0, 0, 0, 0]
+
+
+def test_scipy_23075_padding_wider_than_the_input():
+    input = torch.tensor([4, 9, 1], device=support.DEVICE)
+    # Padded, it is 1 1 9 4 | 4 9 1 | 1 9 4 4.
+    assert P.median_pool(input, (9,), 1, "same", padding_mode="symmetric").tolist() == [4, 4, 4]
+    assert P.sum_pool(input, (9,), 1, "same", padding_mode="symmetric").tolist() == [39, 42, 45]
+
+
+@pytest.mark.parametrize("padding", ["causal", "same", "same_lower"])
+@pytest.mark.parametrize("name", ["max", "min", "sum", "avg", "var", "std", "median"])
+def test_polars_28515_an_empty_series(name, padding):
+    input = torch.ones(0, 2, device=support.DEVICE, requires_grad=True)
+    result = getattr(P, f"{name}_pool")(input, 3, 1, padding, dims=0, padding_mode="reflect")
+    assert result.shape == torch.autograd.grad(result.sum(), input)[0].shape == (0, 2)
+
+
+def test_padding_counts_in_a_view_whose_windows_lie_far_apart():
+    input = torch.ones(2, 3, 1000, device=support.DEVICE)[..., ::2].requires_grad_()
+    output = P.avg_pool1d(input, 2, 64, 1)
+    (gradient,) = torch.autograd.grad(output.sum(), input)
+    assert output[0, 0].tolist() == [0.5] + [1] * 7
+    assert gradient[0, 0, :2].tolist() == [0.5, 0]

@@ -1,8 +1,5 @@
 """Graphs that leave Python: torch.export, ONNX and TorchScript."""
 
-import io
-
-import onnx
 import pytest
 import torch
 import torch.nn.functional as F
@@ -15,7 +12,7 @@ from torch_pool import PoolError, functional
 import support
 from support import assert_equal
 from support.calls import BATCHES_AND_GROWTHS, CALLS, Call, example, with_gradient
-from support.graphs import dynamic, run_onnx, to_onnx
+from support.graphs import dynamic, run_onnx, to_onnx, to_onnx_by_torchscript
 
 pytestmark = [
     pytest.mark.portable,
@@ -23,12 +20,6 @@ pytestmark = [
         "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning"
     ),
 ]
-
-
-def to_onnx_by_torchscript(model, input):
-    file = io.BytesIO()
-    torch.onnx.export(model, (input,), file, dynamo=False)
-    return onnx.load_from_string(file.getvalue())
 
 
 def stock_model():
@@ -113,10 +104,11 @@ def test_onnx(name):
     ],
     ids=str,
 )
-def test_onnx_uses_one_node_where_that_suffices(module, node):
+def test_onnx_uses_its_own_pooling_where_that_suffices(module, node):
     input = torch.randn(2, 3, 8, 12)
     model = to_onnx(module, input)
-    assert [each.op_type for each in model.graph.node] == [node]
+    types = [each.op_type for each in model.graph.node]
+    assert types.count(node) == 2 if node == "MaxPool" else types == [node]  # one finds the NaNs
     assert_close(run_onnx(model, input), module(input))
 
 
@@ -188,12 +180,6 @@ def test_torchscript_refuses_further_options(module, named):
     for export in exports:
         with pytest.raises(PoolError, match=f"has no {named}.*torch.export"):
             export(nn.Sequential(module), input)
-
-
-@support.needs_torchscript
-def test_tracing_refuses_a_window_that_torch_gets_wrong():
-    with pytest.raises(PoolError, match="window with no element"):
-        torch.jit.trace(torch_pool.nn.MaxPool1d(2, 1, 1, 2), torch.randn(1, 3, 1))
 
 
 @pytest.mark.filterwarnings("ignore:.*quantize")

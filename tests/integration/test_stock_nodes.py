@@ -13,7 +13,7 @@ import torch_pool
 from torch_pool import functional
 
 from support.calls import Call, with_gradient
-from support.graphs import dynamic, run_onnx, to_onnx
+from support.graphs import dynamic, run_onnx, to_onnx, to_onnx_by_torchscript
 
 pytestmark = [
     pytest.mark.portable,
@@ -31,23 +31,18 @@ class Unpooled(nn.Module):
         return self.unpool(values.sin(), indices)
 
 
-EVERYWHERE = [
+MAXIMA = [
     nn.MaxPool2d(2),
     nn.MaxPool3d(3, 2, 1, return_indices=True),
     nn.MaxPool2d((3, 2), 2, 1, 2),
-    nn.AvgPool1d(3, 2, 1, True, False),
-    nn.AvgPool2d(2),
-    nn.AdaptiveAvgPool2d(1),
     nn.AdaptiveMaxPool2d(1),
-    nn.LPPool2d(2, 2),
+    Unpooled(),
 ]
-WITH_STATIC_SIZES = [nn.MaxPool1d(2), nn.AdaptiveAvgPool2d(6), nn.AdaptiveMaxPool2d(4), Unpooled()]
-NOT_IN_ONNX = [
-    nn.AvgPool3d(2, divisor_override=3),
-    nn.AdaptiveAvgPool3d((5, None, 2)),
-    nn.AdaptiveMaxPool1d(5, return_indices=True),
-    nn.LPPool1d(3, 2, 1),
-]
+AVERAGES = [nn.AvgPool1d(3, 2, 1, True, False), nn.AvgPool2d(2), nn.LPPool2d(2, 2)]
+# These are torch's nodes only with static sizes.
+STATIC_MAXIMA = [nn.MaxPool1d(2), nn.AdaptiveMaxPool2d(4), nn.AdaptiveMaxPool1d(5, True)]
+STATIC_AVERAGES = [nn.AdaptiveAvgPool2d(1), nn.AdaptiveAvgPool2d(6)]
+STATIC = [*STATIC_MAXIMA, *STATIC_AVERAGES, nn.AdaptiveAvgPool3d((5, None, 2))]
 
 
 def input_for(module):
@@ -66,12 +61,12 @@ def nodes(program):
 
 
 @pytest.mark.parametrize("strict", [False, True])
-@pytest.mark.parametrize("module", EVERYWHERE + WITH_STATIC_SIZES + NOT_IN_ONNX, ids=str)
+@pytest.mark.parametrize("module", MAXIMA + AVERAGES + STATIC, ids=str)
 def test_export(module, strict):
     if strict and isinstance(module, Unpooled):
         module = module.pool  # a strict export cannot tell where the indices come from
     input = input_for(module)
-    for sizes in [None] + [dynamic(input)] * (not isinstance(module, nn.MaxPool1d) and not strict):
+    for sizes in [None] + [dynamic(input)] * (module not in STATIC and not strict):
         stock, ours = (
             torch.export.export(Call(m), (input,), dynamic_shapes=sizes, strict=strict)
             for m in both(module)
@@ -79,22 +74,42 @@ def test_export(module, strict):
         assert nodes(ours) == nodes(stock)
 
 
-@pytest.mark.parametrize("module", EVERYWHERE + WITH_STATIC_SIZES, ids=str)
+@pytest.mark.parametrize("module", AVERAGES + STATIC_AVERAGES, ids=str)
 def test_onnx(module):
-    if isinstance(module, nn.AdaptiveMaxPool2d) and torch.__version__ < "2.13":
-        pytest.skip("this torch cannot export its own")
     input = input_for(module)
-    sizes = dynamic(input) if module in EVERYWHERE else None
+    sizes = dynamic(input) if module in AVERAGES else None
     stock, ours = (to_onnx(Call(m), input, dynamic_shapes=sizes).graph for m in both(module))
     assert [(n.op_type, n.attribute) for n in ours.node] == [
         (n.op_type, n.attribute) for n in stock.node
     ]
 
 
-@pytest.mark.parametrize("size", [1, 4])
-def test_onnx_of_an_adaptive_maximum(size):
-    model, input = torch_pool.nn.AdaptiveMaxPool2d(size), torch.rand(2, 3, 12, 12)
-    assert_close(run_onnx(to_onnx(model, input), input), model(input))
+@pytest.mark.parametrize("module", MAXIMA + STATIC_MAXIMA, ids=str)
+def test_onnx_of_a_maximum_keeps_nan_and_minus_infinity(module):
+    """ONNX Runtime's `MaxPool` alone skips NaNs, and gives -3.4e38 for a window of -inf."""
+    model, input = both(module)[1], input_for(module)
+    sizes = dynamic(input) if module in MAXIMA else None
+    exported = [to_onnx(Call(model), input, dynamic_shapes=sizes)]
+    if type(module) in (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d):
+        exported.append(to_onnx_by_torchscript(model, input))
+    input[0, 0], input[0, 1] = -torch.inf, input[0, 1].masked_fill(input[0, 1] < 0.1, torch.nan)
+    expected = model(input)
+    for each in exported:
+        actual = run_onnx(each, input)
+        assert_close(actual, expected[0] if type(expected) is tuple else expected, equal_nan=True)
+
+
+def test_onnx_of_a_finished_program_keeps_the_divisor():
+    model, ones = torch_pool.nn.AvgPool2d(2, divisor_override=1), torch.ones(1, 1, 2, 2)
+    exported = torch.onnx.export(torch.export.export(model, (ones,)), verbose=False).model_proto
+    assert run_onnx(exported, ones).item() == 4
+
+
+def test_onnx_of_a_global_mean_stays_precise_at_any_size():
+    model, input = torch_pool.nn.AdaptiveAvgPool2d(1), torch.rand(2, 3, 12, 12)
+    exported = to_onnx(Call(model), input, dynamic_shapes=dynamic(input))
+    means = run_onnx(exported, torch.full((1, 3, 2048, 2048), 0.1))
+    assert_close(means, torch.full_like(means, 0.1), rtol=1e-6, atol=0)
 
 
 def test_onnx_of_adaptive_windows_follows_the_size():
@@ -112,7 +127,7 @@ def test_onnx_infers_the_shape_that_ceil_mode_gives(pool, padding):
     model = to_onnx(module, input, opset_version=20)
     onnx.shape_inference.infer_shapes(model, strict_mode=True)
     assert_close(run_onnx(model, input), module(input))
-    assert padding != 1 or len(model.graph.node) == 1
+    assert padding != 1 or any(node.op_type.endswith("Pool") for node in model.graph.node)
 
 
 def test_exported_unpooling_of_unknown_indices_still_skips_minus_one():
@@ -136,13 +151,13 @@ def test_long_sums_keep_their_precision(name):
     input = torch.full((1, 1, *shape), 0.1)
     exported = torch.export.export(Call(function), (input,)).module()(input)
     for result in (exported, run_onnx(to_onnx(Call(function), input), input)):
-        assert_close(result, torch.full_like(result, 0.1), rtol=1e-4, atol=0)
+        assert_close(result, torch.full_like(result, 0.1), rtol=1e-5, atol=0)
 
 
 def test_long_sums_in_gradients_keep_their_precision(backend):
     one, incoming = torch.ones(1, 1, 1, requires_grad=True), torch.full((1, 1, 10**6), 0.1)
     (gradient,) = torch.autograd.grad(functional.adaptive_avg_pool1d(one, 10**6), one, incoming)
-    assert gradient.item() == pytest.approx(1e5, rel=1e-4)
+    assert gradient.item() == pytest.approx(1e5, rel=1e-5)
 
 
 @pytest.mark.parametrize(

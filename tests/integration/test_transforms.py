@@ -52,6 +52,33 @@ def test_func_agrees_with_autograd(name, layout):
     assert_close(func.jacfwd(func.jacfwd(loss))(input), second)
 
 
+@pytest.mark.parametrize("name", CALLS)
+def test_functionalize(name):
+    function, input = example(name, torch.float64)
+
+    def loss(x):
+        return function(x.clone().mul_(2)).square().sum()
+
+    expected = func.grad(loss)(input)
+    assert_close(func.functionalize(function)(input), function(input))
+    assert_close(func.functionalize(func.grad(loss))(input), expected)
+    assert_close(func.grad(func.functionalize(loss))(input), expected)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_no_grad_holds_for_every_level(name):
+    function, input = example(name, torch.float64)
+    constant = function(input).detach().square().sum()
+
+    def loss(x):
+        with torch.no_grad():
+            factor = function(x).square().sum()
+        return factor * x.square().sum()
+
+    second = func.grad(lambda x: func.grad(loss)(x).sum())(input)
+    assert_close(second, (2 * constant).expand_as(input))
+
+
 def test_vmap_over_masks_and_indices():
     input, masks = torch.randn(2, 9), torch.rand(5, 9) < 0.6
 

@@ -32,6 +32,11 @@ def instruction_sets():
     return names[: names.index(loader.instruction_set()) + 1]
 
 
+def kernels_take_options():
+    """Otherwise masks, padding modes and statistics are composed of other operators."""
+    return DEVICE.type == "cpu" and loader.CPU_STAGES
+
+
 def random_size(rng, most):
     """Mostly small, often next to a multiple of a vector's length."""
     edge = rng.choice([4, 8, 16, 32, 64, 128]) + rng.randint(-1, 1)

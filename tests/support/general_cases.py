@@ -29,6 +29,8 @@ def random_call(rng, dtype, specials=True, most_elements=4000):
     options["dims"] = [d - len(shape) * rng.randint(0, 1) for d in dims]
     if rng.random() < 0.03 and len(shape) > rank:
         shape[rng.choice([d for d in range(len(shape)) if d not in dims])] = 0
+    elif isinstance(options["padding"], str) and rng.random() < 0.1:
+        shape[rng.choice(dims)] = 0
     if rng.random() < 0.35:
         mask_shape = [rng.choice([1, n, n]) for n in shape][rng.choice([0, 0, 1]) :]
         options["mask"] = support.random_layout(
@@ -66,9 +68,7 @@ def _random_window(rng, sizes):
         )
         options["padding"] = [a if a == b else (a, b) for a, b in pairs]
     for size, span, pair in zip(sizes, spans, pairs, strict=True):
-        limits = {"reflect": size - 1, "circular": size, "symmetric": size}
-        most = limits.get(options["padding_mode"], math.inf)
-        if max(pair) > most or (size + sum(pair) < span and not options["ceil_mode"]):
+        if size + sum(pair) < span and not options["ceil_mode"]:
             return None
     return options
 

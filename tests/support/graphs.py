@@ -1,5 +1,8 @@
 """Exporting to ONNX, and running the result."""
 
+import io
+
+import onnx
 import onnxruntime
 import torch
 from torch.export import Dim
@@ -22,3 +25,9 @@ def to_onnx(model, input, **options):
     return torch.onnx.export(
         model.eval(), (input.detach(),), dynamo=True, verbose=False, **options
     ).model_proto
+
+
+def to_onnx_by_torchscript(model, input):
+    file = io.BytesIO()
+    torch.onnx.export(model, (input,), file, dynamo=False)
+    return onnx.load_from_string(file.getvalue())

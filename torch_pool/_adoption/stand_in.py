@@ -18,7 +18,7 @@ from torch_pool._backends import has_kernels
 from torch_pool._backends.native.dispatch import shortcut_between
 from torch_pool._base.dtypes import HALVES
 from torch_pool._base.torch_private import hide_from_dynamo, is_unwatched
-from torch_pool._frontend import stock
+from torch_pool._frontend import accepted
 
 # Is told of each call that ran here: the operator's name, its input, other arguments and result.
 Observer = Callable[[str, Tensor, tuple[Any, ...], Any], None]
@@ -40,13 +40,13 @@ _recent_kernels: deque[Any] = deque(maxlen=1024)
 def _torch_accepts(name: str, input: Tensor, arguments: tuple[Any, ...]) -> bool:
     averages = "avg" in name
     if name.startswith("adaptive"):
-        return bool(stock.adaptive_sizes(input, RANKS[name], arguments[0], averages))
+        return bool(accepted.adaptive_sizes(input, RANKS[name], arguments[0], averages))
     if averages:  # which have no dilation, and two further arguments
         if arguments[5:] == (0,):
             return False
         arguments = (*arguments[:3], 1, arguments[3]) if len(arguments) > 3 else arguments
     window = (*arguments, *_DEFAULTS[len(arguments) :])  # the dispatcher drops defaults at the end
-    return bool(stock.sliding_axes(input, RANKS[name], window, averages))
+    return bool(accepted.sliding_axes(input, RANKS[name], window, averages))
 
 
 def _function_for(name: str, arguments: tuple[Any, ...]) -> Callable[[Tensor], Any]:

@@ -4,6 +4,7 @@ Unless `AVAILABLE`, the native back end calls its autograd Functions directly: r
 but calls are slower and `torch.compile` breaks its graph at them.
 """
 
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, TypeVar
@@ -15,13 +16,13 @@ from torch.compiler import is_compiling
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-TRANSFORMS_KEY = "FuncTorchDynamicLayerFrontMode"
-
 AVAILABLE = (
     hasattr(torch._C, "_AutoDispatchBelowAutograd")
     and hasattr(torch._C, "_are_functorch_transforms_active")
     and hasattr(torch._C, "_len_torch_dispatch_stack")
-    and hasattr(torch._C.DispatchKey, TRANSFORMS_KEY)
+    and hasattr(torch._C, "_is_fwd_grad_enabled")
+    and hasattr(torch._functorch.utils, "enable_single_level_autograd_function")
+    and hasattr(forward_ad, "_set_fwd_grad_enabled")
     and hasattr(forward_ad, "_current_level")
 )
 
@@ -106,18 +107,57 @@ def bare_apply(function: Any) -> Callable[..., Any]:
     return lambda input, rest: apply(unwrap(input), rest)
 
 
+def apply_at_one_level(function: Any) -> Callable[..., Any]:
+    """A Function's `apply` that leaves the outer levels of torch.func to the dispatcher."""
+
+    def apply(*arguments: Any) -> Any:
+        with torch._functorch.utils.enable_single_level_autograd_function():
+            return super(torch.autograd.Function, function).apply(*arguments)
+
+    return apply
+
+
+def is_forward_mode_on() -> bool:
+    return torch._C._is_fwd_grad_enabled()
+
+
+def forward_mode(on: bool) -> Any:
+    """A context manager."""
+    return forward_ad._set_fwd_grad_enabled(on)
+
+
+def is_tracked(input: Tensor) -> bool:
+    return input.requires_grad and torch.is_grad_enabled()
+
+
 def may_be_differentiated(input: Tensor) -> bool:
-    tracked = input.requires_grad and torch.is_grad_enabled()
-    return input.is_floating_point() and (tracked or is_exporting() or may_be_transformed())
+    return input.is_floating_point() and (
+        is_tracked(input) or is_exporting() or may_be_transformed()
+    )
 
 
-def script_as(function: Any, stock: Any) -> None:
-    """Makes TorchScript compile calls of `function` as calls of torch's `stock`."""
-    function.__prepare_scriptable__ = lambda: stock
+def script_as(function: Any, other: Any) -> None:
+    """Makes TorchScript compile calls of `function` as calls of `other`.
+
+    That may be a pair of maxima, without indices and with them, between which a call then chooses.
+    """
     dispatched = getattr(getattr(torch, "_jit_internal", None), "boolean_dispatched", {})
     register = getattr(getattr(torch.jit, "_builtins", None), "_register_builtin", None)
-    if not hasattr(stock, "__code__"):
+    if isinstance(other, tuple):
+        choice = {"arg_name": "return_indices", "index": 6, "default": False}
+        dispatched[function] = choice | {"if_false": other[0], "if_true": other[1]}
+        other = other[0]
+    elif not hasattr(other, "__code__"):
         if register is not None:
-            register(function, f"aten::{stock.__name__}")
-    elif stock in dispatched:
-        dispatched[function] = dispatched[stock]
+            register(function, f"aten::{other.__name__}")
+    elif other in dispatched:
+        dispatched[function] = dispatched[other]
+    function.__prepare_scriptable__ = lambda: other
+
+
+def is_root_of_script() -> bool:
+    """In a module's `__prepare_scriptable__`: whether `torch.jit.script` was given that module.
+
+    Any other module's result takes its place in its parent, in the user's own model.
+    """
+    return sys._getframe(2).f_locals.get("memo") == {}

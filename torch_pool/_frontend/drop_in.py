@@ -1,6 +1,6 @@
 """The drop-in names for any rank: torch's rules for shapes, strides and autocast.
 
-While a graph is compiled or exported, each first asks `stock` whether to call torch's own function.
+While a graph is compiled or exported, each first asks whether to call torch's own function.
 """
 
 import math
@@ -13,14 +13,15 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.compiler import is_compiling
 
+from torch_pool._backends.portable.precision import in_doubles
 from torch_pool._base import check
 from torch_pool._base.cache import cached
 from torch_pool._base.check import PoolError
-from torch_pool._base.dtypes import HALVES, widened
+from torch_pool._base.dtypes import HALVES, average_dtype, widened
 from torch_pool._base.symbolic import statically_known
-from torch_pool._base.torch_private import may_be_differentiated
-from torch_pool._frontend import stock
-from torch_pool._geometry.memory_order import channels_last, looks_channels_last
+from torch_pool._base.torch_private import is_exporting, may_be_differentiated
+from torch_pool._frontend import compiled, exported, unrolled
+from torch_pool._geometry.memory_order import channels_last, in_order, looks_channels_last
 from torch_pool._geometry.options import BY_ELEMENTS, divisor_of
 from torch_pool._geometry.windows import Windows, adaptive, sliding, unpooling
 from torch_pool._pooling import extremes, sums
@@ -77,6 +78,10 @@ def _sliding_avg(shape: Sequence[int], strides: Sequence[int], rank: int, *rest:
     return windows.with_order(()) if rank == 3 else windows
 
 
+def _is_global(windows: Windows) -> bool:
+    return all(statically_known(axis.output_size == 1) for axis in windows.axes)
+
+
 def _adaptive(
     shape: Sequence[int], strides: Sequence[int], rank: int, output_size: Any, averages: bool
 ) -> Windows:
@@ -84,7 +89,7 @@ def _adaptive(
     unusual = averages and rank > 1 and (len(shape) == rank or len(shape) > rank + 2)
     order = () if unusual else _order(shape, strides, rank)
     windows = adaptive(shape, output_size, rank)
-    is_mean = averages and all(statically_known(axis.output_size == 1) for axis in windows.axes)
+    is_mean = averages and _is_global(windows)
     if unusual and not is_mean:
         raise _wrong_rank(shape, rank)
     return windows.with_order(order if rank < 3 or is_mean else ())
@@ -100,6 +105,17 @@ def _unpooling(shape: Sequence[int], strides: Sequence[int], rank: int, *argumen
 
 def _torchs(family: str, rank: int) -> Any:
     return getattr(F, f"{family}{rank}d")
+
+
+def _graph() -> Any:
+    """What decides for the graph that is being made."""
+    return exported if is_exporting() else compiled
+
+
+def _maximum(input: Tensor, windows: Windows, return_indices: bool) -> Any:
+    if is_compiling() and not is_exporting() and compiled.unrolls(input, windows):
+        return unrolled.max_pool(input, windows, return_indices)
+    return extremes.pool(input, None, windows, False, return_indices=return_indices)
 
 
 def autocast(input: Tensor) -> Tensor:
@@ -120,13 +136,19 @@ def max_pool(
 ) -> Any:
     """`window` is kernel_size, stride, padding, dilation and ceil_mode."""
     has_options = mask is not None or padding_mode != "ignore" or ties != "first"
-    if is_compiling() and not has_options and stock.leaves_max(input, rank, window, return_indices):
-        return stock.mark_as_torchs(_torchs("max_pool", rank)(input, *window, return_indices))
+    if (
+        is_compiling()
+        and not has_options
+        and _graph().leaves_max(input, rank, window, return_indices)
+    ):
+        return exported.mark_as_torchs(_torchs("max_pool", rank)(input, *window, return_indices))
     windows = cached(_sliding_max, input, (rank, *window))
     if rank == 3 and not return_indices:
         input = autocast(input)
     elif rank == 1 and not return_indices and windows.order and not input.is_cuda:
         windows = windows.with_order(())  # torch's result is contiguous then
+    if not has_options:
+        return _maximum(input, windows, bool(return_indices))
     return extremes.pool(input, mask, windows, False, padding_mode, ties, bool(return_indices))
 
 
@@ -144,7 +166,7 @@ def avg_pool(
     if (
         is_compiling()
         and not has_options
-        and stock.leaves_average(input, rank, window, divisor_override)
+        and _graph().leaves_average(input, rank, window, count_include_pad, divisor_override)
     ):
         kernel_size, stride, padding, _, ceil_mode = window
         options = (ceil_mode, bool(count_include_pad), divisor_override)[: 2 if rank == 1 else 3]
@@ -157,27 +179,31 @@ def avg_pool(
 
 
 def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices: bool) -> Any:
-    if is_compiling() and stock.leaves_adaptive(input, rank, output_size, False):
+    if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, False, return_indices):
         result = _torchs("adaptive_max_pool", rank)(input, output_size, return_indices)
-        return stock.mark_as_torchs(result)
+        return exported.mark_as_torchs(result)
     windows = cached(_adaptive, input, (rank, output_size, False))
     if rank == 3:
         input = autocast(input)
-    return extremes.pool(input, None, windows, False, return_indices=bool(return_indices))
+    return _maximum(input, windows, bool(return_indices))
 
 
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
-    if is_compiling() and stock.leaves_adaptive(input, rank, output_size, True):
+    if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, True, False):
         return _torchs("adaptive_avg_pool", rank)(input, output_size)
     windows = cached(_adaptive, input, (rank, output_size, True))
     if rank == 3:
         input = autocast(input)
+    if is_compiling() and input.is_floating_point() and _is_global(windows):
+        # Inductor fuses this form, and both it and ONNX Runtime add float32 up too coarsely.
+        mean = in_doubles(input).mean([axis.dim for axis in windows.axes], keepdim=True)
+        return in_order(mean.to(input.dtype), windows.order)
     return sums.pool(input, None, windows, BY_ELEMENTS)
 
 
 def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Tensor:
     """Takes kernel_size, stride, padding and output_size."""
-    if is_compiling() and stock.leaves_unpool(input, indices, rank, arguments):
+    if is_exporting() and exported.leaves_unpool(input, indices, rank, arguments):
         return _torchs("max_unpool", rank)(input, indices, *arguments)
     windows = cached(_unpooling, input, (rank, *arguments))
     if input.is_cuda:
@@ -206,11 +232,11 @@ def lp_pool(
             return largest if norm_type > 0 else -largest
     if rank == 3:
         input = autocast(input)
-    if is_compiling() and stock.leaves_lp(input, rank, window):
+    if is_exporting() and exported.leaves_lp(input, rank, window):
         return _torchs("lp_pool", rank)(input, norm_type, kernel_size, stride, ceil_mode)
     if input.is_floating_point() and not isinstance(norm_type, Tensor):
         norm_type = float(norm_type)  # torch cannot differentiate a symbolic int power
-    powers = widened(input).pow(norm_type)
+    powers = widened(input.to(average_dtype(input.dtype))).pow(norm_type)
     means = avg_pool(rank, powers, window, True, None, "ignore", None)
     taps = math.prod(check.positives("kernel_size", kernel_size, rank))
     if may_be_differentiated(means):  # as in torch, a zero passes none of the root's infinite slope

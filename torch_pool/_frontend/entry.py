@@ -15,6 +15,7 @@ from torch_pool._base import check
 from torch_pool._base.cache import entries, key_of, store
 from torch_pool._base.dtypes import DTYPES, HALVES
 from torch_pool._base.torch_private import is_plain, is_tracing, script_as
+from torch_pool._frontend import scriptable
 from torch_pool._frontend.fallback import fall_back, refuse_torchscript
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -66,5 +67,5 @@ def public(function: _Function) -> _Function:
     if stock is None:
         checked.__prepare_scriptable__ = refuse  # type: ignore[attr-defined]
     else:
-        script_as(checked, stock)
+        script_as(checked, scriptable.FUNCTIONS.get(name, stock))
     return checked  # type: ignore[return-value]

@@ -7,13 +7,11 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.compiler import is_compiling
 
-from torch_pool._backends.portable.stock import exports_onnx
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
-from torch_pool._base.dtypes import FLOATS, widened
-from torch_pool._base.symbolic import exceeds, is_constant, statically_known
+from torch_pool._base.dtypes import FLOATS, HALVES, widened
+from torch_pool._base.symbolic import exceeds, statically_known
 from torch_pool._base.torch_private import is_plain, may_be_differentiated
 from torch_pool._frontend.drop_in import autocast, check_rank
 from torch_pool._geometry.windows import Windows, sliding
@@ -34,20 +32,29 @@ def _output_sizes(sizes: Sequence[int], output_size: Any, output_ratio: Any) -> 
     return [torch.sym_int(size * ratios[d]) for d, size in enumerate(sizes)]
 
 
+def _rounded(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """To the precision of a half type. Inductor and ONNX Runtime skip a cast there and back."""
+    if dtype not in HALVES:
+        return values
+    limits = torch.finfo(dtype)
+    step = torch.pow(2.0, values.clamp(min=limits.tiny).log2().floor()) * limits.eps
+    return (values / step).round() * step
+
+
 def _starts(samples: Tensor, last: int, count: int) -> Tensor:
     """Where each plane's windows start along one dimension. Each step rounds as torch's does."""
-    samples = widened(samples) if samples.is_cuda else samples
+    dtype, samples = torch.float32 if samples.is_cuda else samples.dtype, widened(samples)
     steps = torch.arange(count, device=samples.device)
-    spacing = samples.new_full((), last) / samples.new_full((), count - 1).clamp(min=1)
-    starts = ((steps.to(samples.dtype) + samples) * spacing).long() - (samples * spacing).long()
+    length, gaps = (_rounded(samples.new_full((), n), dtype) for n in (last, count - 1))
+    spacing = _rounded(length / gaps.clamp(min=1), dtype)
+    shifted = _rounded(_rounded(steps.to(samples.dtype), dtype) + samples, dtype)
+    starts = _rounded(shifted * spacing, dtype).long() - _rounded(samples * spacing, dtype).long()
     return torch.where(steps == count - 1, last, starts.clamp(0, last))
 
 
 def _torchs_is_faster(input: Tensor, kernels: list[int], sizes: list[int], indexed: bool) -> bool:
     """It reads only the windows that it picks. The crossovers were measured with AVX2."""
-    if is_compiling():  # where it fixes every size, and has no backward in 3-D
-        return len(sizes) == 2 and all(is_constant(n) for n in input.shape) and not exports_onnx()
-    if not is_plain(input):
+    if not is_plain(input):  # Inductor's winners may be wrong, and ONNX has none
         return False
     if not input.is_cpu:  # where its backward is not deterministic
         return not torch.are_deterministic_algorithms_enabled()

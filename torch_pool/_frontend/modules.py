@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,16 +13,21 @@ from torch import Tensor, fx, nn
 
 from torch_pool._base import check
 from torch_pool._base.check import Ints, Padding, PaddingMode, Ties
+from torch_pool._base.torch_private import is_root_of_script
 from torch_pool._frontend.fallback import beyond_torch, refuse_torchscript
 
 _OPTIONAL = ("kernel_size", "stride", "dims", "divisor_override", "min_count")
 
 
-def _renamed(function: Any, name: str) -> Callable[..., Any]:
-    """A copy of a function: TorchScript files a method under the function's own name."""
-    copy = FunctionType(function.__code__, function.__globals__, name, function.__defaults__)
-    copy.__annotations__ = function.__annotations__
-    return copy
+def _for_torchscript(forward: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy of torch's `forward` that calls our function in place of torch's.
+
+    TorchScript files a method under the function's own name, so the copy has a new one.
+    """
+    names = forward.__globals__ | {"F": sys.modules[ours.__module__]}
+    method = FunctionType(forward.__code__, names, "_stock_forward", forward.__defaults__)
+    method.__annotations__ = forward.__annotations__
+    return method
 
 
 def check_options(**options: Any) -> None:
@@ -73,6 +80,10 @@ class Leaf(nn.Module):
         return super().__call__(*args, **kwargs)
 
 
+def _unmasked_forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+    return self._stock_forward(input)
+
+
 class DropIn(Leaf):
     """Comes before a torch class among the bases. `convert` gives a module our class without
     calling `__init__`, so every further option has its default on the class.
@@ -88,12 +99,17 @@ class DropIn(Leaf):
         super().__init_subclass__(**keywords)
         if cls.__module__ == "torch_pool.nn":
             cls._stock = getattr(nn, cls.__name__)
-            cls._stock_forward = _renamed(cls._stock.forward, "_stock_forward")
+            cls._stock_forward = _for_torchscript(cls._stock.forward, cls._function)
 
     def __prepare_scriptable__(self) -> DropIn:
         if obstacle := self._beyond_torch():
             raise refuse_torchscript(obstacle)
-        return self
+        if type(self).forward not in (Max.forward, Avg.forward) or not is_root_of_script():
+            return self
+        # The ONNX exporter cannot leave out an argument, so a scripted root has no mask.
+        twin = copy.copy(self)
+        twin.__class__ = type(type(self).__name__, (type(self),), {"forward": _unmasked_forward})
+        return twin
 
     def _beyond_torch(self) -> str | None:
         return beyond_torch(type(self)._function, vars(self))

@@ -1,5 +1,6 @@
 """The options that decide which taps are elements, and what an average or a variance divides by."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,8 +8,13 @@ from torch import Tensor
 
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
-from torch_pool._base.symbolic import exceeds, statically_known
-from torch_pool._geometry.windows import CONSTANT, ELEMENTS, PADDED, Windows
+from torch_pool._base.symbolic import statically_known, sym_max, sym_min
+from torch_pool._geometry.windows import CONSTANT, ELEMENTS, PADDED, Windows, output_shape_of
+
+PERIODIC_MODES = ("reflect", "circular", "symmetric")
+# A padded input is refused if it is both this large and this many times the input and the result.
+_LARGE_PADDED = 2**26
+_MAX_GROWTH = 64
 
 
 class Elements(NamedTuple):
@@ -19,22 +25,35 @@ class Elements(NamedTuple):
         return self.padding_mode == "ignore" and self.mask is None
 
 
+def check_padded_size(shape: Sequence[int], windows: Windows, mode: str, sizes: list[int]) -> None:
+    """Refuses a padded input, with these pooled sizes, that dwarfs the input and the result."""
+    padded = list(shape)
+    for axis, size in zip(windows.axes, sizes, strict=True):
+        padded[axis.dim] = size
+    count = math.prod(padded)
+    needed = math.prod(shape) + math.prod(output_shape_of(shape, windows))
+    if statically_known(count > _LARGE_PADDED) and statically_known(count > _MAX_GROWTH * needed):
+        raise PoolError(
+            f"padding {[(a.before, a.after) for a in windows.axes]} with padding_mode={mode!r} "
+            f"needs a copy of {count} elements; only padding_mode='ignore' needs none"
+        )
+
+
 def elements_of(
     shape: Sequence[int], windows: Windows, mode: Any, mask: Any, beside: Tensor
 ) -> Elements:
     """Checks the mode and the mask, which must be on the device of `beside`."""
     mode = check.choice("padding_mode", mode, check.PADDING_MODES)
-    if all(statically_known(axis.before + axis.after == 0) for axis in windows.axes):
+    axes = windows.axes
+    if all(statically_known(axis.before + axis.after == 0) for axis in axes) or any(
+        statically_known(axis.input_size == 0) for axis in axes
+    ):
         mode = "ignore"
-    for axis in windows.axes:
-        limit = axis.input_size - 1 if mode == "reflect" else axis.input_size
-        if mode in ("reflect", "circular", "symmetric") and (
-            exceeds(axis.before, limit) or exceeds(axis.after, limit)
-        ):
-            raise PoolError(
-                f"padding_mode={mode!r} can pad dimension {axis.dim}, of size {axis.input_size}, "
-                f"by at most {limit}, got padding {(axis.before, axis.after)}"
-            )
+    if mode in PERIODIC_MODES and any(
+        statically_known(sym_max(axis.before, axis.after) > axis.input_size) for axis in axes
+    ):  # no back end can skip the periods that its windows hold
+        held = [sym_min(a.before + a.input_size + a.after, a.output_size * a.kernel) for a in axes]
+        check_padded_size(shape, windows, mode, held)
     if mask is not None:
         check.mask(mask, shape, beside)
         if mask.dim() < len(shape):
@@ -63,8 +82,8 @@ def freedom_of(correction: Any, min_count: Any, takes_root: bool) -> Freedom:
     return Freedom(check.correction(correction), least, takes_root)
 
 
-def divisor_of(count_include_pad: Any, divisor_override: Any) -> Divisor:
+def divisor_of(count_include_pad: Any, divisor_override: Any, min_count: Any = None) -> Divisor:
     count_include_pad = check.flag("count_include_pad", count_include_pad)
     if divisor_override is not None:
         return Divisor(CONSTANT, check.divisor(divisor_override))
-    return BY_PADDED if count_include_pad else BY_ELEMENTS
+    return BY_PADDED if count_include_pad and min_count is None else BY_ELEMENTS

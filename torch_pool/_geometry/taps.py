@@ -1,10 +1,12 @@
 """The windows' taps and divisors as tensors, for code that is made of stock operators."""
 
+import math
+
 import torch
 from torch import Tensor
 
-from torch_pool._base.symbolic import ceil_div, statically_known, sym_max
-from torch_pool._geometry.windows import ELEMENTS, PADDED, Axis, Windows
+from torch_pool._base.symbolic import ceil_div, is_constant, statically_known, sym_max
+from torch_pool._geometry.windows import CONSTANT, ELEMENTS, PADDED, Axis, Windows
 
 
 def _bounds(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -24,7 +26,7 @@ def _taps_within(lengths: Tensor, axis: Axis) -> Tensor:
 def taps_of(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor]:
     """The inputs of each window as [window, tap], and which of those exist."""
     start, stop = _bounds(axis, device)
-    fitting = ceil_div(axis.input_size, axis.dilation)
+    fitting = sym_max(ceil_div(axis.input_size, axis.dilation), 1)
     count = fitting if statically_known(fitting < axis.kernel) else axis.kernel
     tap = _taps_within(-start, axis)[:, None] + torch.arange(count, device=device)
     positions = start[:, None] + tap * axis.dilation
@@ -57,3 +59,19 @@ def tap_counts(windows: Windows, counting: int, device: torch.device, dtype: tor
 
 def divisors(windows: Windows, counting: int, device: torch.device, dtype: torch.dtype) -> Tensor:
     return tap_counts(windows, counting, device, dtype).clamp(min=1)
+
+
+def _is_whole(axis: Axis, windows: Windows, counting: int) -> bool:
+    """Whether every tap of every window counts, and their number is a constant."""
+    if axis.adaptive() or windows.ceil_mode or not is_constant(axis.kernel):
+        return False
+    return counting == PADDED or statically_known(axis.before + axis.after == 0)
+
+
+def divided(sums: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
+    """Over what `counting` counts or, if that is CONSTANT, over `divisor`."""
+    if counting != CONSTANT:
+        if not all(_is_whole(axis, windows, counting) for axis in windows.axes):
+            return sums / divisors(windows, counting, sums.device, sums.dtype)
+        return sums / math.prod([float(axis.kernel) for axis in windows.axes])
+    return sums if statically_known(divisor == 1) else sums / divisor

@@ -145,6 +145,8 @@ def _pad_to_same(axis: Axis, extra_before: bool) -> Axis:
 
 def _pad(axis: Axis, padding: tuple[int, int], ceil_mode: bool) -> Axis:
     rest = (axis.kernel, axis.stride, axis.dilation, *padding)
+    if statically_known(axis.input_size == 0):
+        return Axis(axis.dim, 0, 0, *rest)
     if not ceil_mode and exceeds(axis.span(), axis.input_size + padding[0] + padding[1]):
         raise PoolError(
             f"the window is larger than the input in dimension {axis.dim}: kernel_size "
@@ -177,12 +179,14 @@ def sliding(
     strides = check.strides(stride, kernels)
     dilations = check.positives("dilation", dilation, len(pooled))
     ceil_mode = check.flag("ceil_mode", ceil_mode)
-    axes = [
-        Axis(dim, _size_to_pool(shape, dim), 0, kernels[i], strides[i], dilations[i])
-        for i, dim in enumerate(pooled)
-    ]
     named = isinstance(padding, str)
-    if named and check.choice("padding", padding, check.NAMED_PADDINGS) in ("same", "same_lower"):
+    # These paddings give a window for every stride of inputs, and so none for no input.
+    may_be_empty = named and check.choice("padding", padding, check.NAMED_PADDINGS) != "valid"
+    sizes = [shape[dim] if may_be_empty else _size_to_pool(shape, dim) for dim in pooled]
+    axes = [
+        Axis(dim, sizes[i], 0, kernels[i], strides[i], dilations[i]) for i, dim in enumerate(pooled)
+    ]
+    if named and padding in ("same", "same_lower"):
         axes, ceil_mode = [_pad_to_same(axis, padding == "same_lower") for axis in axes], False
     elif named and padding == "causal":
         before = [check.bounded("padding='causal'", axis.span() - 1, 0) for axis in axes]

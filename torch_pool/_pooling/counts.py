@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_pool._backends.portable.elementwise import kept_where
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
 from torch_pool._base.symbolic import statically_known
@@ -39,7 +40,7 @@ def _too_few(like: Tensor, windows: Windows, elements: Elements, min_count: Any)
 def _filled(tensor: Tensor, where: Tensor, value: float, windows: Windows) -> Tensor:
     if is_plain(tensor) and not tensor.requires_grad:
         return tensor.masked_fill_(where, value)
-    return in_order(torch.where(where, value, tensor), windows.order)
+    return in_order(kept_where(~where, tensor, value), windows.order)
 
 
 def require_elements(result: Any, windows: Windows, elements: Elements, min_count: Any) -> Any:
@@ -61,4 +62,4 @@ def gradient_of_required(
     """The transpose of `require_elements`."""
     if min_count is None:
         return grad_output
-    return torch.where(_too_few(grad_output, windows, elements, min_count), 0, grad_output)
+    return kept_where(~_too_few(grad_output, windows, elements, min_count), grad_output, 0)

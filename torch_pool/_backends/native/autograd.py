@@ -2,9 +2,10 @@
 
 Note [Function behind the operator]
 A Function in front of an operator is lost to torch.compile if it has a jvp, and `register_autograd`
-has no forward mode. So each Function is its operator's kernel: as it stands for torch.func, and
-rebuilt in a cheaper form for plain autograd. Calls on plain tensors skip the dispatcher, and use a
-form that is cheaper still.
+has no forward mode. So each Function is its operator's autograd kernel. torch.func then treats the
+operator as one of torch's own: each transform calls that kernel for its own level, and the
+Function's forward hands the call on to the next. Calls on plain tensors skip the dispatcher, and
+use a cheaper form of the Function.
 """
 
 import functools
@@ -23,7 +24,14 @@ from torch_pool._backends.native.functions import (
     PoolMedian,
     PoolVariance,
 )
-from torch_pool._base.torch_private import AVAILABLE, TRANSFORMS_KEY, bare_apply, below_autograd
+from torch_pool._base.torch_private import (
+    AVAILABLE,
+    apply_at_one_level,
+    bare_apply,
+    below_autograd,
+    forward_mode,
+    is_forward_mode_on,
+)
 
 _library = torch.library.Library("torch_pool", "FRAGMENT")
 
@@ -40,15 +48,29 @@ def _function_of(name: str, **methods: Callable[..., Any]) -> Any:
 
 
 def _dispatcher_function(function: type[PoolFunction]) -> Callable[..., Any]:
-    """The same Function with `ctx` in `forward`: torch applies that kind 30 us faster."""
+    """The same Function for one level of differentiation.
 
-    def forward(ctx: Any, *arguments: Any) -> Any:
-        output = function.forward(*arguments)
+    torch runs a Function's methods with differentiation off, which would hide them from the outer
+    levels of a transform. So they switch it back to what the caller had.
+    """
+
+    def forward(ctx: Any, records: bool, pushes_tangents: bool, *arguments: Any) -> Any:
+        with torch.set_grad_enabled(records), forward_mode(pushes_tangents):
+            output = function.forward(*arguments)
         function.setup_context(ctx, arguments, output)
         return output
 
-    methods = {"backward": function.backward, "jvp": function.jvp}
-    return _function_of(function.__name__, forward=forward, **methods).apply
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        return None, None, *function.backward(ctx, *gradients)
+
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        with forward_mode(True):
+            return function.jvp(ctx, *tangents[2:])
+
+    apply = apply_at_one_level(
+        _function_of(function.__name__, forward=forward, backward=backward, jvp=jvp)
+    )
+    return lambda *arguments: apply(torch.is_grad_enabled(), is_forward_mode_on(), *arguments)
 
 
 def _eager_function(function: type[PoolFunction], values_only: bool) -> Callable[..., Any]:
@@ -100,7 +122,8 @@ def _register(name: str, function: type[PoolFunction], values_only: bool = False
     if AVAILABLE:
         apply = adapted(_dispatcher_function(function))
         _library.impl(operator, functools.partial(_autograd_kernel, operator, apply), "Autograd")
-        _library.impl(operator, adapted(function.apply), TRANSFORMS_KEY)
+        batched = functools.partial(function.batched, name)
+        torch.library.register_vmap(operator, batched, lib=_library)
     ENTRY_POINTS[name] = EntryPoints(
         operator if AVAILABLE else adapted(function.apply),
         _eager_function(function, values_only),

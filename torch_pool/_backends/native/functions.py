@@ -99,13 +99,19 @@ class PoolFunction(Function):
 
     @classmethod
     def vmap(cls, info: Any, in_dims: tuple[Any, ...], *arguments: Any) -> Any:
+        return cls.batched(cls.operator, info, in_dims, *arguments)
+
+    @classmethod
+    def batched(cls, operator: str, info: Any, in_dims: tuple[Any, ...], *arguments: Any) -> Any:
+        """The rule for `vmap`, of its own operator or of the one that gives just its values."""
         tensors: list[Any] = [
             None if tensor is None else _batched(tensor, dim, info.batch_size)
             for tensor, dim in zip(arguments[: cls.tensors], in_dims, strict=False)
         ]
         windows, order, *options = arguments[cls.tensors :]
         order = (0, *[d + 1 for d in order]) if order else ()
-        return call(cls.operator, *tensors, tuple(windows), order, *options), 0
+        result = call(operator, *tensors, tuple(windows), order, *options)
+        return result, (0, 0) if isinstance(result, tuple) else 0
 
     @classmethod
     def fake(cls, *arguments: Any) -> Any:

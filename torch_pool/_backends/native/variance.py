@@ -46,7 +46,10 @@ def with_derivatives(input: Tensor, mask: Tensor | None, *options: Any) -> Tenso
 def gradient(
     grad_output: Tensor, input: Tensor, mask: Tensor | None, moments: Tensor, *options: Any
 ) -> Tensor:
-    if torch.is_grad_enabled():
-        result = with_derivatives(input, mask, *options)
-        return torch.autograd.grad(result, input, grad_output, create_graph=True)[0]
-    return call("variance_backward", grad_output, input, mask, *moments.unbind(-1), *options[:2])
+    kept = (input.detach(), mask, *moments.unbind(-1))
+    exact = call("variance_backward", grad_output.detach(), *kept, *options[:2])
+    if not torch.is_grad_enabled():
+        return exact
+    result = with_derivatives(input, mask, *options)
+    (rough,) = torch.autograd.grad(result, input, grad_output, create_graph=True)
+    return exact + (rough - rough.detach()).nan_to_num(0)

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from torch_pool._backends.portable import indexing, stock
-from torch_pool._backends.portable.precision import for_summing, has_long_sums
+from torch_pool._backends.portable.elementwise import sum_along
+from torch_pool._backends.portable.precision import for_summing
+from torch_pool._base.arithmetic import sliding_sums
 from torch_pool._base.dtypes import average_dtype, identity, widened
-from torch_pool._base.symbolic import statically_known
+from torch_pool._base.symbolic import is_constant, statically_known
 from torch_pool._geometry.memory_order import in_order
-from torch_pool._geometry.taps import along, by_tap, divisors, taps_of
+from torch_pool._geometry.taps import along, by_tap, divided, divisors, taps_of
 from torch_pool._geometry.windows import CONSTANT, ELEMENTS, PADDED, Axis, Windows
 
 
@@ -20,12 +22,6 @@ def _from_taps(taps: Tensor, axis: Axis, positions: Tensor) -> Tensor:
     """The transpose of `by_tap`."""
     zeros = taps.new_zeros([*taps.shape[:-2], axis.input_size])
     return zeros.index_add(-1, positions.flatten(), taps.flatten(-2)).movedim(-1, axis.dim)
-
-
-def _divided(values: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
-    if counting != CONSTANT:
-        return values / divisors(windows, counting, values.device, values.dtype)
-    return values if statically_known(divisor == 1) else values / divisor
 
 
 def _winners(input: Tensor, windows: Windows, minimum: bool) -> Tensor:
@@ -85,15 +81,28 @@ def put(values: Tensor, indices: Tensor, windows: Windows) -> Tensor:
     return indexing.put(values, indices, windows)
 
 
+def _sums_along(values: Tensor, axis: Axis, windows: Windows) -> Tensor:
+    is_fixed = not axis.adaptive() and all(is_constant(n) for n in axis[3:6])
+    is_whole = axis.adaptive() or statically_known(axis.input_size + axis.before <= axis.kernel)
+    if is_whole and statically_known(axis.output_size == 1) and axis.dilation == 1:
+        return sum_along(for_summing(values, windows), axis.dim)
+    is_mostly_padding = statically_known(axis.before + axis.after > 4 * axis.input_size)
+    if is_fixed and not is_mostly_padding:
+        reach = (axis.output_size - 1) * axis.stride + axis.span() - axis.before - axis.input_size
+        if not windows.ceil_mode or statically_known(reach <= axis.after):
+            reach = axis.after
+        if not statically_known(axis.before + reach == 0):
+            values = torch.constant_pad_nd(values, [0, 0] * (-1 - axis.dim) + [axis.before, reach])
+        return sliding_sums(values, axis.dim, axis.kernel, axis.stride, axis.dilation)
+    positions, exists = taps_of(axis, values.device)
+    taps = by_tap(for_summing(values, windows), axis, positions)
+    return sum_along(torch.where(exists, taps, 0), -1).squeeze(-1).movedim(-1, axis.dim)
+
+
 def sum(input: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
     if input.dtype != average_dtype(input.dtype):
         input = input.float()
-    values = widened(input)
-    if len(windows.axes) > 1 and has_long_sums(windows):  # they are shorter along each axis
-        for axis in windows.axes:
-            values = sum(values, windows.with_axes([axis]), counting, 1)
-        return _divided(values, windows, CONSTANT, divisor).to(input.dtype)
-    average = None
+    values, average = widened(input), None
     if counting != CONSTANT or stock.exports_onnx():
         average = stock.average(values, windows, counting != ELEMENTS)
     if average is not None and counting != CONSTANT:
@@ -101,14 +110,8 @@ def sum(input: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
     if average is not None:  # ONNX pools no sums
         values = average * divisors(windows, PADDED, values.device, values.dtype)
     for axis in windows.axes if average is None else ():
-        values = for_summing(values, windows)
-        if axis.adaptive() and statically_known(axis.output_size == 1):
-            values = values.sum(axis.dim, keepdim=True)
-        else:
-            positions, exists = taps_of(axis, input.device)
-            values = torch.where(exists, by_tap(values, axis, positions), 0).sum(-1)
-            values = values.movedim(-1, axis.dim)
-    return in_order(_divided(values, windows, counting, divisor).to(input.dtype), windows.order)
+        values = _sums_along(values, axis, windows)
+    return in_order(divided(values, windows, counting, divisor).to(input.dtype), windows.order)
 
 
 def integer_sum(input: Tensor, windows: Windows) -> Tensor:
@@ -116,10 +119,10 @@ def integer_sum(input: Tensor, windows: Windows) -> Tensor:
 
 
 def sum_backward(grad_output: Tensor, windows: Windows, counting: int, divisor: int) -> Tensor:
-    gradient = _divided(widened(grad_output), windows, counting, divisor)
+    gradient = divided(widened(grad_output), windows, counting, divisor)
     for axis in windows.axes:
         positions, exists = taps_of(axis, gradient.device)
-        gradient = for_summing(gradient, windows.with_axes([axis]))
+        gradient = for_summing(gradient, windows)
         taps = torch.where(exists, gradient.movedim(axis.dim, -1)[..., None], 0)
         gradient = _from_taps(taps, axis, positions)
     return in_order(gradient.to(grad_output.dtype), windows.order)

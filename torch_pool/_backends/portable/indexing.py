@@ -5,6 +5,7 @@ import math
 from torch import Tensor
 from torch.compiler import is_compiling
 
+from torch_pool._backends.portable.elementwise import kept_where
 from torch_pool._backends.portable.precision import for_summing
 from torch_pool._base.check import PoolError
 from torch_pool._geometry.memory_order import in_order
@@ -28,7 +29,7 @@ def take(input: Tensor, indices: Tensor, windows: Windows, missing: float) -> Te
     indices = _flattened(indices, windows)
     source = _flattened(for_summing(input, windows), windows)  # for the sums in its backward
     values = source.gather(-1, indices.clamp(min=0))
-    values = values.masked_fill(indices < 0, missing).to(input.dtype)
+    values = kept_where(indices >= 0, values, missing).to(input.dtype)
     return _unflattened(values, [axis.output_size for axis in windows.axes], windows)
 
 

@@ -8,7 +8,8 @@ from torch_pool._base.dtypes import widened
 from torch_pool._base.symbolic import ceil_div, statically_known, sym_max
 from torch_pool._geometry.windows import Axis, Windows
 
-MAX_SUMMED = 2**12  # up to this many terms, such a sum in float32 is within 1e-4
+MAX_SUMMED = 160  # terms; see kMaxChain in csrc/core/elements.h
+MAX_ONNX_MEAN = 4 * MAX_SUMMED  # ONNX Runtime adds up a mean in four lanes or more
 
 
 def _terms(axis: Axis) -> int:
@@ -24,9 +25,12 @@ def has_long_sums(windows: Windows) -> bool:
     return not statically_known(math.prod([_terms(axis) for axis in windows.axes]) <= MAX_SUMMED)
 
 
+def in_doubles(tensor: Tensor) -> Tensor:
+    """Floats as float64, on every device that has it."""
+    has_float64 = tensor.device.type != "mps"
+    return tensor.double() if tensor.is_floating_point() and has_float64 else widened(tensor)
+
+
 def for_summing(tensor: Tensor, windows: Windows) -> Tensor:
     """The tensor in a type that keeps sums over these windows accurate."""
-    has_float64 = tensor.device.type != "mps"
-    if tensor.is_floating_point() and has_float64 and has_long_sums(windows):
-        return tensor.double()
-    return widened(tensor)
+    return in_doubles(tensor) if has_long_sums(windows) else widened(tensor)

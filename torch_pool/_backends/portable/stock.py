@@ -3,6 +3,7 @@
 Each function returns None for windows that torch (or, in its export, ONNX) refuses or gets wrong.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_pool._backends.portable.precision import has_long_sums
+from torch_pool._backends.portable.precision import for_summing, has_long_sums
 from torch_pool._base.dtypes import widened
 from torch_pool._base.symbolic import ceil_div, is_constant, statically_known
 from torch_pool._base.torch_private import is_exporting
@@ -57,7 +58,7 @@ def _is_ordinary(input: Tensor, windows: Windows) -> bool:
 def _ceil_mode(axes: Sequence[Axis], first_choice: bool) -> bool | None:
     """The `ceil_mode` that gives these axes their output sizes, if one does."""
     for ceil_mode in (first_choice, not first_choice):
-        if ceil_mode and exports_onnx() and any(onnx_miscounts(axis) for axis in axes):
+        if ceil_mode and is_exporting() and any(onnx_miscounts(axis) for axis in axes):
             continue
         if all(
             statically_known(output_size_of(axis, ceil_mode) == axis.output_size) for axis in axes
@@ -123,28 +124,51 @@ def _onnx_node(name: str, batch: Tensor, windows: Windows, **attributes: Any) ->
     return torch.onnx.ops.symbolic(name, [batch], attributes, dtype=batch.dtype, shape=shape)
 
 
+def with_special_values(pool: Callable[[Tensor], Tensor], input: Tensor) -> Tensor:
+    """The maximum `pool(input)`, made right for ONNX Runtime, whose `MaxPool` may skip a NaN and
+    gives -3.4e38 for a window of -inf. A second maximum finds those windows.
+    """
+    grades = torch.where(input.isnan(), 2, (input > -math.inf).to(input.dtype))
+    best = pool(grades)
+    return pool(input) + torch.where(best > 1, math.nan, best.log())
+
+
 def _maximum(input: Tensor, windows: Windows, minimum: bool, with_indices: bool) -> list[Tensor]:
-    if not _is_ordinary(input, windows):
-        return []
+    if not _is_ordinary(input, windows) or (with_indices and is_exporting()):
+        return []  # ONNX Runtime gives NaNs the wrong index
     ceil_mode = _torch_ceil_mode(windows, padding_counts=False)
     if ceil_mode is None and (with_indices or _onnx_ceil_mode(windows) is None):
         return []
-    batch, restore = _as_batch(widened(-input if minimum else input), windows)
-    if batch.dim() == 5 and not is_exporting():
+    sums_gradients = input.requires_grad and not is_exporting()
+    wide = for_summing(input, windows) if sums_gradients else widened(input)
+    batch, restore = _as_batch(-wide if minimum else wide, windows)
+    if batch.dim() == 5 and not exports_onnx():
         batch = batch.contiguous()  # from channels-last, a window of -inf gets a wrong index
-    if ceil_mode is None:
-        results = _onnx_node("MaxPool", batch, windows, dilations=_fields(windows, "dilation"))
-    else:
+
+    def pool(batch: Tensor) -> Any:
+        if ceil_mode is None:
+            return _onnx_node("MaxPool", batch, windows, dilations=_fields(windows, "dilation"))
         fields = [_fields(windows, name) for name in ("kernel", "stride", "before", "dilation")]
         # Without indices, torch's 1-D maximum fixes the length in an exported graph.
         indexed = with_indices or len(windows.axes) == 1
         results = _MAX_POOLS[len(windows.axes) - 1](batch, *fields, ceil_mode, indexed)
-        results = results[0] if indexed and not with_indices else results
+        return results[0] if indexed and not with_indices else results
+
+    results = with_special_values(pool, batch) if is_exporting() else pool(batch)
     values, *rest = [restore(result) for result in (results if with_indices else [results])]
     return [(-values if minimum else values).to(input.dtype), *rest]
 
 
+def _onnx_global_maximum(input: Tensor, windows: Windows) -> Tensor:
+    dims = [axis.dim for axis in windows.axes]
+    best = with_special_values(lambda each: each.amax(dims, keepdim=True), widened(input))
+    return best.to(input.dtype)
+
+
 def extreme(input: Tensor, windows: Windows, minimum: bool) -> Tensor | None:
+    is_global = all(a.adaptive() and statically_known(a.output_size == 1) for a in windows.axes)
+    if is_global and not minimum and input.is_floating_point() and exports_onnx():
+        return _onnx_global_maximum(input, windows)
     results = _maximum(input, windows, minimum, with_indices=False)
     return results[0] if results else None
 
@@ -158,8 +182,8 @@ def average(input: Tensor, windows: Windows, count_padding: bool) -> Tensor | No
     rank = len(windows.axes)
     if not _is_ordinary(input, windows) or any(axis.dilation > 1 for axis in windows.axes):
         return None
-    if has_long_sums(windows):
-        return None
+    if has_long_sums(windows) or (input.dtype == torch.float64 and is_exporting()):
+        return None  # ONNX Runtime averages no float64
     ceil_mode = _torch_ceil_mode(windows, count_padding)
     if rank == 3 and any(axis.input_size < axis.kernel for axis in windows.axes):
         ceil_mode = None  # torch refuses that in 3-D, whatever the padding

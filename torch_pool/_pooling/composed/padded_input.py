@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torch_pool._backends.portable.elementwise import kept_where
 from torch_pool._geometry.memory_order import in_order
 from torch_pool._geometry.options import Elements
 from torch_pool._geometry.windows import Windows, input_shape_of
@@ -33,7 +34,7 @@ class PaddedInput(NamedTuple):
     def masked(self, padded: Tensor, filler: float) -> Tensor:
         if self.mask is None:
             return padded
-        return torch.where(self.mask, padded, padded.new_full((), filler))
+        return kept_where(self.mask, padded, filler)
 
     def input_gradient(self, gradient: Tensor, dtype: torch.dtype) -> Tensor:
         """The transpose of `of`."""

@@ -1,71 +1,70 @@
 """The padding modes, as a padded copy that is then pooled without padding.
 
-Built from slices, `flip` and `cat`, because `F.pad` keeps its input for backward and refuses bool
-and more than three dimensions.
+Built from indexing and `cat`, because `F.pad` keeps its input for backward and refuses bool, more
+than three dimensions, and padding wider than the input.
 """
-
-import math
 
 import torch
 from torch import Tensor
 
-from torch_pool._base.check import PoolError
-from torch_pool._base.symbolic import statically_known
-from torch_pool._geometry.windows import Axis, Windows, input_shape_of, output_shape_of
-
-# A padded copy is refused if it is both this large and this many times the input and the result.
-_LARGE_COPY = 2**26
-_MAX_GROWTH = 64
-_INSETS = {"reflect": 1, "symmetric": 0}  # of the modes that mirror; the former leaves out the edge
-
-
-def _size(tensor: Tensor, dim: int, size: int) -> list[int]:
-    shape = list(tensor.shape)
-    shape[dim] = size
-    return shape
+from torch_pool._backends.portable.precision import MAX_SUMMED, in_doubles
+from torch_pool._base.symbolic import statically_known, sym_max
+from torch_pool._geometry.options import check_padded_size
+from torch_pool._geometry.windows import Axis, Windows
 
 
 def padded_windows(shape: list[int], windows: Windows, mode: str) -> Windows:
     """The same windows over the padded copy."""
-    padded = windows.with_axes(
-        [Axis(a.dim, a.before + a.input_size + a.after, *a[2:6]) for a in windows.axes]
-    )
-    copy = math.prod(input_shape_of(shape, padded))
-    needed = math.prod(shape) + math.prod(output_shape_of(shape, windows))
-    if statically_known(copy > _LARGE_COPY) and statically_known(copy > _MAX_GROWTH * needed):
-        raise PoolError(
-            f"padding {[(a.before, a.after) for a in windows.axes]} with padding_mode={mode!r} "
-            f"needs a copy of {copy} elements; only padding_mode='ignore' needs none"
-        )
-    return padded
+    sizes = [axis.before + axis.input_size + axis.after for axis in windows.axes]
+    check_padded_size(shape, windows, mode, sizes)
+    return windows.with_axes([Axis(a.dim, sizes[i], *a[2:6]) for i, a in enumerate(windows.axes)])
 
 
-def _source(axis: Axis, mode: str, at_end: bool) -> tuple[int, int]:
-    """Start and length of the inputs that one side's padding copies."""
-    amount = axis.after if at_end else axis.before
+def _remainders(numbers: Tensor, divisor: int) -> Tensor:
+    return numbers % numbers.new_full((), divisor)  # ONNX's exporter fails on a symbolic scalar
+
+
+def _sources(positions: Tensor, size: int, mode: str) -> Tensor:
+    """The inputs that lie at these positions, which count from the first input."""
     if mode == "replicate":
-        return (axis.input_size - 1 if at_end else 0), 1
-    if mode in _INSETS:
-        return (axis.input_size - _INSETS[mode] - amount if at_end else _INSETS[mode]), amount
-    return (0 if at_end else axis.input_size - amount), amount
+        return positions.clamp(0, size - 1)
+    if mode == "circular":
+        return _remainders(positions, size)
+    inset = int(mode == "reflect")  # which leaves out the edge
+    period = sym_max(2 * (size - inset), 1)
+    phases = _remainders(positions, period)
+    return torch.minimum(phases, period - 1 + inset - phases)
 
 
-def _side(tensor: Tensor, axis: Axis, mode: str, at_end: bool, zero: float) -> list[Tensor]:
-    amount = axis.after if at_end else axis.before
-    if statically_known(amount == 0):
-        return []
+def _sides(axis: Axis) -> list[tuple[int, int]]:
+    """The first position and the length of the padding before and after."""
+    return [(-axis.before, axis.before), (axis.input_size, axis.after)]
+
+
+def _for_copies(tensor: Tensor, amount: int) -> Tensor:
+    """In a type in which that many copies add up precisely, beside a window's own sum."""
+    return tensor if statically_known(amount <= MAX_SUMMED // 4) else in_doubles(tensor)
+
+
+def _side(tensor: Tensor, axis: Axis, mode: str, zero: float, first: int, amount: int) -> Tensor:
     if mode == "zeros":
-        return [tensor.new_full(_size(tensor, axis.dim, amount), zero)]
-    source = tensor.narrow(axis.dim, *_source(axis, mode, at_end))
-    return [
-        source.flip(axis.dim) if mode in _INSETS else source.expand(_size(tensor, axis.dim, amount))
-    ]
+        shape = list(tensor.shape)
+        shape[axis.dim] = amount
+        return tensor.new_full(shape, zero)
+    sources = _sources(torch.arange(amount, device=tensor.device) + first, axis.input_size, mode)
+    copies = _for_copies(tensor, amount).movedim(axis.dim, 0)[sources]
+    return copies.movedim(0, axis.dim).to(tensor.dtype)
 
 
 def pad(tensor: Tensor, windows: Windows, mode: str, zero: float = 0) -> Tensor:
     """`tensor` with the padding of `windows`; mode "zeros" pads with `zero`."""
     for axis in windows.axes:
-        before, after = (_side(tensor, axis, mode, at_end, zero) for at_end in (False, True))
+        before, after = (
+            []
+            if statically_known(amount == 0)
+            else [_side(tensor, axis, mode, zero, first, amount)]
+            for first, amount in _sides(axis)
+        )
         if before or after:
             tensor = torch.cat([*before, tensor, *after], axis.dim)
     return tensor
@@ -74,18 +73,16 @@ def pad(tensor: Tensor, windows: Windows, mode: str, zero: float = 0) -> Tensor:
 def unpad(padded: Tensor, windows: Windows, mode: str) -> Tensor:
     """The transpose of `pad`: adds each copy to its source."""
     for axis in windows.axes:
-        inside = padded.narrow(axis.dim, axis.before, axis.input_size)
-        for at_end in () if mode == "zeros" else (False, True):
-            amount = axis.after if at_end else axis.before
-            if statically_known(amount == 0):
-                continue
-            copies = padded.narrow(axis.dim, axis.before + axis.input_size if at_end else 0, amount)
-            if mode != "circular":
-                copies = copies.flip(axis.dim) if mode in _INSETS else copies.sum(axis.dim, True)
-            start, length = _source(axis, mode, at_end)
-            margins = [0, 0] * (-1 - axis.dim) + [start, axis.input_size - start - length]
-            inside = inside + torch.constant_pad_nd(copies, margins)
-        padded = inside
+        lines = _for_copies(padded, axis.before + axis.after).movedim(axis.dim, 0)
+        inside = lines.narrow(0, axis.before, axis.input_size)
+        for first, amount in [] if mode == "zeros" else _sides(axis):
+            if not statically_known(amount == 0):
+                positions = torch.arange(amount, device=padded.device) + first
+                sources = _sources(positions, axis.input_size, mode)
+                # Unlike `index_add`, this gives the same bits on every run on a GPU.
+                copies = lines.narrow(0, axis.before + first, amount)
+                inside = inside.index_put((sources,), copies, accumulate=True)
+        padded = inside.movedim(0, axis.dim).to(padded.dtype)
     return padded
 
 
@@ -94,15 +91,10 @@ def source_indices(indices: Tensor, windows: Windows, mode: str) -> Tensor:
     rest, sources, weight, missing = indices, torch.zeros_like(indices), 1, indices < 0
     for axis in reversed(windows.axes):
         length = axis.before + axis.input_size + axis.after
-        at, rest = rest % length - axis.before, rest // length
+        at, rest = _remainders(rest, length) - axis.before, rest // length
         if mode == "zeros":
             missing = missing | (at < 0) | (at >= axis.input_size)
-        elif mode == "replicate":
-            at = at.clamp(0, axis.input_size - 1)
-        elif mode in _INSETS:
-            at = torch.maximum(at, _INSETS[mode] - 1 - at)
-            at = torch.minimum(at, 2 * axis.input_size - _INSETS[mode] - 1 - at)
         else:
-            at = at % axis.input_size
+            at = _sources(at, axis.input_size, mode)
         sources, weight = sources + at * weight, weight * axis.input_size
     return sources.masked_fill(missing, -1)

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from torch_pool._backends.portable import indexing
+from torch_pool._backends.portable.precision import in_doubles
 from torch_pool._base.dtypes import identity, widened
 from torch_pool._geometry.options import Elements, Freedom
 from torch_pool._geometry.taps import along, by_tap, taps_of
@@ -39,7 +40,7 @@ def _merged(parts: list[Tensor], axis: Axis) -> list[Tensor]:
 
 def variance(input: Tensor, windows: Windows, elements: Elements, freedom: Freedom) -> Tensor:
     padded = padded_input(input.shape, windows, elements)
-    source = padded.of(widened(input), 0)
+    source = padded.of(in_doubles(input), 0)  # which hold the square of every float32
     # What is not finite is set aside, lest it spoil the gradient of a window that gives none.
     flaws = (source - source).detach()
     source = source.nan_to_num(0, 0, 0)
@@ -92,7 +93,7 @@ def median(input: Tensor, windows: Windows, elements: Elements, return_indices: 
         taps = math.prod(min(axis.kernel, axis.input_size) for axis in axes)
         gathered = taps * math.prod(output_shape_of(input.shape, windows))
         step = max(axes[0].output_size * _MAX_GATHERED // max(gathered, 1), 1)
-        pieces = [slice(i, i + step) for i in range(0, axes[0].output_size, step)]
+        pieces = [slice(i, i + step) for i in range(0, max(axes[0].output_size, 1), step)]
     present = _presence(keys, padded)
     indices = torch.cat([_winners(keys, present, axes, rows) for rows in pieces], axes[0].dim)
     missing = math.nan if input.is_floating_point() else 0
