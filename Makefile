@@ -4,6 +4,7 @@ VENV ?= .venv
 TORCH ?= 2.13.0
 DEVICE ?= cpu
 OTHER_TORCH ?= 2.14.1
+COMPILERS ?= gxx=12 gxx=13 gxx=14 gxx=15 gxx clangxx
 
 PY := $(VENV)/bin/python
 PIP := $(PY) -m pip install --quiet
@@ -23,7 +24,7 @@ BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME 
 
 .PHONY: demo help test bench bench-peers lint format test-huge test-install test-sanitized \
 	test-emulated test-cuda-host test-cuda-code test-cuda-build test-other-torch test-vision clean \
-	wheels test-wheels test-windows other-torch other-wheel always
+	test-compilers test-newest-gcc wheels test-wheels test-windows other-torch other-wheel always
 .NOTPARALLEL:  # two pips must not write to one environment
 
 demo: $(BUILT) $(VENV)/.with-examples ## Train a small CNN with and without torch_pool
@@ -64,6 +65,12 @@ test-sanitized: ## Check the CPU kernels under the sanitizers
 
 test-emulated: ## Check the CPU kernels on Arm and on an old x86, under qemu
 	$(KERNELS) emulated CASES=$(or $(CASES),3000)
+
+test-compilers: $(VENV)/.with-test ## Build and test with each of COMPILERS; needs micromamba
+	for package in $(COMPILERS); do tests/packaging/with_compiler.sh $(PY) $$package suite || exit 1; done
+
+test-newest-gcc: $(VENV)/.torch ## Compile csrc/ops with conda-forge's newest GCC; needs micromamba
+	tests/packaging/with_compiler.sh $(PY) gxx ops
 
 test-cuda-host: $(BUILT) $(VENV)/.with-test ## Run the CUDA kernels on the host
 	$(KERNELS) cuda-fault

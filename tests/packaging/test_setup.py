@@ -65,3 +65,31 @@ def test_without_a_compiler_there_are_no_kernels(required, expected, build):
 def test_an_isolated_build_does_not_skip_cuda_on_a_guess(build):
     said, libraries = build(CPU_TORCH + ISOLATED)
     assert "uv pip install --no-build-isolation ." in said and libraries is None
+
+
+@pytest.mark.parametrize(
+    ("real", "link"),
+    [
+        ("usr/lib/nvidia-cuda-toolkit/bin", None),  # Debian
+        ("conda/bin", "conda/targets/x86_64-linux/bin"),
+    ],
+)
+def test_the_toolkit_is_where_the_real_nvcc_lies(real, link, build, tmp_path):
+    """The one on the path is a script that calls it, and it may go by a link's name."""
+    nvcc, here = tmp_path / real / "nvcc", tmp_path / (link or real)
+    nvcc.parent.mkdir(parents=True)
+    nvcc.write_text(f"#!/bin/sh\necho '#$ _HERE_={here}' >&2; echo release 10.2, V10.2.0\n")
+    nvcc.chmod(0o755)
+    if link:
+        here.mkdir(parents=True)
+        (here / "nvcc").symlink_to(nvcc)
+    (tmp_path / "bin" / "nvcc").write_text(f'#!/bin/sh\nexec {here}/nvcc "$@"\n')
+    path = f"{tmp_path}/bin{os.pathsep}{os.environ['PATH']}"
+    said, _ = build(CUDA_TORCH, CUDA_HOME="", CUDA_PATH="", PATH=path, TORCH_POOL_CUDA="1")
+    assert f"the toolkit in {nvcc.parent.parent} is not of torch's CUDA version" in said
+
+
+def test_a_free_threaded_python_is_not_promised_the_limited_api(build):
+    code = "import sysconfig; sysconfig.get_config_vars()['Py_GIL_DISABLED'] = 1"
+    _, (library,) = build(CPU_TORCH + code)
+    assert library.startswith("_cpu.") and "abi3" not in library
