@@ -5,10 +5,16 @@
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
+#include <exception>
 #include <utility>
 #include <vector>
 
 #include "core/elements.h"
+
+// GCC 14 began to call this, which only its own libstdc++ has. torch may have loaded an older one.
+#if defined(__ELF__) && !defined(__clang__) && __GNUC__ >= 14
+extern "C" __attribute__((weak)) void __cxa_call_terminate(void*) noexcept { std::terminate(); }
+#endif
 
 namespace torch_pool {
 

@@ -129,7 +129,8 @@ class Slider {
       for (; i > dests.begin; i -= p_.period) store(i), add_tap();
     }
     for (; i >= dests.begin; i -= p_.period) {
-      for (const int64_t first = p_.taps[i].first; source > first;) add_tap();
+      const int64_t first = p_.taps[i].first;
+      while (source > first) add_tap();
       store(i);
     }
   }
@@ -170,7 +171,8 @@ class Slider {
       for (; i < dests.end - p_.period; i += p_.period) write(i), add_tap();
     }
     for (; i < dests.end; i += p_.period) {
-      for (const int64_t stop = stop_of(i); source < stop;) add_tap();
+      const int64_t stop = stop_of(i);
+      while (source < stop) add_tap();
       write(i);
     }
   }
