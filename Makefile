@@ -16,7 +16,7 @@ CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 KERNELS := $(MAKE) --no-print-directory -s -j$(JOBS) -f tests/kernels/Makefile PYTHON=$(PY)
 ON_WINDOWS := correctness packaging/test_package.py kernels/test_operators.py \
-	$(patsubst %,integration/test_%.py,modules enable patched stored)
+	$(patsubst %,integration/test_%.py,modules enable enable_programs stored)
 BUILT := $(VENV)/.built
 # The environment variables that change what is built.
 BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME CUDA_PATH \

@@ -10,6 +10,7 @@ from benchmarks import (
     against_peers,
     against_torch,
     chart,
+    enabled,
     family,
     filters,
     gpu,
@@ -24,6 +25,8 @@ from benchmarks.workloads import Workload
 
 SUITES = [
     "torch",
+    "enabled",
+    "enabled-sweep",
     "peers",
     "routes",
     "family",
@@ -42,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("suites", nargs="*", metavar="suite", help=f"of {SUITES}; default: torch, or on CUDA gpu")
-    add("--set", choices=list(SETS), default="layers", help="for `torch`, `peers` and `routes`")
+    add("--set", choices=list(SETS), default="layers", help="for `torch`, `enabled`, `peers` and `routes`")
     add("--others", action="store_const", const="others", dest="set", help="--set others")
     add("--workloads", nargs="+", metavar="NAME", help="of any set; names or regular expressions")
     add("--peers", nargs="+", choices=peers.installed(), default=peers.installed())
@@ -73,6 +76,8 @@ def main() -> None:
     for suite in arguments.suites or ["torch" if arguments.device == "cpu" else "gpu"]:
         if suite == "torch":
             against_torch.run(workloads, arguments.device)
+        elif suite == "enabled":
+            enabled.run(workloads, arguments.device)
         elif suite == "gpu":
             gpu.run(workloads if arguments.workloads else gpu.LAYERS, arguments.device)
         elif suite == "routes":
@@ -91,6 +96,7 @@ def main() -> None:
                 "models": models.run,
                 "compiled": models.run_compiled,
                 "sweep": sweep.run,
+                "enabled-sweep": enabled.run_sweep,
             }[suite](arguments.device)
 
 

@@ -63,6 +63,8 @@ class Case(NamedTuple):
         return [call, "x".join(map(str, self.shape)), ", ".join(notes)]
 
 
+Gains = Callable[[Case, str], list[float]]
+
 # Inputs that were once far slower than torch.
 REPORTED = [
     Case("max_pool1d", (4,), (4, 32, 8192), nans=0.5),
@@ -120,19 +122,19 @@ def _gains(case: Case, device: str) -> list[float]:
     return [theirs / own for theirs, own in zip(times[::2], times[1::2], strict=True)]
 
 
-def _measured(device: str) -> Iterator[tuple[Case, list[float]]]:
+def _measured(device: str, gains_of: Gains) -> Iterator[tuple[Case, list[float]]]:
     rng = random.Random(0)
     while True:
-        if (case := _random_case(rng)) and (gains := _gains(case, device)):
+        if (case := _random_case(rng)) and (gains := gains_of(case, device)):
             yield case, gains
 
 
-def run(device: str) -> None:
+def run(device: str, gains_of: Gains = _gains) -> None:
     columns = ("call", "input", "", "speed-up")
     heading("Inputs that were once slow: forward / forward + backward", *columns)
     for case in REPORTED:
-        row(*case.cells(), figures(_gains(case, device), "x"))
-    results = [result for _, result in zip(range(CALLS), _measured(device), strict=False)]
+        row(*case.cells(), figures(gains_of(case, device), "x"))
+    results = [result for _, result in zip(range(CALLS), _measured(device, gains_of), strict=False)]
     heading(f"The worst of {CALLS} random calls: forward / forward + backward", *columns)
     for case, gains in sorted(results, key=lambda result: min(result[1]))[:SHOWN]:
         row(*case.cells(), figures(gains, "x"))

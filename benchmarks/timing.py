@@ -1,12 +1,16 @@
 """Clocks, checks and tables."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+
+import torch_pool
 
 Key = TypeVar("Key")
 Call = Callable[[], Any]
@@ -46,6 +50,23 @@ def milliseconds(
             if turn < 2 or best[key] < SLOW:
                 best[key] = min(best[key], _round(call, seconds))
     return {key: 1e3 * time for key, time in best.items()}
+
+
+def switch_for(input: Tensor) -> AbstractContextManager[None]:
+    return torch_pool.enable("cuda" if input.is_cuda else "cpu")
+
+
+def off_and_on(
+    calls: list[Call], input: Tensor, rounds: int = ROUNDS, seconds: float = SECONDS_PER_ROUND
+) -> list[tuple[float, float]]:
+    """Each call's milliseconds without `enable` and with it, taking turns."""
+    best = [(math.inf, math.inf)] * len(calls)
+    for _ in range(rounds):
+        for i, call in enumerate(calls):
+            off = 1e3 * _round(call, seconds)
+            with switch_for(input):
+                best[i] = min(best[i][0], off), min(best[i][1], 1e3 * _round(call, seconds))
+    return best
 
 
 def passes(function: Pool, input: Tensor) -> tuple[Call, Call]:

@@ -2,7 +2,6 @@
 
 from torch_pool import functional, grad, nn, reference
 from torch_pool._adoption.convert import convert, revert
-from torch_pool._adoption.patch import patched
 from torch_pool._adoption.profiler import profile
 from torch_pool._adoption.switch import disable, enable, is_enabled
 from torch_pool._base.check import PoolError
@@ -20,7 +19,6 @@ __all__ = [
     "is_enabled",
     "nn",
     "output_shape",
-    "patched",
     "profile",
     "reference",
     "revert",

@@ -6,6 +6,7 @@ All read their attributes at call time. Pickles name these classes, so they stay
 from torch import nn as _nn
 
 from torch_pool import functional as _functional
+from torch_pool._frontend import converted as _converted
 from torch_pool._frontend import general_modules as _general
 from torch_pool._frontend import modules as _modules
 
@@ -38,6 +39,10 @@ __all__ = [
     "SumPool",
     "VarPool",
 ]
+
+
+class _Converted(_converted.Converted):
+    """What `convert` sets on a module, under the name that pickles know."""
 
 
 class MaxPool(_general.Extreme):

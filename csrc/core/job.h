@@ -109,6 +109,7 @@ struct Job {
   Ties ties = Ties::First;
   bool as_indices = false;  // Extreme writes what Indices would make of its offsets, in their place
   bool of_medians = false;  // MaxBackward's offsets are no extremes', and may be any
+  bool adds = false;        // Put adds up the floats of duplicate indices, in order
   Freedom freedom = {};
   std::array<Operand, kKeptMoments> moments = {};  // shaped like the output, in float32 or float64
 

@@ -152,10 +152,13 @@ struct Operators {
     return call.run();
   }
 
-  template <Op Which>
+  template <Op Which, bool Adds = false>
   static Tensor by_indices(const Tensor& input, const Tensor& indices, const Ints& windows,
                            const Ints& order) {
     Call<Backend> call(Which, input, windows, order, true);
+    require(!Adds || is_float(call.job.type), "input must have floats, got ",
+            name_of(call.job.type));
+    call.job.adds = Adds;
     call.job.indices =
         static_cast<const int64_t*>(call.read(indices, "indices", Side::Output, Type::Int64).data);
     return call.run();
@@ -228,6 +231,7 @@ struct Operators {
           rows.end(),
           {
               {"extreme_indices", kernels_of<winners<true>>(), input, minimum, pair},
+              {"add_at", kernels_of<by_indices<Op::Put, true>>(), "Tensor input, Tensor indices"},
               {"tied_extreme", kernels_of<tied_extreme>(), input, minimum + ties},
               {"extreme_jvp", kernels_of<derivative<Op::ExtremeJvp>>(), "Tensor tangent, " + input,
                minimum + ties},

@@ -60,13 +60,11 @@ def test_dtype_under_autocast(rank, always_composed):
 
 
 @pytest.mark.parametrize("rank", [2, 3])
-def test_convert_and_patched(rank, always_composed):
+def test_convert(rank, always_composed):
     stock = getattr(nn, f"FractionalMaxPool{rank}d")(2, output_ratio=0.6)
     converted, input = torch_pool.convert(copy.deepcopy(stock)), torch.randn(2, 3, *[9] * rank)
-    assert type(converted) is getattr(torch_pool.nn, type(stock).__name__)
-    for ours in (converted, torch_pool.patched()(stock)):
-        with torch.profiler.profile() as profile:
-            actual = seeded(ours, input)
-        assert_close(actual, seeded(stock, input))
-        assert "torch_pool::extreme" in {event.name for event in profile.events()}
-    assert type(torch_pool.revert(converted)) is type(stock)
+    with torch.profiler.profile() as profile:
+        actual = seeded(converted, input)
+    assert_close(actual, seeded(stock, input))
+    assert "torch_pool::extreme" in {event.name for event in profile.events()}
+    assert vars(torch_pool.revert(converted)) == vars(stock)

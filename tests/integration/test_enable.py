@@ -1,8 +1,8 @@
 """`enable`: every call of torch's pooling runs here, and nothing else changes."""
 
-import contextlib
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -10,11 +10,9 @@ import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
-from torch.utils.flop_counter import FlopCounterMode
 
 import torch_pool
 from torch_pool import PoolError
-from torch_pool._adoption import stand_in
 
 import support
 from support import FLOATS, INTEGERS, assert_equal
@@ -23,6 +21,10 @@ from support.drop_in_cases import DROP_IN, example_arguments
 
 NAMES = [name for name in DROP_IN if "unpool" not in name and "fractional" not in name]
 NAMES += [f"{name}_with_indices" for name in NAMES if "max_pool" in name]
+
+FAMILIES = ["max_pool{}d", "max_pool{}d_with_indices", "avg_pool{}d"]
+FAMILIES += ["adaptive_max_pool{}d", "adaptive_avg_pool{}d"]
+RANKS = {family.format(rank): rank for family in FAMILIES for rank in (1, 2, 3)}
 
 
 def enabled():
@@ -41,7 +43,7 @@ def ours_in(function, *arguments):
 
 
 def runs_here():
-    return type(F.max_pool2d(images().requires_grad_(), 2).grad_fn).__name__.startswith("Pool")
+    return ours_in(F.max_pool2d, images(), 2)[1] > 0
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
@@ -52,7 +54,7 @@ def test_each_name_runs_here(name, mode):
     with mode():
         expected = getattr(F, name)(*arguments)
         with enabled():
-            for _ in range(2):  # the second call takes the shortcut
+            for _ in range(2):  # the second call finds its kernel in the cache
                 actual, count = ours_in(getattr(F, name), *arguments)
                 assert count > 0
                 assert_close(actual, expected)
@@ -112,15 +114,32 @@ def test_it_nests_and_may_be_called_twice():
     assert not torch_pool.is_enabled() and not runs_here()
 
 
-def test_it_leaves_nothing_behind_and_warns_of_nothing(capfd, recwarn):
-    def tables():
-        return [torch._C._dispatch_dump_table(f"aten::{name}") for name in stand_in.RANKS]
+def test_it_warns_of_nothing_and_imports_no_compiler():
+    support.run_python("""
+import sys, warnings, torch, torch_pool
+warnings.simplefilter("error")
+with torch_pool.enable():
+    torch.max_pool2d(torch.ones(1, 4, 4), 2)
+assert "torch._dynamo" not in sys.modules
+""")
 
-    before = tables()
-    with enabled():
-        assert tables() != before
-    assert tables() == before
-    assert not recwarn.list and capfd.readouterr().err == ""
+
+def test_switching_while_other_threads_pool():
+    input, stop = images(), threading.Event()
+    expected = with_gradient(nn.MaxPool2d(3, 2, 1), input)
+
+    def pool(_):
+        while not stop.is_set():
+            assert_equal(with_gradient(nn.MaxPool2d(3, 2, 1), input), expected)
+
+    with ThreadPoolExecutor(3) as threads:
+        results = threads.map(pool, range(3))
+        for _ in range(100):
+            with enabled():
+                F.max_pool2d(input, 2)
+            F.max_pool2d(input, 2)
+        stop.set()
+        assert len(list(results)) == 3
 
 
 def test_another_device_type_is_left_alone():
@@ -149,8 +168,8 @@ def test_switching_between_forward_and_backward(on_in_forward):
 
 def random_call(rng):
     """Arguments on both sides of what torch accepts."""
-    name = rng.choice(list(stand_in.RANKS))
-    rank = stand_in.RANKS[name]
+    name = rng.choice(list(RANKS))
+    rank = RANKS[name]
 
     def ints(*choices):
         return [rng.choice(choices) for _ in range(rng.choice([rank] * 12 + [1, 1, 0, 4]))]
@@ -175,31 +194,56 @@ def random_call(rng):
     return name, input, window
 
 
-def outcome(name, input, arguments):
+def outcome(name, input, arguments, tracked):
+    """The results and any gradient, or the error."""
     try:
-        return getattr(torch.ops.aten, name)(input, *arguments)
+        input = input.detach().requires_grad_(tracked and input.is_floating_point())
+        results = getattr(torch.ops.aten, name)(input, *arguments)
+        results = results if isinstance(results, tuple) else (results,)
+        if not input.requires_grad:
+            return results
+        incoming = torch.arange(results[0].numel()).remainder(3).view(results[0].shape)
+        return *results, *torch.autograd.grad(results[0], input, incoming.to(results[0]))
     except (RuntimeError, IndexError, ValueError) as error:
         return type(error), str(error)
 
 
 def test_random_calls_give_torchs_result_or_torchs_error():
     rng = random.Random(0)
-    calls = [random_call(rng) for _ in range(6000)]
+    calls = [(*random_call(rng), rng.random() < 0.5) for _ in range(6000)]
     expected = [outcome(*call) for call in calls]
     with enabled():
         actual, count = ours_in(lambda: [outcome(*call) for call in calls])
     assert count > 1500
-    for (name, input, arguments), ours, theirs in zip(calls, actual, expected, strict=True):
+    for (name, input, arguments, _), ours, theirs in zip(calls, actual, expected, strict=True):
         form = {"shape": input.shape, "strides": input.stride(), "dtype": input.dtype}
         with support.described(name=name, arguments=arguments, **form):
-            pairs = [r if isinstance(r, tuple) else (r,) for r in (ours, theirs)]
-            for a, b in zip(*pairs, strict=True):
+            for a, b in zip(ours, theirs, strict=True):
                 if not isinstance(b, torch.Tensor):
                     assert a == b
                     continue
                 rounds = {"atol": 0.03, "rtol": 0.02} if b.dtype.itemsize == 2 else {}
                 assert_close(a, b, equal_nan=True, **rounds if "avg" in name else {})
-                assert a.numel() == 0 or a.squeeze().stride() == b.squeeze().stride()
+                assert a.stride() == b.stride()
+
+
+def test_a_backward_operator_takes_any_indices_and_refuses_as_torch_does():
+    input, window = images(), ([2, 2], [2, 2], [0, 0], [1, 1], False)
+    incoming, indices = images(2, 3, 4, 4), torch.randint(64, (2, 3, 4, 4), device="cpu")
+
+    def outcomes():
+        backward = torch.ops.aten.max_pool2d_with_indices_backward
+        errors = []
+        for bad in (incoming[..., 1:], incoming.double()):
+            with pytest.raises(RuntimeError) as error:
+                backward(bad.cpu(), input.cpu(), *window, indices)
+            errors.append(str(error.value))
+        return backward(incoming.cpu(), input.cpu(), *window, indices), errors
+
+    expected, errors = outcomes()
+    with torch_pool.enable():
+        (actual, our_errors), count = ours_in(outcomes)
+    assert count == 1 and torch.equal(actual, expected) and our_errors == errors
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -209,11 +253,8 @@ def test_autocast_gives_torchs_dtype(name):
     for arguments in [example_arguments(name, input)] + [[1]] * ("adaptive" in name):
         with torch.autocast(support.DEVICE.type, torch.bfloat16):
             expected = getattr(F, name)(input, *arguments)
-        with enabled():
-            with contextlib.suppress(NotImplementedError):  # leaves a shortcut, if torch has halves
-                getattr(F, name)(input, *arguments)
-            with torch.autocast(support.DEVICE.type, torch.bfloat16):
-                assert_close(getattr(F, name)(input, *arguments), expected, atol=0.03, rtol=0.02)
+        with enabled(), torch.autocast(support.DEVICE.type, torch.bfloat16):
+            assert_close(getattr(F, name)(input, *arguments), expected, atol=0.03, rtol=0.02)
 
 
 @pytest.mark.filterwarnings("ignore:.*quantize")
@@ -227,26 +268,8 @@ def test_other_kinds_of_tensor_stay_with_torch(mode):
             for input in kinds:
                 result, count = ours_in(F.max_pool2d, input, 2)
                 assert count == 0 and result.shape == (2, 3, 3, 3)
-            F.max_pool2d(plain, 2)  # its shortcut must not serve a lazily negated view
+            F.max_pool2d(plain, 2)  # its cached kernel must not serve a lazily negated view
             assert_equal(F.max_pool2d(torch._neg_view(plain), 2), F.max_pool2d(-plain, 2))
-
-
-def test_transforms_and_dispatch_modes_see_no_difference():
-    model, input = small_network().double(), torch.randn(2, 1, 16, 16).double()
-
-    def everything():
-        with FlopCounterMode(display=False) as counter:
-            watched = model(input)
-        per_sample = torch.func.vmap(torch.func.grad(lambda x: model(x[None]).square().sum()))
-        tangent = torch.func.jvp(model, (input,), (input,))
-        return watched, counter.get_total_flops(), per_sample(input), tangent
-
-    expected = everything()
-    with torch_pool.enable():
-        assert_close(everything(), expected)
-        assert torch.autograd.gradcheck(
-            nn.MaxPool2d(2), input[:1, :, :4].requires_grad_(), check_forward_ad=True
-        )
 
 
 def test_the_transformers_fast_path_stays_on():

@@ -11,6 +11,7 @@ from torch import nn
 import torch_pool
 from torch_pool import functional
 
+import support
 from support import assert_equal
 from support.calls import small_network
 
@@ -35,7 +36,7 @@ def test_built_or_converted_it_stands_in_for_torchs(name):
     if "Unpool" in name:
         inputs = getattr(nn, name.replace("Unpool", "Pool"))(3, return_indices=True)(*inputs)
     for module in (build(torch_pool.nn, name), torch_pool.convert(copy.deepcopy(stock))):
-        assert type(module) is getattr(torch_pool.nn, name) and isinstance(module, type(stock))
+        assert isinstance(module, type(stock))
         assert repr(module) == repr(stock)
         with torch.profiler.profile() as profile:
             torch.testing.assert_close(pickle.loads(pickle.dumps(module))(*inputs), stock(*inputs))
@@ -48,7 +49,52 @@ def test_attributes_are_read_at_call_time():
     module, input = torch_pool.convert(nn.MaxPool2d(2)), torch.randn(1, 1, 7, 7)
     module.kernel_size, module.padding, module.padding_mode = 3, "same", "zeros"
     assert_equal(module(input), functional.max_pool2d(input, 3, 2, "same", padding_mode="zeros"))
-    assert "padding_mode='zeros'" in repr(module)
+    assert "padding_mode='zeros'" in repr(torch_pool.nn.MaxPool2d(2, padding_mode="zeros"))
+    twin = copy.deepcopy(module)
+    twin.stride = 1
+    assert (module(input).shape[-1], twin(input).shape[-1]) == (4, 7)
+    assert "forward" in vars(torch_pool.revert(module))  # torch would refuse that padding
+
+
+def test_a_converted_maximum_keeps_its_class_and_one_byte_per_output():
+    module, kept = torch_pool.convert(nn.MaxPool2d(2)), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
+        output = module(torch.randn(1, 3, 8, 8, requires_grad=True))
+    assert type(module) is nn.MaxPool2d and [each.nbytes for each in kept] == [output.numel()]
+
+
+def test_convert_leaves_a_forward_that_was_set_on_the_module():
+    module = nn.MaxPool2d(2)
+    module.forward = torch.neg
+    assert torch_pool.revert(torch_pool.convert(module)).forward is torch.neg
+
+
+@pytest.mark.parametrize("is_root", [False, True])
+@pytest.mark.parametrize("way", ["compile", "export", "strict export", "fx", "script", "trace"])
+@pytest.mark.portable
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_converted_module_in_graphs(way, is_root):
+    if way in ("script", "trace") and not support.HAS_TORCHSCRIPT:
+        pytest.skip("this torch has no TorchScript")
+    pool, input = torch_pool.convert(nn.MaxPool2d(9, 1, 4)), torch.randn(1, 1, 9, 9)
+    model = pool if is_root else nn.Sequential(pool)
+    torch.compiler.reset()
+    graph = {
+        "compile": lambda: torch.compile(model, backend="aot_eager", fullgraph=True),
+        "export": lambda: torch.export.export(model, (input,)).module(),
+        "strict export": lambda: torch.export.export(model, (input,), strict=True).module(),
+        "fx": lambda: torch.fx.symbolic_trace(model),
+        "script": lambda: torch.jit.script(model),
+        "trace": lambda: torch.jit.trace(model, input),
+    }[way]()
+    with torch.profiler.profile() as profile:
+        assert_equal(graph(input), nn.MaxPool2d(9, 1, 4)(input))
+    assert way != "compile" or any("torch_pool::" in event.name for event in profile.events())
+    assert is_root or model[0] is pool
+    if way == "script":
+        pool.ties = "split"
+        with pytest.raises(torch_pool.PoolError, match="ties='split'"):
+            torch.jit.script(model)
 
 
 def test_convert_keeps_hooks_sharing_state_and_subclasses():
@@ -60,8 +106,8 @@ def test_convert_keeps_hooks_sharing_state_and_subclasses():
     model = nn.Sequential(nn.Conv2d(1, 1, 1), shared, nn.Sequential(shared, Mine(1)))
     state = copy.deepcopy(model.state_dict())
     assert torch_pool.convert(model) is model
-    assert model[1] is model[2][0] is shared and type(shared) is torch_pool.nn.AvgPool2d
-    assert type(model[2][1]) is Mine
+    assert model[1] is model[2][0] is shared and "forward" in vars(shared)
+    assert "forward" not in vars(model[2][1])
     model.load_state_dict(state)
     copy.deepcopy(model)(torch.randn(1, 1, 8, 8))
     assert seen == [4, 2]

@@ -1,4 +1,6 @@
-"""Real tools under `enable`. Those marked `vision` need torchvision: `make test-vision`."""
+"""Real tools under `enable` and `convert`. Those marked `vision` need `make test-vision`."""
+
+import copy
 
 import pytest
 import torch
@@ -26,17 +28,71 @@ def stock_and_enabled(run):
     return actual, expected
 
 
-def test_captum_deep_lift():
+@pytest.fixture(params=["enable", "convert"])
+def both_ways(request):
+    """Gives the results of `run(model)`, with torch_pool and without."""
+
+    def results(run, model):
+        if request.param == "enable":
+            return stock_and_enabled(lambda: run(copy.deepcopy(model)))
+        return run(torch_pool.convert(copy.deepcopy(model))), run(model)
+
+    return results
+
+
+def test_captum_deep_lift(both_ways):
     model = nn.Sequential(nn.MaxPool1d(2), nn.Flatten())
     input, baseline = torch.tensor([[[3.0, 1]]]), torch.tensor([[[0.0, 2]]])
-    actual, expected = stock_and_enabled(lambda: DeepLift(model).attribute(input, baseline))
+    actual, expected = both_ways(lambda model: DeepLift(model).attribute(input, baseline), model)
     assert actual.tolist() == expected.tolist() == [[[1, 0]]]
 
 
-def test_captum_lrp():
-    model = nn.Sequential(*small_network()).eval()
+def test_captum_lrp(both_ways):
+    model, input = nn.Sequential(*small_network()).eval(), torch.randn(2, 1, 16, 16)
+    assert_close(*both_ways(lambda model: LRP(model).attribute(input, target=(0, 0, 0)), model))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_quantization(both_ways):
+    quantize_fx = pytest.importorskip("torch.ao.quantization.quantize_fx")
+    if torch.backends.quantized.engine == "none":
+        pytest.skip("this torch has no quantized kernels")
     input = torch.randn(2, 1, 16, 16)
-    assert_close(*stock_and_enabled(lambda: LRP(model).attribute(input, target=(0, 0, 0))))
+    mapping = torch.ao.quantization.get_default_qconfig_mapping(torch.backends.quantized.engine)
+
+    def quantized(model):
+        prepared = quantize_fx.prepare_fx(model, mapping, (input,))
+        prepared(input)
+        graph = quantize_fx.convert_fx(prepared)
+        return graph(input), len(graph.graph.nodes)
+
+    assert_close(*both_ways(quantized, small_network().eval()))
+
+
+def test_monais_tensors_and_its_skeleton_loss():
+    from monai.data import MetaTensor
+    from monai.losses import SoftclDiceLoss
+
+    logits, labels = torch.randn(1, 2, 12, 12, 12).double(), torch.rand(1, 2, 12, 12, 12).round()
+
+    def run():
+        leaf = logits.clone().requires_grad_()
+        image = MetaTensor(leaf.softmax(1), meta={"name": "scan"})
+        pooled = nn.functional.max_pool3d(image, 2)
+        assert type(pooled) is MetaTensor and pooled.meta["name"] == "scan"
+        return torch.autograd.grad(SoftclDiceLoss()(image, MetaTensor(labels.double())), leaf)
+
+    assert_close(*stock_and_enabled(run))
+    assert "max_pool3d" in str(torch_pool.profile(nn.MaxPool3d(2), MetaTensor(labels)))
+
+
+@pytest.mark.vision
+def test_torchvisions_tensors():
+    from torchvision import tv_tensors
+
+    image = tv_tensors.Image(torch.rand(2, 3, 16, 16))
+    assert_close(*stock_and_enabled(lambda: nn.MaxPool2d(3, 2, 1)(image)))
+    assert_close(*stock_and_enabled(lambda: nn.AvgPool2d(2)(image)))
 
 
 def test_accelerate_trains_alike():
@@ -65,11 +121,11 @@ def test_accelerate_finds_a_batch_size(library):
 
 
 @pytest.mark.vision
-def test_thop_counts_alike():
+def test_thop_counts_alike(both_ways):
     import thop
 
     model, inputs = small_network(), (torch.randn(1, 1, 16, 16),)
-    actual, expected = stock_and_enabled(lambda: thop.profile(model, inputs, verbose=False))
+    actual, expected = both_ways(lambda model: thop.profile(model, inputs, verbose=False), model)
     assert actual == expected
 
 
@@ -85,10 +141,10 @@ def test_timm_with_checkpointing(name):
 
 
 @pytest.mark.vision
-def test_every_pooling_of_inception_is_reached():
+def test_all_but_the_global_average_of_inception_is_reached():
     import torchvision
 
     model = torchvision.models.inception_v3(init_weights=False).eval()
     with torch_pool.enable(), torch.no_grad(), torch.profiler.profile() as profile:
         model(torch.randn(1, 3, 139, 139))
-    assert sum(event.name.startswith("torch_pool::") for event in profile.events()) == 14
+    assert sum(event.name.startswith("torch_pool::") for event in profile.events()) == 13

@@ -330,19 +330,22 @@ class Case {
   void check_positions() {
     const int64_t size = dims_[1].input_size, count = dims_[1].output_size;
     const int64_t inner = dims_.size() > 2 ? dims_[2].input_size : 1;
-    Values indices, taken, placed(input_size_);
+    Values indices, taken, placed(input_size_), added(input_size_);
     for (int64_t w = 0; w < int64_t(windows_.size()); ++w) {
       const int64_t index = random_.between(-1, size - 1);
       const int64_t input_at = (w / inner / count * size + index) * inner + w % inner;
       indices.push_back(index);
       taken.push_back(index < 0 ? 0 : input_[input_at]);
-      if (index >= 0) placed[input_at] = gradient_[w];
+      if (index >= 0) placed[input_at] = gradient_[w], added[input_at] += gradient_[w];
     }
     const Array array(indices, Type::Int64, random_);
     Job job = job_;
     job.indices = static_cast<const int64_t*>(array.data());
     expect("take", job, Op::Take, &input_, taken);
     expect("put", job, Op::Put, &gradient_, placed);
+    job.adds = true;
+    if (backend_->stages && is_float(job.type) && bytes_of(job.type) > 2)  // halves would round
+      expect("add at", job, Op::Put, &gradient_, added);
   }
 
   [[noreturn]] void report(const char* what, size_t at, double actual, double expected) const {

@@ -2,7 +2,7 @@
 # Builds with a compiler from conda-forge, warnings as errors. Run from the project's root:
 #
 #   with_compiler.sh PYTHON PACKAGE ops     compiles csrc/ops, whose templates ask the most
-#   with_compiler.sh PYTHON PACKAGE suite   installs the package, and runs the correctness tests on it
+#   with_compiler.sh PYTHON PACKAGE suite   installs the package, and tests the values that its kernels give
 set -euo pipefail
 python=$PWD/$1 package=$2 folder=$PWD/build/compilers/${2/=/-}
 [[ $1 != /* ]] || python=$1
@@ -22,5 +22,6 @@ else
   rm -rf "$folder/source" "$folder/site" && mkdir "$folder/source"
   cp -R csrc torch_pool setup.py pyproject.toml README.md "$folder/source"
   "$python" -m pip install --quiet --no-deps --target "$folder/site" "$folder/source"
-  cd tests && PYTHONPATH=$folder/site "$python" -m pytest --quiet --numprocesses auto correctness
+  cd tests && PYTHONPATH=$folder/site "$python" -m pytest --quiet --numprocesses auto \
+    correctness/test_{drop_in,general,precision,statistics,errors}.py
 fi

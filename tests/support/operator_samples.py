@@ -50,6 +50,7 @@ STAGED = {
     "masked_sum_backward": lambda order: (on_cpu(3, 4), mask(), BOTH, order, 2, 1),
     "masked_integer_sum": lambda order: (on_cpu(6, 7, False).short(), mask(), ZEROS, order),
     "extreme_indices": lambda order: (on_cpu(6, 7, False), mask(), REFLECTED, order, False),
+    "add_at": lambda order: (on_cpu(3, 4), indices().cpu() // 4, BOTH, order),
     "tied_extreme": lambda order: (on_cpu(6, 7), mask(), ZEROS, order, False, 2),
     "extreme_jvp": lambda order: (on_cpu(6, 7), on_cpu(6, 7, False), None, BOTH, order, True, 1),
     "extreme_vjp": lambda order: (on_cpu(3, 4), on_cpu(6, 7, False), mask(), ZEROS, order, True, 0),

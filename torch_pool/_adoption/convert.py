@@ -1,11 +1,12 @@
-"""Switches the pooling modules of a model between torch's classes and ours."""
+"""Switches the pooling modules of a model between torch's functions and ours."""
 
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
 from torch_pool import nn
+from torch_pool._frontend.fallback import beyond_torch
 from torch_pool._frontend.modules import DropIn
 
 _Model = TypeVar("_Model", bound=torch.nn.Module)
@@ -19,31 +20,43 @@ def _modules_of(model: torch.nn.Module) -> Iterator[torch.nn.Module]:
     return model.modules()
 
 
+def is_convertible(module: torch.nn.Module) -> bool:
+    """A `forward` that is already set on the module is somebody's, and must go on running."""
+    return type(module) in _OURS and "forward" not in vars(module)
+
+
 def convert(model: _Model) -> _Model:
-    """Switches each of torch's pooling modules in `model` to ours, in place, and returns the model.
+    """Makes each of torch's pooling modules in `model` call our function, and returns the model.
 
-    The modules stay the same objects, so hooks and sharing survive. Prefer `enable`, which has none
-    of these limits:
+    Unlike `enable`, that also saves memory: a maximum keeps one byte per output for backward, and
+    an average nothing. Each module keeps its class, and reads its attributes at call time, further
+    options included. Subclasses and functional calls stay as they are.
 
-    - It silently misses subclasses, such as timm's, and every functional call: 11 of the 14
-      poolings in Inception-v3.
-    - Tools that look up a module's exact type no longer know it. captum's DeepLift then silently
-      gives other attributions, its LRP raises, thop counts no operations, and quantization skips
-      the module. Call `revert` before using them.
-    - A pickle of the whole model needs this package.
+    A pickle of the whole model needs this package, unless you call `revert` first.
     """
-    for module in _modules_of(model):
-        if type(module) in _OURS:
-            module.__class__ = _OURS[type(module)]
+    for module in filter(is_convertible, _modules_of(model)):
+        ours, attributes = _OURS[type(module)], vars(module)
+        converted = nn._Converted(module, ours)
+        attributes.update(ours._further_options() | attributes, forward=converted.forward)
+        attributes["__prepare_scriptable__"] = converted.check_scriptable
     return model
 
 
 def revert(model: _Model) -> _Model:
-    """Undoes `convert`, in place. A module whose arguments torch would refuse stays as it is."""
+    """Undoes `convert`, and turns our own modules into torch's, in place.
+
+    A module whose arguments torch would refuse stays as it is.
+    """
     for module in _modules_of(model):
-        exactly_ours = isinstance(module, DropIn) and type(module) in _OURS.values()
-        if exactly_ours and isinstance(module, DropIn) and module._beyond_torch() is None:
-            for name in module._further_options():
-                vars(module).pop(name, None)
-            module.__class__ = module._stock  # type: ignore[assignment]
+        attributes = vars(module)
+        owner: Any = getattr(attributes.get("forward"), "__self__", None)
+        is_converted = isinstance(owner, nn._Converted)
+        ours: Any = owner.ours if is_converted else type(module)
+        if ours in _OURS.values() and beyond_torch(ours._function, attributes) is None:
+            for name in ours._further_options():
+                attributes.pop(name, None)
+            if is_converted:
+                del attributes["forward"], attributes["__prepare_scriptable__"]
+            else:
+                module.__class__ = ours._stock
     return model

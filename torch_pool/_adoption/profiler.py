@@ -1,66 +1,29 @@
-"""`profile`: runs a call to find its pooling, then times each with torch's kernels and ours."""
+"""`profile`: finds a call's pooling, then times each with torch's kernels and with ours."""
 
-import contextlib
-import dataclasses
 import functools
+import inspect
 import statistics
 import time
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
-from torch_pool._adoption import stand_in
+from torch_pool import functional
+from torch_pool._adoption import inductor
 from torch_pool._adoption.convert import revert
-from torch_pool._adoption.report import Call, Cost, Report
+from torch_pool._adoption.recorder import ALL_DEVICES, Pooling, Recorder, is_dense_kind
+from torch_pool._adoption.report import Call, Report
 from torch_pool._adoption.snapshot import Snapshot, objects_in
-from torch_pool._adoption.switch import Setting, switch_to
+from torch_pool._adoption.stand_in import Setting
+from torch_pool._adoption.switch import switch_to
 
-_ALL_DEVICES = frozenset(stand_in.AUTOGRAD_KEYS)
 _SECONDS_PER_POOLING, _SECONDS_FOR_WHOLE = 0.03, 0.5
-
-
-@dataclasses.dataclass(eq=False)
-class _Pooling:
-    """Calls that are alike, with the input of the first."""
-
-    name: str
-    input: Tensor
-    arguments: tuple[Any, ...]
-    tracked: bool
-    ran_backward: bool = False
-
-    def note_backward(self, _: Tensor) -> None:
-        self.ran_backward = True
-
-    def window(self) -> str:
-        names = ["output"] if "adaptive" in self.name else ["kernel", "stride", "padding"]
-        names += ["dilation"] if self.name.startswith("max") else []
-        pairs = zip(names, self.arguments, strict=False)
-        return ", ".join(f"{name} {'x'.join(map(str, sizes))}" for name, sizes in pairs if sizes)
-
-    def cost(self, devices: frozenset[str]) -> Cost:
-        """With these devices enabled."""
-        kept: dict[int, int] = {}
-
-        def note(tensor: Tensor) -> Tensor:
-            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-            return tensor
-
-        def forward() -> Tensor:
-            return _first(getattr(torch.ops.aten, self.name).default(input, *self.arguments))
-
-        def both() -> None:
-            torch.autograd.grad(forward(), input, incoming)
-
-        input = self.input.detach().requires_grad_(self.tracked)
-        with switch_to(Setting(devices)), torch.set_grad_enabled(self.tracked):
-            with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-                incoming = torch.ones_like(forward())
-            seconds = _seconds(both if self.ran_backward else forward, _SECONDS_PER_POOLING)
-        return Cost(seconds, sum(kept.values()))
+_WINDOW = {"output_size": "output", "kernel_size": "kernel", "stride": "stride"}
+_WINDOW |= {"padding": "padding", "dilation": "dilation"}
+_Pool = Callable[[Tensor], Any]
 
 
 def _first(result: Any) -> Tensor:
@@ -102,93 +65,127 @@ def _backward_from(result: Any, snapshot: Snapshot) -> None:
     torch.autograd.backward(outputs, incoming, retain_graph=True)
 
 
-class _Recorder:
-    """Notes each pooling call, and the module that makes it."""
+def _ours(pooling: Pooling) -> Any:
+    return getattr(functional, pooling.name.removesuffix("_with_indices"))
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.calls: list[tuple[str, _Pooling]] = []
-        self.poolings: dict[str, _Pooling] = {}
-        self._snapshot = snapshot
-        self._names: dict[nn.Module, str] = {}
-        self._running: list[nn.Module] = []
 
-    def meet(self, module: nn.Module) -> None:
-        self._snapshot.add(module)
-        if module not in self._names:
-            for name, each in module.named_modules():
-                self._names.setdefault(each, name or type(module).__name__)
+def _window(pooling: Pooling) -> str:
+    parameters = list(inspect.signature(_ours(pooling)).parameters)[1:]
+    given = dict(zip(parameters, pooling.args, strict=False)) | pooling.kwargs
+    parts = []
+    for name, label in _WINDOW.items():
+        sizes = list(value) if isinstance(value := given.get(name), (tuple, list)) else [value]
+        if set(sizes) - {None, {"padding": 0, "dilation": 1}.get(name)}:
+            parts.append(f"{label} {'x'.join(map(str, sizes))}")
+    return ", ".join(parts)
 
-    @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
-        with (
-            register_module_forward_pre_hook(self._enter),
-            register_module_forward_hook(self._leave, always_call=True),
-            switch_to(Setting(_ALL_DEVICES, self._record)),
-        ):
-            yield
 
-    def _enter(self, module: nn.Module, *_: Any) -> None:
-        self.meet(module)
-        self._running.append(module)
+def _time(pooling: Pooling, pool: _Pool) -> float:
+    input = pooling.input.detach().requires_grad_(pooling.is_tracked)
+    with torch.set_grad_enabled(pooling.is_tracked):
+        output = _first(pool(input))
+        incoming = torch.ones_like(output) if pooling.is_tracked else None
 
-    def _leave(self, *_: Any) -> None:
-        self._running.pop()
+        def run() -> None:
+            output = _first(pool(input))
+            if incoming is not None:
+                torch.autograd.grad(output, input, incoming)
 
-    def _record(self, name: str, input: Tensor, arguments: tuple[Any, ...], result: Any) -> None:
-        tracked = _first(result).requires_grad
-        key = repr(
-            (name, input.shape, input.stride(), input.dtype, input.device, tracked, arguments)
-        )
-        if key not in self.poolings:
-            self.poolings[key] = _Pooling(name, input.detach().clone(), arguments, tracked)
-        if tracked:
-            _first(result).register_hook(self.poolings[key].note_backward)
-        module = self._names[self._running[-1]] if self._running else "-"
-        self.calls.append((module, self.poolings[key]))
+        run()
+        return _seconds(run, _SECONDS_PER_POOLING)
+
+
+def _kept_bytes(pooling: Pooling, pool: _Pool) -> int:
+    kept: dict[int, int] = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda kept: kept):
+        pool(pooling.input.detach().requires_grad_())
+    return sum(kept.values())
+
+
+def _over_input(function: Callable[..., Any], pooling: Pooling) -> _Pool:
+    args, kwargs = pooling.args, pooling.kwargs
+
+    def pool(input: Tensor) -> Any:
+        return function(input, *args, **kwargs)
+
+    pool.__code__ = pool.__code__.replace()  # torch.compile counts recompilations per code object
+    return pool
+
+
+def _measure(pooling: Pooling) -> Call:
+    """With `enable` off."""
+    input, reason, seconds, saved = pooling.input, pooling.why_it_stays(), None, 0
+    torchs, ours = _over_input(pooling.function, pooling), _over_input(_ours(pooling), pooling)
+    if pooling.is_compiled:
+        arguments = (input, *pooling.args)
+        if inductor.retargeted(pooling.name, arguments, pooling.kwargs, pooling.is_tracked):
+            compiled = torch.compile(torchs, dynamic=False)
+            reason, seconds = None, (_time(pooling, compiled), _time(pooling, ours))
+        else:
+            reason = "Inductor compiles it together with its neighbours"
+    elif is_dense_kind(input) and not input.is_meta:
+        stock = _time(pooling, torchs)
+        with switch_to(Setting(ALL_DEVICES)):
+            seconds = (stock, stock if reason else _time(pooling, torchs))
+        if pooling.is_tracked:
+            saved = max(_kept_bytes(pooling, torchs) - _kept_bytes(pooling, ours), 0)
+    name, shape = pooling.name.removesuffix("_with_indices"), tuple(input.shape)
+    return Call("", name, shape, _window(pooling), seconds, saved, reason)
 
 
 def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
-    """Measures what `enable` would gain on `function(*args, **kwargs)`. Print the result.
+    """Measures what `enable` and `convert` would gain on `function(*args, **kwargs)`. Print it.
 
-    `function` is a model or any callable, and runs several times. If pooling in it needs a
-    gradient, the times include the backward pass: the function's own, or else one from its result.
-
-    The modules that it runs, the tensors that it is given, their gradients and the random state
-    are put back afterwards. Other state, such as an optimizer's, is not.
+    `function` is a model or any callable, compiled or not, and runs several times. If pooling in it
+    needs a gradient, the times include the backward pass: the function's own, or else one from its
+    result. Modules, tensors, gradients, optimizers and the random state are put back afterwards.
     """
     if not callable(function):
         raise TypeError(f"function must be callable, got {type(function).__name__}")
     snapshot = Snapshot()
-    recorder = _Recorder(snapshot)
+    recorder = Recorder(snapshot)
     known = [*objects_in(function), *objects_in(args), *objects_in(kwargs)]
     call = functools.partial(function, *args, **kwargs)
     for each in known:
-        recorder.meet(each) if isinstance(each, nn.Module) else snapshot.add(each)
+        recorder.meet(each)
 
     def prepare() -> None:
         snapshot.restore()
-        for module in known:  # torch's time is that of its own classes
+        for module in known:  # torch's time is that of its own functions
             if isinstance(module, nn.Module):
                 revert(module)
 
     try:
         prepare()
-        with recorder.recording():
-            result = call()
-            poolings = list(recorder.poolings.values())
-            adds_backward = any(p.tracked for p in poolings)
-            adds_backward &= not any(p.ran_backward for p in poolings)
-            if adds_backward:
-                _backward_from(result, snapshot)
-        del result
-        with switch_to(Setting()):
-            whole = (lambda: _backward_from(call(), snapshot)) if adds_backward else call
+        with (
+            warnings.catch_warnings(),
+            torch.compiler.set_stance("force_eager"),
+            recorder.recording(),
+        ):
+            warnings.filterwarnings("ignore", ".*global hooks on modules")
+            call()
+        poolings = dict.fromkeys(pooling for *_, pooling in recorder.calls)
+        is_tracked = any(pooling.is_tracked for pooling in poolings)
+        adds_backward = is_tracked and not recorder.saw_backward
+        whole = (lambda: _backward_from(call(), snapshot)) if adds_backward else call
+        # A back end that is forced has cache entries of its own, so the user's stay as they were.
+        with switch_to(Setting()), torch.compiler.set_stance(force_backend="inductor"):
+            prepare()
+            whole()  # which may compile
             seconds = _seconds(whole, _SECONDS_FOR_WHOLE, prepare)
-        costs = {p: (p.cost(frozenset()), p.cost(_ALL_DEVICES)) for p in poolings}
+            measured = {pooling: _measure(pooling) for pooling in poolings}
     finally:
         snapshot.restore()
     calls = [
-        Call(module, p.name, tuple(p.input.shape), p.window(), *costs[p])
-        for module, p in recorder.calls
+        measured[pooling]._replace(
+            module=name, saved_bytes=measured[pooling].saved_bytes * converts
+        )
+        for name, converts, pooling in recorder.calls
     ]
-    return Report(calls, seconds, any(p.ran_backward for p in poolings))
+    on_cuda = any(pooling.input.is_cuda for pooling in poolings)
+    return Report(calls, seconds, is_tracked or recorder.saw_backward, on_cuda)

@@ -3,18 +3,14 @@
 from typing import NamedTuple
 
 
-class Cost(NamedTuple):
-    seconds: float
-    kept_bytes: int
-
-
 class Call(NamedTuple):
     module: str
     operator: str
     shape: tuple[int, ...]
     window: str
-    torchs: Cost
-    ours: Cost
+    seconds: tuple[float, float] | None  # torch's and ours, if it could be timed apart
+    saved_bytes: int  # by `convert`
+    why_it_stays: str | None
 
 
 def _size(count: int) -> str:
@@ -24,20 +20,20 @@ def _size(count: int) -> str:
     return f"{count} B"
 
 
-def _costs(torchs: Cost, ours: Cost) -> list[str]:
-    times = [f"{1e3 * cost.seconds:.3f}" for cost in (torchs, ours)]
-    return [*times, _size(torchs.kept_bytes), _size(ours.kept_bytes)]
-
-
-def _total(costs: list[Cost]) -> Cost:
-    return Cost(sum(cost.seconds for cost in costs), sum(cost.kept_bytes for cost in costs))
+def _row(call: Call) -> list[str]:
+    times = [f"{1e3 * each:.3f}" for each in call.seconds] if call.seconds else ["-", "-"]
+    shape = "x".join(map(str, call.shape))
+    return [call.module, call.operator, shape, call.window, *times, _size(call.saved_bytes)]
 
 
 class Report:
     """Prints as a table."""
 
-    def __init__(self, calls: list[Call], seconds: float, with_backward: bool) -> None:
+    def __init__(
+        self, calls: list[Call], seconds: float, with_backward: bool, on_cuda: bool
+    ) -> None:
         self._calls, self._seconds, self._with_backward = calls, seconds, with_backward
+        self._switch = 'torch_pool.enable(["cpu", "cuda"])' if on_cuda else "torch_pool.enable()"
 
     def __repr__(self) -> str:
         passes = "forward and backward" if self._with_backward else "forward only"
@@ -45,23 +41,25 @@ class Report:
             f"The whole call, {passes}, takes {1e3 * self._seconds:.3f} ms with torch's pooling."
         )
         if not self._calls:
-            return f"{whole}\nIt makes no pooling call that torch_pool.enable() would take."
-        torchs = _total([call.torchs for call in self._calls])
-        ours = _total([call.ours for call in self._calls])
+            return f"{whole}\nIt makes no pooling call of torch's."
+        torchs, ours = (sum(c.seconds[i] for c in self._calls if c.seconds) for i in (0, 1))
+        saved = sum(call.saved_bytes for call in self._calls)
         rows = [
-            ["module", "call", "input", "window", "torch ms", "our ms", "torch keeps", "we keep"],
-            *[
-                [c.module, c.operator, "x".join(map(str, c.shape)), c.window, *_costs(*c[-2:])]
-                for c in self._calls
-            ],
-            ["total", "", "", "", *_costs(torchs, ours)],
+            ["module", "call", "input", "window", "torch ms", "our ms", "convert saves"],
+            *map(_row, [*self._calls, Call("total", "", (), "", (torchs, ours), saved, None)]),
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         table = [
             "  ".join(f"{text:{'<' if i < 4 else '>'}{widths[i]}}" for i, text in enumerate(row))
             for row in rows
         ]
-        share = min(torchs.seconds / self._seconds, 1)  # the calls were timed apart from the whole
-        gain = 1 / (1 - share + share * ours.seconds / torchs.seconds)
-        verdict = f"Pooling's share is {share:.1%}. With torch_pool.enable(), expect {gain:.2f}x."
-        return "\n".join([*table, "", whole, verdict])
+        share = min(torchs / self._seconds, 1)  # the calls were timed apart from the whole
+        gain = 1 / (1 - share + share * ours / torchs) if torchs else 1
+        verdict = f"Pooling's share is {share:.1%}. With {self._switch}, expect {gain:.2f}x."
+        staying = dict.fromkeys(
+            f"{c.operator}{'' if c.module == '-' else f' in {c.module}'} stays with torch: "
+            f"{c.why_it_stays}."
+            for c in self._calls
+            if c.why_it_stays
+        )
+        return "\n".join([*table, "", whole, verdict, *staying])

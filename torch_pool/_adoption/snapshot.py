@@ -1,4 +1,4 @@
-"""Remembers the state of modules, tensors and random generators, to put it back after a run."""
+"""Remembers modules, optimizers, tensors and random generators, to put them back after a run."""
 
 import contextlib
 import functools
@@ -11,11 +11,14 @@ import numpy
 import torch
 from torch import Tensor, nn
 
+# What a training step advances, beside the model.
+_TRAINERS = (torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler, torch.GradScaler)
 
-def objects_in(value: Any, depth: int = 3) -> Iterator[Tensor | nn.Module]:
-    """The tensors and modules that a value holds or, if it is a function, names."""
+
+def objects_in(value: Any, depth: int = 3) -> Iterator[Any]:
+    """The tensors, modules and trainers that a value holds or, if it is a function, names."""
     inside: list[Any] = []
-    if isinstance(value, (Tensor, nn.Module)):
+    if isinstance(value, (Tensor, nn.Module, *_TRAINERS)):
         yield value
     elif isinstance(value, (tuple, list)):
         inside = list(value)
@@ -45,14 +48,20 @@ class Snapshot:
         if torch.cuda.is_initialized():
             self._keep(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
 
-    def add(self, value: Tensor | nn.Module) -> None:
+    def add(self, value: Any) -> None:
         if id(value) in self._seen:
             return
         self._seen[id(value)] = value
         if isinstance(value, nn.Module):
             self._add_module(value)
-        elif not nn.parameter.is_lazy(value):
+        elif isinstance(value, Tensor) and not nn.parameter.is_lazy(value):
             self._add_tensor(value)
+        elif isinstance(value, _TRAINERS):
+            self.add(vars(value))
+        elif isinstance(value, (dict, list)):
+            self._keep(_refill, value, value.copy())
+            for each in value.values() if isinstance(value, dict) else value:
+                self.add(each)
 
     def restore(self) -> None:
         for undo in self._undo:
@@ -80,9 +89,9 @@ class Snapshot:
                 self.add(tensor.grad)
 
 
-def _refill(table: dict[str, Any], entries: dict[str, Any]) -> None:
-    table.clear()
-    table.update(entries)
+def _refill(container: Any, entries: Any) -> None:
+    container.clear()
+    (container.update if isinstance(container, dict) else container.extend)(entries)
 
 
 def _copy_back(tensor: Tensor, values: Tensor) -> None:

@@ -1,128 +1,130 @@
-"""Registers Python functions as the kernels of torch's own pooling operators.
+"""Puts our kernels in the place of torch's own, below autograd.
 
 Note [Standing in]
-A kernel at a device's autograd key sees every call, whoever makes it, before torch records anything
-for backward. Inference mode skips that key, so there is a second kernel at BackendSelect. There is
-none at the device's own key: `max_pool2d` is composite, and export would stop decomposing it.
+BackendSelect is the dispatcher's last stop before a device's kernel. Autograd, transforms, modes
+and subclasses have had their say by then, so they cannot tell whose kernel runs. Unlike an override
+at the device's key, it leaves torch's kernel in place, and that can be called without the GIL.
+
+`max_pool2d` and its kin become the form with indices at the autograd key, so they get a kernel
+there too, for calls that need no gradient. Nothing is ever unregistered, which would race with
+threads that are pooling; each kernel looks at `setting` instead.
 """
 
-from collections import deque
-from collections.abc import Callable, Collection
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import DispatchKey, Tensor
+from torch.overrides import has_torch_function, has_torch_function_unary
 
-from torch_pool import functional
+from torch_pool._adoption.substitutes import (
+    COMPOSITES,
+    KERNELS,
+    Operator,
+    Substitute,
+    substitute_for,
+)
 from torch_pool._backends import has_kernels
-from torch_pool._backends.native.dispatch import shortcut_between
-from torch_pool._base.dtypes import HALVES
-from torch_pool._base.torch_private import hide_from_dynamo, is_unwatched
-from torch_pool._frontend import accepted
+from torch_pool._base.torch_private import (
+    hide_from_dynamo,
+    is_in_forward_mode,
+    is_tracked,
+    redispatcher,
+    without_torch_function,
+)
 
-# Is told of each call that ran here: the operator's name, its input, other arguments and result.
-Observer = Callable[[str, Tensor, tuple[Any, ...], Any], None]
-_Kernel = Callable[..., Any]
-
-_MAX_SHAPES, _MAX_WINDOWS = 256, 8  # with shortcuts: for each operator; for each shape
+# Is told of each call: its operator, input and options, and why it stays with torch, if it does.
+Observer = Callable[[Operator, Tensor, tuple[Any, ...], str | None], None]
 AUTOGRAD_KEYS = {"cpu": "AutogradCPU", "cuda": "AutogradCUDA"}
-_FAMILIES = ["max_pool{}d", "max_pool{}d_with_indices", "avg_pool{}d"]
-_FAMILIES += ["adaptive_max_pool{}d", "adaptive_avg_pool{}d"]
-RANKS = {family.format(rank): rank for family in _FAMILIES for rank in (1, 2, 3)}
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
-_STRIDED = torch.strided
+_DEVICES = {DispatchKey.CPU: "cpu", DispatchKey.CUDA: "cuda"}
+_MAX_FORMS, _MAX_WINDOWS = 256, 8  # that are remembered: for each operator; for each form of input
 _MAY_HAVE_NAMES = hasattr(Tensor, "has_names")  # in older versions of torch
-_DEFAULTS = (None, None, 0, 1, False)  # kernel_size, stride, padding, dilation, ceil_mode
-# Unregistering frees a kernel, even under a thread that has entered it and waits for the GIL.
-_recent_kernels: deque[Any] = deque(maxlen=1024)
 
 
-def _torch_accepts(name: str, input: Tensor, arguments: tuple[Any, ...]) -> bool:
-    averages = "avg" in name
-    if name.startswith("adaptive"):
-        return bool(accepted.adaptive_sizes(input, RANKS[name], arguments[0], averages))
-    if averages:  # which have no dilation, and two further arguments
-        if arguments[5:] == (0,):
-            return False
-        arguments = (*arguments[:3], 1, arguments[3]) if len(arguments) > 3 else arguments
-    window = (*arguments, *_DEFAULTS[len(arguments) :])  # the dispatcher drops defaults at the end
-    return bool(accepted.sliding_axes(input, RANKS[name], window, averages))
+class Setting(NamedTuple):
+    devices: frozenset[str] = frozenset()
+    observer: Observer | None = None
 
 
-def _function_for(name: str, arguments: tuple[Any, ...]) -> Callable[[Tensor], Any]:
-    ours = getattr(functional, name.removesuffix("_with_indices"))
-    with_indices = name.endswith("indices") or name.startswith("adaptive_max")
-    options = {"return_indices": True} if with_indices else {}
-    return lambda input: ours(input, *arguments, **options)
+setting = Setting()
+_library = torch.library.Library("aten", "IMPL")
 
 
-def _kernel(name: str, torchs: _Kernel, observer: Observer | None) -> _Kernel:
-    """Runs our function where torch would accept the call, and `torchs` otherwise."""
-    # See Note [Shortcuts] in _backends/native/dispatch.py. The dispatcher has made the arguments
-    # plain, so comparing them is safe, and quicker than the shared cache.
-    shortcuts: dict[Any, list[tuple[tuple[Any, ...], Callable[[Tensor], Any]]]] = {}
+def _finder(operator: Operator) -> Callable[[Tensor, tuple[Any, ...]], Substitute | None]:
+    # The dispatcher has made the options plain, so comparing them is safe, and quicker than a key.
+    known: dict[Any, list[tuple[tuple[Any, ...], Substitute | None]]] = {}
 
-    def kernel(keyset: Any, input: Tensor, *arguments: Any) -> Any:
-        plain = type(input) in _PLAIN_TYPES and input.layout is _STRIDED and is_unwatched()
-        if not plain or (_MAY_HAVE_NAMES and input.has_names()):  # type: ignore[attr-defined]
-            return torchs(keyset, input, *arguments)
-        dtype, tracked = input.dtype, input.requires_grad and torch.is_grad_enabled()
-        autocast = dtype in HALVES and torch.is_autocast_enabled("cpu")
-        key = (input.shape, input.stride(), dtype, tracked, autocast, input.get_device())
-        for known, shortcut in shortcuts.get(key, ()):
-            if known == arguments:
-                return shortcut(input)
-        # Without kernels, our functions would call torch's, and those ours.
-        if not has_kernels(input) or not _torch_accepts(name, input, arguments):
-            return torchs(keyset, input, *arguments)
-        function = _function_for(name, arguments)
-        result = function(input)
-        if observer is not None:
-            observer(name, input, arguments, result)
-        else:
-            if len(shortcuts) >= _MAX_SHAPES:
-                shortcuts.clear()
-            direct = shortcut_between(input, result)
-            shortcuts[key] = [
-                (arguments, direct or function),
-                *shortcuts.get(key, [])[:_MAX_WINDOWS],
-            ]
-        return result
+    def find(input: Tensor, options: tuple[Any, ...]) -> Substitute | None:
+        if _MAY_HAVE_NAMES and input.has_names():  # type: ignore[attr-defined]
+            return None
+        form = (input.shape, input.stride(), input.dtype, input.get_device())
+        observer = setting.observer
+        for earlier, substitute in () if observer else known.get(form, ()):
+            if earlier == options:
+                return substitute
+        has_them = has_kernels(input)
+        found = substitute_for(operator, input, options) if has_them else "the kernels are missing"
+        substitute, reason = (None, found) if isinstance(found, str) else (found, None)
+        if observer:
+            observer(operator, input, options, reason)
+        elif has_them:  # a GPU has none until it has passed its check
+            if len(known) >= _MAX_FORMS:
+                known.clear()
+            known[form] = [(options, substitute), *known.get(form, [])[:_MAX_WINDOWS]]
+        return substitute
 
-    return hide_from_dynamo(kernel)
+    return find
 
 
-def _inference_kernel(name: str, devices: Collection[str], observer: Observer | None) -> _Kernel:
-    operator, own_key = getattr(torch.ops.aten, name).default, torch.DispatchKey.BackendSelect
+def _backward_finder(operator: Operator) -> Callable[[Tensor, tuple[Any, ...]], Substitute | None]:
+    find = _finder(operator)
 
-    def torchs(keyset: Any, *arguments: Any) -> Any:
-        return operator.redispatch(keyset.remove(own_key), *arguments)
+    def find_backward(gradient: Tensor, rest: tuple[Any, ...]) -> Substitute | None:
+        options, indices = (rest[1:-1], rest[-1:]) if operator.has_indices else (rest[1:], ())
+        if operator.is_adaptive:
+            options = (list(gradient.shape[-operator.rank :]),)
+        substitute = find(rest[0], options)
+        return substitute and (lambda gradient: substitute(gradient, *indices))
 
-    on_cpu, on_cuda = (
-        _kernel(name, torchs, observer) if d in devices else torchs for d in ("cpu", "cuda")
+    return find_backward
+
+
+def _add_kernel(operator: Operator, key: str) -> None:
+    is_early, is_backward = key != "BackendSelect", operator.is_backward
+    find = (_backward_finder if is_backward else _finder)(operator)
+    torchs = (
+        torch.library.get_kernel(f"aten::{operator.name}", key).call_boxed
+        if is_early
+        else redispatcher(getattr(torch.ops.aten, operator.name).default)
     )
+    # For each set of dispatch keys: the device whose kernel comes next, and the keys for `torchs`.
+    routes: dict[int, tuple[str | None, Any]] = {}
 
-    def kernel(keyset: Any, input: Tensor, *arguments: Any) -> Any:
-        # Any other call has been through the autograd kernel, which left it to torch.
-        if (torch.is_inference_mode_enabled() or input.is_inference()) and not input.is_nested:
-            chosen = on_cpu if input.is_cpu else on_cuda if input.is_cuda else torchs
-            return chosen(keyset, input, *arguments)
-        return torchs(keyset, input, *arguments)
+    def route_of(keys: Any) -> tuple[str | None, Any]:
+        below = keys.remove(getattr(DispatchKey, key)).remove(DispatchKey.BackendSelect)
+        route = _DEVICES.get(below.highestPriorityTypeId()), keys if is_early else below
+        return routes.setdefault(keys.raw_repr(), route)
 
-    return hide_from_dynamo(kernel)
+    def kernel(keys: Any, first: Tensor, *rest: Any) -> Any:
+        device, onward = routes.get(keys.raw_repr()) or route_of(keys)
+        if device not in setting.devices:
+            return torchs(onward, first, *rest)
+        if has_torch_function_unary(first) or (is_backward and has_torch_function(rest)):
+            with without_torch_function():
+                return kernel(keys, first, *rest)
+        needs_autograd = is_early and (is_tracked(first) or is_in_forward_mode())
+        if not needs_autograd and (substitute := find(first, rest)):
+            try:
+                return substitute(first)
+            except RuntimeError:  # such as running out of memory, for which torch has its own error
+                pass
+        return torchs(onward, first, *rest)
+
+    _library.impl(operator.name, hide_from_dynamo(kernel), key, with_keyset=True)
 
 
-def register(devices: Collection[str], observer: Observer | None) -> torch.library.Library:
-    """Stands in on these devices, until the result is unregistered."""
-    library = torch.library.Library("aten", "IMPL")
-
-    def add(name: str, key: str, kernel: _Kernel) -> None:
-        library.impl(name, kernel, key, with_keyset=True)
-        _recent_kernels.append(torch.library.get_kernel(f"aten::{name}", key))
-
-    for name in RANKS:
-        for key in (AUTOGRAD_KEYS[device] for device in devices):
-            torchs = torch.library.get_kernel(f"aten::{name}", key).call_boxed
-            add(name, key, _kernel(name, torchs, observer))
-        add(name, "BackendSelect", _inference_kernel(name, devices, observer))
-    return library
+@functools.cache
+def register(key: str) -> None:
+    for operator in COMPOSITES + (KERNELS if key == "BackendSelect" else []):
+        _add_kernel(operator, key)

@@ -7,7 +7,7 @@ but calls are slower and `torch.compile` breaks its graph at them.
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import torch
 from torch import Tensor
@@ -70,11 +70,47 @@ def is_plain(tensor: Tensor) -> bool:
     return type(tensor) is Tensor and is_unwatched()
 
 
-CAN_STAND_IN = AVAILABLE and hasattr(torch.library.Library, "_destroy")
+# A context manager in which neither subclasses nor modes see the calls of torch's functions.
+without_torch_function: Callable[[], Any] = torch._C.DisableTorchFunction
 
 
-def unregister(library: torch.library.Library) -> None:
-    library._destroy()
+def is_fake(value: Any) -> TypeGuard[Tensor]:
+    return isinstance(value, torch._subclasses.FakeTensor)
+
+
+def is_in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
+def redispatcher(overload: Any) -> Callable[..., Any]:
+    """`overload.redispatch` without its Python wrapper."""
+    return overload._handle.redispatch_boxed
+
+
+def before_inductor(prepare: Callable[[Any], Any]) -> None:
+    """From now on, `torch.compile` runs Inductor on each graph inside `with prepare(graph)`.
+
+    Inductor's own hook, `pre_grad_custom_pass`, is one slot for each thread, which the user's pass
+    needs. It would also change the cache key of every graph, and takes seconds to import.
+    """
+    compile_graph = torch._TorchCompileInductorWrapper.__call__
+
+    def call(self: Any, graph: Any, *args: Any, **kwargs: Any) -> Any:
+        with prepare(graph):
+            return compile_graph(self, graph, *args, **kwargs)
+
+    torch._TorchCompileInductorWrapper.__call__ = call  # type: ignore[method-assign,assignment]
+
+
+def is_meant_to_be_compiled() -> bool:
+    """Whether a compiled function is running, even if the stance has it run eagerly."""
+    frame: Any = sys._getframe()
+    while frame is not None:
+        name, is_dynamos = frame.f_code.co_name, frame.f_code.co_filename.endswith("eval_frame.py")
+        if is_dynamos and name in ("compile_wrapper", "_fn"):  # the latter is `disable`'s
+            return name == "compile_wrapper"
+        frame = frame.f_back
+    return False
 
 
 def hide_from_dynamo(function: Any) -> Any:

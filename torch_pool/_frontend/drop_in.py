@@ -55,7 +55,7 @@ def _sliding(shape: Sequence[int], strides: Sequence[int], rank: int, *arguments
     return sliding(shape, *arguments).with_order(order)
 
 
-def _sliding_max(shape: Sequence[int], strides: Sequence[int], rank: int, *rest: Any) -> Windows:
+def max_windows(shape: Sequence[int], strides: Sequence[int], rank: int, *rest: Any) -> Windows:
     windows = _sliding(shape, strides, rank, *rest)
     if rank == 3 and len(shape) == 4 and _is_unbatched_channels_last(shape, strides):
         return windows.with_order((1, 2, 3, 0))
@@ -72,7 +72,7 @@ def _is_unbatched_channels_last(shape: Sequence[int], strides: Sequence[int]) ->
     return not is_dense((0, 1, 2, 3)) and is_dense((1, 2, 3, 0))
 
 
-def _sliding_avg(shape: Sequence[int], strides: Sequence[int], rank: int, *rest: Any) -> Windows:
+def avg_windows(shape: Sequence[int], strides: Sequence[int], rank: int, *rest: Any) -> Windows:
     """In 3-D torch's result is contiguous, here and for adaptive windows other than a mean."""
     windows = _sliding(shape, strides, rank, *rest)
     return windows.with_order(()) if rank == 3 else windows
@@ -82,7 +82,7 @@ def _is_global(windows: Windows) -> bool:
     return all(statically_known(axis.output_size == 1) for axis in windows.axes)
 
 
-def _adaptive(
+def adaptive_windows(
     shape: Sequence[int], strides: Sequence[int], rank: int, output_size: Any, averages: bool
 ) -> Windows:
     # torch takes a global average in 2-D or 3-D for a mean, which allows any further dimensions.
@@ -142,7 +142,7 @@ def max_pool(
         and _graph().leaves_max(input, rank, window, return_indices)
     ):
         return exported.mark_as_torchs(_torchs("max_pool", rank)(input, *window, return_indices))
-    windows = cached(_sliding_max, input, (rank, *window))
+    windows = cached(max_windows, input, (rank, *window))
     if rank == 3 and not return_indices:
         input = autocast(input)
     elif rank == 1 and not return_indices and windows.order and not input.is_cuda:
@@ -172,7 +172,7 @@ def avg_pool(
         options = (ceil_mode, bool(count_include_pad), divisor_override)[: 2 if rank == 1 else 3]
         stride = [] if stride is None else stride
         return _torchs("avg_pool", rank)(input, kernel_size, stride, padding, *options)
-    windows = cached(_sliding_avg, input, (rank, *window))
+    windows = cached(avg_windows, input, (rank, *window))
     if rank == 3:
         input = autocast(input)
     return sums.pool(input, mask, windows, divisor, padding_mode)
@@ -182,7 +182,7 @@ def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices
     if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, False, return_indices):
         result = _torchs("adaptive_max_pool", rank)(input, output_size, return_indices)
         return exported.mark_as_torchs(result)
-    windows = cached(_adaptive, input, (rank, output_size, False))
+    windows = cached(adaptive_windows, input, (rank, output_size, False))
     if rank == 3:
         input = autocast(input)
     return _maximum(input, windows, bool(return_indices))
@@ -191,7 +191,7 @@ def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
     if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, True, False):
         return _torchs("adaptive_avg_pool", rank)(input, output_size)
-    windows = cached(_adaptive, input, (rank, output_size, True))
+    windows = cached(adaptive_windows, input, (rank, output_size, True))
     if rank == 3:
         input = autocast(input)
     if is_compiling() and input.is_floating_point() and _is_global(windows):

@@ -85,8 +85,8 @@ def _unmasked_forward(self, input: Tensor):  # type: ignore[no-untyped-def]
 
 
 class DropIn(Leaf):
-    """Comes before a torch class among the bases. `convert` gives a module our class without
-    calling `__init__`, so every further option has its default on the class.
+    """Comes before a torch class among the bases. A pickled module may lack the further options,
+    so each has its default on the class.
 
     TorchScript compiles `_stock_forward`, torch's own. It takes a return annotation literally, so a
     `forward` whose type depends on `return_indices` cannot have one.
@@ -94,6 +94,7 @@ class DropIn(Leaf):
 
     _function: ClassVar[Callable[..., Any]]
     _stock_forward: ClassVar[Callable[..., Any]]
+    _call_for: ClassVar[Callable[..., Any]]  # `forward`, for a module of our class or of torch's
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -101,9 +102,14 @@ class DropIn(Leaf):
             cls._stock = getattr(nn, cls.__name__)
             cls._stock_forward = _for_torchscript(cls._stock.forward, cls._function)
 
+    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+        if torch.jit.is_scripting():
+            return self._stock_forward(input)
+        else:
+            return self._call_for(self, input)
+
     def __prepare_scriptable__(self) -> DropIn:
-        if obstacle := self._beyond_torch():
-            raise refuse_torchscript(obstacle)
+        self._check_scriptable(self)
         if type(self).forward not in (Max.forward, Avg.forward) or not is_root_of_script():
             return self
         # The ONNX exporter cannot leave out an argument, so a scripted root has no mask.
@@ -111,12 +117,16 @@ class DropIn(Leaf):
         twin.__class__ = type(type(self).__name__, (type(self),), {"forward": _unmasked_forward})
         return twin
 
-    def _beyond_torch(self) -> str | None:
-        return beyond_torch(type(self)._function, vars(self))
+    @classmethod
+    def _check_scriptable(cls, module: nn.Module) -> nn.Module:
+        if obstacle := beyond_torch(cls._function, vars(module)):
+            raise refuse_torchscript(obstacle)
+        return module
 
-    def _further_options(self) -> dict[str, Any]:
+    @classmethod
+    def _further_options(cls) -> dict[str, Any]:
         """The options that torch's class lacks, with their defaults."""
-        defaults = type(self)._function.__wrapped__.__kwdefaults__ or {}  # type: ignore[attr-defined]
+        defaults = cls._function.__wrapped__.__kwdefaults__ or {}  # type: ignore[attr-defined]
         return {name: default for name, default in defaults.items() if name != "mask"}
 
     def extra_repr(self) -> str:
@@ -152,18 +162,22 @@ class Max(DropIn):
             assert mask is None, "TorchScript holds only torch's own pooling, which has no mask"
             return self._stock_forward(input)
         else:
-            return type(self)._function(
-                input,
-                self.kernel_size,
-                self.stride,
-                self.padding,
-                self.dilation,
-                self.ceil_mode,
-                self.return_indices,
-                padding_mode=self.padding_mode,
-                mask=mask,
-                ties=self.ties,
-            )
+            return self._call_for(self, input, mask)
+
+    @classmethod
+    def _call_for(cls, module: Any, input: Tensor, mask: Tensor | None = None) -> Any:
+        return cls._function(
+            input,
+            module.kernel_size,
+            module.stride,
+            module.padding,
+            module.dilation,
+            module.ceil_mode,
+            module.return_indices,
+            padding_mode=module.padding_mode,
+            mask=mask,
+            ties=module.ties,
+        )
 
 
 class Avg(DropIn):
@@ -201,66 +215,60 @@ class Avg(DropIn):
             assert mask is None, "TorchScript holds only torch's own pooling, which has no mask"
             return self._stock_forward(input)
         else:
-            return type(self)._function(
-                input,
-                self.kernel_size,
-                self.stride,
-                self.padding,
-                self.ceil_mode,
-                self.count_include_pad,
-                divisor_override=self.divisor_override,
-                dilation=self.dilation,
-                padding_mode=self.padding_mode,
-                mask=mask,
-            )
+            return self._call_for(self, input, mask)
+
+    @classmethod
+    def _call_for(cls, module: Any, input: Tensor, mask: Tensor | None = None) -> Any:
+        return cls._function(
+            input,
+            module.kernel_size,
+            module.stride,
+            module.padding,
+            module.ceil_mode,
+            module.count_include_pad,
+            divisor_override=module.divisor_override,
+            dilation=module.dilation,
+            padding_mode=module.padding_mode,
+            mask=mask,
+        )
 
 
 class AdaptiveMax(DropIn):
-    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
-        if torch.jit.is_scripting():
-            return self._stock_forward(input)
-        else:
-            return type(self)._function(input, self.output_size, self.return_indices)
+    @classmethod
+    def _call_for(cls, module: Any, input: Tensor) -> Any:
+        return cls._function(input, module.output_size, module.return_indices)
 
 
 class AdaptiveAvg(DropIn):
-    def forward(self, input: Tensor) -> Tensor:
-        if torch.jit.is_scripting():
-            return self._stock_forward(input)
-        else:
-            return type(self)._function(input, self.output_size)
+    @classmethod
+    def _call_for(cls, module: Any, input: Tensor) -> Any:
+        return cls._function(input, module.output_size)
 
 
 class Unpool(DropIn):
-    def forward(
+    def forward(  # type: ignore[override]
         self, input: Tensor, indices: Tensor, output_size: list[int] | None = None
     ) -> Tensor:
         if torch.jit.is_scripting():
             return self._stock_forward(input, indices, output_size)
         else:
-            return type(self)._function(
-                input, indices, self.kernel_size, self.stride, self.padding, output_size
-            )
+            return self._call_for(self, input, indices, output_size)
+
+    @classmethod
+    def _call_for(cls, module: Any, input: Tensor, indices: Tensor, output_size: Any = None) -> Any:
+        window = (module.kernel_size, module.stride, module.padding)
+        return cls._function(input, indices, *window, output_size)
 
 
 class Lp(DropIn):
-    norm_type: float
-
-    def forward(self, input: Tensor) -> Tensor:
-        if torch.jit.is_scripting():
-            return self._stock_forward(input)
-        else:
-            return type(self)._function(
-                input, float(self.norm_type), self.kernel_size, self.stride, self.ceil_mode
-            )
+    @classmethod
+    def _call_for(cls, module: Any, input: Tensor) -> Any:
+        window = (module.kernel_size, module.stride, module.ceil_mode)
+        return cls._function(input, float(module.norm_type), *window)
 
 
 class FractionalMax(DropIn):
-    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
-        if torch.jit.is_scripting():
-            return self._stock_forward(input)
-        else:
-            size = (self.output_size, self.output_ratio)
-            return type(self)._function(
-                input, self.kernel_size, *size, self.return_indices, self._random_samples
-            )
+    @classmethod
+    def _call_for(cls, module: Any, input: Tensor) -> Any:
+        sizes = (module.kernel_size, module.output_size, module.output_ratio)
+        return cls._function(input, *sizes, module.return_indices, module._random_samples)

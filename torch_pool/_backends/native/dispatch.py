@@ -49,13 +49,13 @@ def unpack(packed: str) -> tuple[Any, ...]:
     return windows, order, *ints
 
 
-def _packed_overload(name: str) -> Callable[..., Any]:
+def packed_overload(name: str) -> Callable[..., Any]:
     return bare(getattr(torch.ops.torch_pool, name).packed)
 
 
 def packed_operator(name: str, tensors: int) -> Callable[..., Any]:
     """The `packed` overload, behind the default one's arguments, with tuples for its lists."""
-    operator = _packed_overload(name)
+    operator = packed_overload(name)
     if tensors == 1:
         return lambda input, *ints: operator(input, pack(*ints))
     return lambda *arguments: operator(*arguments[:tensors], pack(*arguments[tensors:]))
@@ -87,5 +87,5 @@ def shortcut_between(input: Tensor, result: Any) -> Callable[[Tensor], Tensor] |
     if result.requires_grad:
         with_grad = ENTRY_POINTS[name].with_grad
         return lambda input: with_grad(input, rest)
-    operator, packed = _packed_overload(name), pack(*rest)
+    operator, packed = packed_overload(name), pack(*rest)
     return lambda input: operator(input, packed)

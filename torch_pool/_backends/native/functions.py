@@ -179,6 +179,12 @@ class PoolPut(PoolFunction):
     operator, transpose, tensors, is_backward = "put", "take", 2, True
 
 
+class PoolAddAt(PoolFunction):
+    """The gradient of a maximum from its indices, rounded at each addition as torch's is."""
+
+    operator, transpose, tensors, is_backward = "add_at", "take", 2, True
+
+
 class PoolTake(PoolFunction):
     operator, tensors = "take", 2
 

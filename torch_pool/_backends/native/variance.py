@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torch_pool._backends.native.dispatch import call
 from torch_pool._base.check import PADDING_MODES
+from torch_pool._base.torch_private import forward_mode
 from torch_pool._geometry.windows import CONSTANT, Axis
 
 UNIT = 2**32  # the operators take the correction as a multiple of its inverse
@@ -46,10 +47,11 @@ def with_derivatives(input: Tensor, mask: Tensor | None, *options: Any) -> Tenso
 def gradient(
     grad_output: Tensor, input: Tensor, mask: Tensor | None, moments: Tensor, *options: Any
 ) -> Tensor:
-    kept = (input.detach(), mask, *moments.unbind(-1))
-    exact = call("variance_backward", grad_output.detach(), *kept, *options[:2])
+    operands = (grad_output, input, mask, *moments.unbind(-1), *options[:2])
     if not torch.is_grad_enabled():
-        return exact
+        return call("variance_backward", *operands)
     result = with_derivatives(input, mask, *options)
     (rough,) = torch.autograd.grad(result, input, grad_output, create_graph=True)
-    return exact + (rough - rough.detach()).nan_to_num(0)
+    with torch.no_grad(), forward_mode(False):  # batched gradients have no `detach`
+        exact, constant = call("variance_backward", *operands), rough.clone()
+    return exact + (rough - constant).nan_to_num(0)

@@ -1,0 +1,2 @@
+def is_lost(*a):
+    return False
