@@ -27,7 +27,7 @@ BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME 
 	test-compilers test-newest-gcc wheels test-wheels test-windows other-torch other-wheel always
 .NOTPARALLEL:  # two pips must not write to one environment
 
-demo: $(BUILT) $(VENV)/.with-examples ## Train a small CNN with and without torch_pool
+demo: $(BUILT) $(VENV)/.with-examples ## Train a small CNN: stock, under enable, and converted
 	$(PY) examples/train_textures.py
 
 help: ## List the targets
@@ -38,7 +38,7 @@ help: ## List the targets
 test: $(BUILT) $(VENV)/.with-test ## Run the Python tests
 	$(PY) -m pytest --device $(DEVICE) $(ARGS)
 
-bench: $(BUILT) ## Time the layers against torch
+bench: $(BUILT) $(VENV)/.with-bench ## Time the layers against torch
 	$(PY) -m benchmarks --device $(DEVICE) $(ARGS)
 
 bench-peers: $(BUILT) $(VENV)/.with-peers ## Time the layers against every peer

@@ -45,7 +45,12 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("suites", nargs="*", metavar="suite", help=f"of {SUITES}; default: torch, or on CUDA gpu")
-    add("--set", choices=list(SETS), default="layers", help="for `torch`, `enabled`, `peers` and `routes`")
+    add(
+        "--set",
+        choices=list(SETS),
+        default="layers",
+        help="for `torch`, `enabled`, `peers` and `routes`",
+    )
     add("--others", action="store_const", const="others", dest="set", help="--set others")
     add("--workloads", nargs="+", metavar="NAME", help="of any set; names or regular expressions")
     add("--peers", nargs="+", choices=peers.installed(), default=peers.installed())

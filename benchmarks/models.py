@@ -9,12 +9,16 @@ import torch
 from torch import Tensor, nn
 
 import torch_pool
-from benchmarks.timing import Call, check, figures, heading, milliseconds, row
+from benchmarks.timing import Call, check, figures, heading, milliseconds, row, switch_for
 
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+
+def _unit(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    return _conv(inputs, outputs, kernel, stride).append(nn.ReLU(True))
 
 
 class Residual(nn.Module):
@@ -77,6 +81,61 @@ class SoftSkeleton(nn.Module):
             ridge = (x - self.dilate(eroded)).relu()
             skeleton, x = skeleton + (ridge - skeleton * ridge).relu(), eroded
         return skeleton
+
+
+class MonaiLoss(nn.Module):
+    """On MONAI's own tensors, as its loaders yield them."""
+
+    def __init__(self) -> None:
+        from monai.losses import SoftclDiceLoss
+
+        super().__init__()
+        self.gain, self.loss = nn.Parameter(torch.ones(())), SoftclDiceLoss()
+
+    def forward(self, x: Tensor) -> Tensor:
+        from monai.data import MetaTensor
+
+        scan = MetaTensor(x)
+        return self.loss((self.gain * scan).softmax(1), (scan > 0).float()).as_tensor()
+
+
+class Inception(nn.Module):
+    def __init__(self, inputs: int, *widths: int) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList(
+            [
+                _unit(inputs, widths[0], 1),
+                nn.Sequential(_unit(inputs, widths[1], 1), _unit(widths[1], widths[2], 3)),
+                nn.Sequential(_unit(inputs, widths[3], 1), _unit(widths[3], widths[4], 3)),
+                nn.Sequential(nn.MaxPool2d(3, 1, 1, ceil_mode=True), _unit(inputs, widths[5], 1)),
+            ]
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([branch(x) for branch in self.branches], 1)
+
+
+def googlenet() -> nn.Module:
+    """With the widths and poolings of torchvision's."""
+
+    def halve(kernel: int = 3) -> nn.Module:
+        return nn.MaxPool2d(kernel, 2, ceil_mode=True)
+
+    return nn.Sequential(
+        *(_unit(3, 64, 7, 2), halve(), _unit(64, 64, 1), _unit(64, 192, 3), halve()),
+        Inception(192, 64, 96, 128, 16, 32, 32),
+        Inception(256, 128, 128, 192, 32, 96, 64),
+        halve(),
+        Inception(480, 192, 96, 208, 16, 48, 64),
+        Inception(512, 160, 112, 224, 24, 64, 64),
+        Inception(512, 128, 128, 256, 24, 64, 64),
+        Inception(512, 112, 144, 288, 32, 64, 64),
+        Inception(528, 256, 160, 320, 32, 128, 128),
+        halve(2),
+        Inception(832, 256, 160, 320, 32, 128, 128),
+        Inception(832, 384, 192, 384, 48, 128, 128),
+        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(1024, 1000)),
+    )
 
 
 class Sppf(nn.Module):
@@ -144,6 +203,8 @@ _MODELS: list[tuple[str, Callable[[], nn.Module], tuple[int, ...], bool]] = [
     ("ResNet-18, training", resnet18, (8, 3, 224, 224), True),
     ("PoolFormer block, training", PoolFormerBlock, (8, 64, 56, 56), True),
     ("3-D soft skeleton, training", SoftSkeleton, (2, 1, 64, 64, 64), True),
+    ("GoogLeNet, inference", googlenet, (4, 3, 224, 224), False),
+    ("MONAI's clDice loss, training", MonaiLoss, (2, 2, 48, 48, 48), True),
     ("YOLO SPPF, inference", Sppf, (16, 256, 20, 20), False),
 ]
 
@@ -158,32 +219,49 @@ _COLUMNS = ("model", "input", "ms per step", "speed-up", "peak MB")
 
 
 def _compare(name: str, shape: tuple[int, ...], steps: list[Call]) -> None:
-    check(steps[1](), steps[0]())
+    expected = steps[0]()
+    for step in steps[1:]:
+        check(step(), expected)
     rounds = [milliseconds(dict(enumerate(steps))) for _ in range(4)]  # steps count as slow
-    times = [min(each[i] for each in rounds) for i in (0, 1)]
+    times = [min(each[i] for each in rounds) for i in range(len(steps))]
     peaks = [_peak_megabytes(step) for step in steps]
-    gain = figures([times[0] / times[1]], "x")
+    gain = figures([times[0] / time for time in times[1:]], "x")
     row(name, "x".join(map(str, shape)), figures(times), gain, figures(peaks))
 
 
-def _stock_and_converted(build: Callable[[], nn.Module], device: str) -> list[nn.Module]:
+def _three_of(build: Callable[[], nn.Module], device: str) -> list[nn.Module]:
     stock = build().to(device)
-    return [stock, torch_pool.convert(copy.deepcopy(stock))]
+    return [stock, copy.deepcopy(stock), torch_pool.convert(copy.deepcopy(stock))]
+
+
+def _steps(models: list[Any], input: Tensor, trains: bool) -> list[Call]:
+    """Of a stock model, of the same under `enable`, and of a converted one."""
+    stock, same, converted = (functools.partial(_step, each, input, trains) for each in models)
+
+    def enabled() -> Tensor:
+        with switch_for(input):
+            return same()
+
+    return [stock, enabled, converted]
 
 
 def run(device: str) -> None:
-    heading("Whole models: stock / converted", *_COLUMNS)
+    heading("Whole models: stock / enabled / converted", *_COLUMNS)
     for name, build, shape, trains in _MODELS:
-        input, models = torch.randn(shape, device=device), _stock_and_converted(build, device)
-        _compare(name, shape, [functools.partial(_step, model, input, trains) for model in models])
+        input = torch.randn(shape, device=device)
+        _compare(name, shape, _steps(_three_of(build, device), input, trains))
 
 
 def run_compiled(device: str) -> None:
-    heading("Under torch.compile: stock / converted", *_COLUMNS)
+    heading("Under torch.compile: stock / enabled / converted", *_COLUMNS)
     for name, build, shape in _COMPILED:
         for task, trains in (("inference", False), ("training", True)):
             torch.compiler.reset()
-            input, models = torch.randn(shape, device=device), _stock_and_converted(build, device)
-            compiled: list[Any] = [torch.compile(model, fullgraph=True) for model in models]
-            steps: list[Call] = [functools.partial(_step, each, input, trains) for each in compiled]
-            _compare(f"{name}, {task}", shape, steps)
+            input, models = torch.randn(shape, device=device), _three_of(build, device)
+            # Equal models would share one compiled graph, were their options equal too.
+            options: list[Any] = [None, {"epilogue_fusion": True}, None]
+            compiled = [
+                torch.compile(model, fullgraph=True, options=own)
+                for model, own in zip(models, options, strict=True)
+            ]
+            _compare(f"{name}, {task}", shape, _steps(compiled, input, trains))

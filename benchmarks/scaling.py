@@ -1,17 +1,27 @@
 """How the cost changes with the window, the element type, the batch and the threads."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
+from types import ModuleType
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-import torch_pool
 from benchmarks.against_torch import copy_of
 from benchmarks.layers import BY_NAME
-from benchmarks.timing import ROUNDS, Call, check, figures, heading, milliseconds, passes, row
+from benchmarks.timing import (
+    Call,
+    check,
+    figures,
+    gains,
+    heading,
+    milliseconds,
+    passes,
+    row,
+    switch_for,
+    times_of,
+)
 from benchmarks.workloads import LAYOUTS
 from torch_pool import functional
 
@@ -140,26 +150,22 @@ def _with_size_two(pool: Callable[..., Tensor]) -> Callable[[Tensor], Tensor]:
 def run_overhead(device: str) -> None:
     heading(
         "A 1x1x4x4 tensor: microseconds, forward / forward + backward",
-        *("call", "torch", "ours", "ratio", "torch under `enable`", "more than ours"),
+        *("call", "torch", "ours", "ratio", "torch under `enable`", "ratio"),
     )
     input = torch.randn(1, 1, 4, 4, device=device)
-    for name in ("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"):
-        stock, ours = (passes(_with_size_two(getattr(lib, name)), input) for lib in (F, functional))
-        check(ours[1](), stock[1]())
-        times = [math.inf] * 6
-        for _ in range(ROUNDS):
-            latest = [*milliseconds(dict(enumerate([*stock, *ours])), 1).values()]
-            with torch_pool.enable("cuda" if input.is_cuda else "cpu"):
-                latest += milliseconds(dict(enumerate(stock)), 1).values()
-            times = [min(best, 1e3 * time) for best, time in zip(times, latest, strict=True)]
-        row(
-            f"`{name}(2)`",
-            figures(times[:2]),
-            figures(times[2:4]),
-            figures([times[2] / times[0], times[3] / times[1]], "x"),
-            figures(times[4:]),
-            figures([times[4] - times[2], times[5] - times[3]]),
-        )
+    names = ("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d")
+
+    def microseconds(library: ModuleType) -> list[list[float]]:
+        times = times_of(input, *[_with_size_two(getattr(library, name)) for name in names])
+        return [[1e3 * time for time in both] for both in times]
+
+    # torch goes first, since the first `enable` leaves a small cost on its calls for good.
+    stock, ours = microseconds(F), microseconds(functional)
+    with switch_for(input):
+        enabled = microseconds(F)
+    for name, theirs, own, switched in zip(names, stock, ours, enabled, strict=True):
+        cells = [figures(own), gains(own, theirs), figures(switched), gains(switched, theirs)]
+        row(f"`{name}(2)`", figures(theirs), *cells)
 
 
 def run(device: str) -> None:

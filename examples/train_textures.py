@@ -1,4 +1,4 @@
-"""Trains a small CNN, with and without torch_pool, to tell brick, grass and gravel apart.
+"""Trains a small CNN to tell brick, grass and gravel apart: stock, under `enable`, and converted.
 
 The photographs ship with scikit-image. Training crops come from their left part and test crops from
 the right.
@@ -76,7 +76,7 @@ def megabytes_kept(model: nn.Module, images: Tensor) -> float:
 
 
 def train(name: str, model: nn.Module, photos: Tensor, steps: int) -> dict[str, float]:
-    torch.manual_seed(1)  # both runs see the same crops
+    torch.manual_seed(1)  # all runs see the same crops
     optimizer = torch.optim.SGD(model.parameters(), lr=0.02, momentum=0.9)
     meter, losses, step_times, pool_times = Meter(model), [], [], []
     for _ in (progress := trange(steps, desc=f"{name:>9}")):
@@ -112,14 +112,14 @@ def main() -> None:
     photos = torch.stack([torch.tensor(load()) for load in (data.brick, data.grass, data.gravel)])
     torch.manual_seed(0)
     stock = network()
-    same = copy.deepcopy(stock)
-    before = train("stock", stock, photos.float(), steps)
-    torch_pool.enable()
-    after = train("enabled", same, photos.float(), steps)
-    print(f"\n{'':<24}{'stock':>10}{'enabled':>12}")
-    for label in before:
-        gain = f"{before[label] / after[label]:>8.1f}x less" if label[:2] in ("ms", "MB") else ""
-        print(f"{label:<24}{before[label]:>10.4g}{after[label]:>12.4g}{gain}")
+    same, converted = copy.deepcopy(stock), torch_pool.convert(copy.deepcopy(stock))
+    results = {"stock": train("stock", stock, photos.float(), steps)}
+    with torch_pool.enable():  # for speed: nothing else changes
+        results["enabled"] = train("enabled", same, photos.float(), steps)
+    results["converted"] = train("converted", converted, photos.float(), steps)  # and for memory
+    print(f"\n{'':<24}" + "".join(f"{name:>12}" for name in results))
+    for label in results["stock"]:
+        print(f"{label:<24}" + "".join(f"{each[label]:>12.4g}" for each in results.values()))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import torch
 
 import torch_pool
 from torch_pool import _backends
+from torch_pool._adoption import stand_in, substitutes
 from torch_pool._backends.native import loader, self_check
 from torch_pool._backends.portable import backend as portable
 from torch_pool._base import cache
@@ -85,3 +86,10 @@ def instruction_set(request):
     assert loader.instruction_set(request.param) == request.param
     yield request.param
     loader.instruction_set(before)
+
+
+@pytest.fixture
+def no_call_is_lost(monkeypatch):
+    """Has `enable` take even the calls on which torch is as fast, such as small ones."""
+    monkeypatch.setattr(substitutes, "is_lost", lambda *_: False)
+    monkeypatch.setattr(stand_in, "known", {})

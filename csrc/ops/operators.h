@@ -156,8 +156,8 @@ struct Operators {
   static Tensor by_indices(const Tensor& input, const Tensor& indices, const Ints& windows,
                            const Ints& order) {
     Call<Backend> call(Which, input, windows, order, true);
-    require(!Adds || is_float(call.job.type), "input must have floats, got ",
-            name_of(call.job.type));
+    require(!Adds || (is_float(call.job.type) && bytes_of(call.job.type) > 2),
+            "input must have dtype float32 or float64, got ", name_of(call.job.type));
     call.job.adds = Adds;
     call.job.indices =
         static_cast<const int64_t*>(call.read(indices, "indices", Side::Output, Type::Int64).data);

@@ -19,6 +19,8 @@ from support import FLOATS, INTEGERS, assert_equal
 from support.calls import Call, small_network, with_gradient
 from support.drop_in_cases import DROP_IN, example_arguments
 
+pytestmark = pytest.mark.usefixtures("no_call_is_lost")
+
 NAMES = [name for name in DROP_IN if "unpool" not in name and "fractional" not in name]
 NAMES += [f"{name}_with_indices" for name in NAMES if "max_pool" in name]
 

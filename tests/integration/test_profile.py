@@ -139,18 +139,20 @@ def test_it_times_the_real_strides():
 def test_it_says_which_calls_stay_with_torch_and_why():
     def calls(x):
         F.interpolate(x, size=3, mode="area")
+        F.max_pool2d(x[..., :2, :2], 2)
         F.adaptive_avg_pool2d(x, 1)
         F.fractional_max_pool2d(x, 2, 3)
         F.avg_pool2d(torch.quantize_per_tensor(x, 0.1, 0, torch.qint8), 2)
 
-    report = str(torch_pool.profile(calls, torch.randn(1, 2, 8, 8)))
-    assert len(rows(report)) == 5
-    assert report.splitlines()[-3:] == [
+    report = str(torch_pool.profile(calls, torch.randn(1, 2, 16, 16)))
+    assert len(rows(report)) == 6
+    assert report.splitlines()[-4:] == [
+        "max_pool2d stays with torch: its kernel is as fast for this input.",
         "adaptive_avg_pool2d stays with torch: torch computes a global average as a mean.",
         "fractional_max_pool2d stays with torch: only convert() takes unpooling and fractional pooling.",  # noqa: E501
         "avg_pool2d stays with torch: only strided, unquantized tensors on the CPU or on CUDA come here.",  # noqa: E501
     ]
-    assert report.count("stays") == 3
+    assert report.count("stays") == 4
 
 
 @pytest.mark.inductor

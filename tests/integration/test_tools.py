@@ -14,7 +14,10 @@ import torch_pool
 
 from support.calls import small_network, with_gradient
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("no_call_is_lost"),
+]
 
 
 def stock_and_enabled(run):

@@ -344,7 +344,7 @@ class Case {
     expect("take", job, Op::Take, &input_, taken);
     expect("put", job, Op::Put, &gradient_, placed);
     job.adds = true;
-    if (backend_->stages && is_float(job.type) && bytes_of(job.type) > 2)  // halves would round
+    if (backend_->stages && is_float(job.type) && bytes_of(job.type) > 2)
       expect("add at", job, Op::Put, &gradient_, added);
   }
 

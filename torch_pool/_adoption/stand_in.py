@@ -38,7 +38,7 @@ from torch_pool._base.torch_private import (
 Observer = Callable[[Operator, Tensor, tuple[Any, ...], str | None], None]
 AUTOGRAD_KEYS = {"cpu": "AutogradCPU", "cuda": "AutogradCUDA"}
 _DEVICES = {DispatchKey.CPU: "cpu", DispatchKey.CUDA: "cuda"}
-_MAX_FORMS, _MAX_WINDOWS = 256, 8  # that are remembered: for each operator; for each form of input
+_MAX_FORMS, _MAX_WINDOWS = 1024, 8  # that are remembered: in all; for each form
 _MAY_HAVE_NAMES = hasattr(Tensor, "has_names")  # in older versions of torch
 
 
@@ -48,17 +48,19 @@ class Setting(NamedTuple):
 
 
 setting = Setting()
+# By operator and form of input. The dispatcher has made the options plain, so comparing them is
+# safe, and quicker than making a key of them.
+known: dict[Any, list[tuple[tuple[Any, ...], Substitute | None]]] = {}
 _library = torch.library.Library("aten", "IMPL")
 
 
 def _finder(operator: Operator) -> Callable[[Tensor, tuple[Any, ...]], Substitute | None]:
-    # The dispatcher has made the options plain, so comparing them is safe, and quicker than a key.
-    known: dict[Any, list[tuple[tuple[Any, ...], Substitute | None]]] = {}
+    name = operator.name
 
     def find(input: Tensor, options: tuple[Any, ...]) -> Substitute | None:
         if _MAY_HAVE_NAMES and input.has_names():  # type: ignore[attr-defined]
             return None
-        form = (input.shape, input.stride(), input.dtype, input.get_device())
+        form = (name, input.shape, input.stride(), input.dtype, input.get_device())
         observer = setting.observer
         for earlier, substitute in () if observer else known.get(form, ()):
             if earlier == options:
@@ -90,6 +92,12 @@ def _backward_finder(operator: Operator) -> Callable[[Tensor, tuple[Any, ...]], 
     return find_backward
 
 
+def _torchs_values(operator: Operator) -> Callable[..., Tensor]:
+    """What torch makes of a maximum that needs no autograd, without a second stop here."""
+    with_indices = redispatcher(getattr(torch.ops.aten, f"{operator.name}_with_indices").default)
+    return lambda keys, *arguments: with_indices(keys, *arguments)[0]
+
+
 def _add_kernel(operator: Operator, key: str) -> None:
     is_early, is_backward = key != "BackendSelect", operator.is_backward
     find = (_backward_finder if is_backward else _finder)(operator)
@@ -98,28 +106,30 @@ def _add_kernel(operator: Operator, key: str) -> None:
         if is_early
         else redispatcher(getattr(torch.ops.aten, operator.name).default)
     )
-    # For each set of dispatch keys: the device whose kernel comes next, and the keys for `torchs`.
+    at_device = _torchs_values(operator) if operator in COMPOSITES and operator.rank > 1 else None
+    # For each set of dispatch keys: the device whose kernel comes next, and the keys that are left.
     routes: dict[int, tuple[str | None, Any]] = {}
 
     def route_of(keys: Any) -> tuple[str | None, Any]:
         below = keys.remove(getattr(DispatchKey, key)).remove(DispatchKey.BackendSelect)
-        route = _DEVICES.get(below.highestPriorityTypeId()), keys if is_early else below
+        route = _DEVICES.get(below.highestPriorityTypeId()), below
         return routes.setdefault(keys.raw_repr(), route)
 
     def kernel(keys: Any, first: Tensor, *rest: Any) -> Any:
-        device, onward = routes.get(keys.raw_repr()) or route_of(keys)
-        if device not in setting.devices:
-            return torchs(onward, first, *rest)
-        if has_torch_function_unary(first) or (is_backward and has_torch_function(rest)):
-            with without_torch_function():
-                return kernel(keys, first, *rest)
-        needs_autograd = is_early and (is_tracked(first) or is_in_forward_mode())
-        if not needs_autograd and (substitute := find(first, rest)):
-            try:
-                return substitute(first)
-            except RuntimeError:  # such as running out of memory, for which torch has its own error
-                pass
-        return torchs(onward, first, *rest)
+        device, below = routes.get(keys.raw_repr()) or route_of(keys)
+        if device is not None:
+            if has_torch_function_unary(first) or (is_backward and has_torch_function(rest)):
+                with without_torch_function():
+                    return kernel(keys, first, *rest)
+            if not (is_early and (is_tracked(first) or is_in_forward_mode())):
+                if device in setting.devices and (substitute := find(first, rest)):
+                    try:
+                        return substitute(first)
+                    except RuntimeError:  # such as no memory, for which torch has its own error
+                        pass
+                if at_device:
+                    return at_device(below, first, *rest)
+        return torchs(keys if is_early else below, first, *rest)
 
     _library.impl(operator.name, hide_from_dynamo(kernel), key, with_keyset=True)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_pool._adoption.losses import is_lost
 from torch_pool._backends import stages
 from torch_pool._backends.native.dispatch import pack, packed_overload
+from torch_pool._base.dtypes import HALVES
 from torch_pool._frontend import accepted, drop_in
 from torch_pool._geometry.options import BY_ELEMENTS, divisor_of
 from torch_pool._geometry.windows import Windows, output_shape_of
@@ -47,7 +48,7 @@ COMPOSITES = [_operator(f"max_pool{rank}d", rank) for rank in (1, 2, 3)]
 # It takes the call's tensors, but for a backward one's input.
 Substitute = Callable[..., Any]
 REFUSED = "torch_pool has no kernel that answers it as torch does"
-SLOWER = "torch's kernel is as fast"
+SLOWER = "its kernel is as fast for this input"
 
 
 def _with_defaults(options: tuple[Any, ...], *defaults: Any) -> tuple[Any, ...]:
@@ -115,12 +116,14 @@ def substitute_for(operator: Operator, input: Tensor, options: tuple[Any, ...]) 
     parsed = _parse(operator, input, options) if input.numel() > 0 else None
     if parsed is None:
         return REFUSED
+    can_scatter = stages(input) and input.dtype not in HALVES
     if operator.is_backward and not (
-        input.is_floating_point() and (operator.averages or stages(input))
+        input.is_floating_point() and (operator.averages or can_scatter)
     ):
         return REFUSED
     windows, further = parsed
-    if input.is_cpu and is_lost(input, windows, operator.averages, operator.is_backward):
+    kind = (operator.averages, operator.has_indices, operator.is_backward)
+    if input.is_cpu and is_lost(input, windows, *kind):
         return SLOWER
     packed = pack(windows.flat, windows.order, *further)
     return (_backward if operator.is_backward else _forward)(operator, input, windows, packed)

@@ -14,10 +14,10 @@ def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 @functools.cache
-def _forward_for(ours: type[DropIn]) -> Any:
+def _forward_over(stock: FunctionType) -> Any:
     """To TorchScript and to `inspect`, it is torch's own `forward` over our function."""
-    function: Any = FunctionType(forward.__code__, ours._stock_forward.__globals__)
-    function.__wrapped__ = ours._stock_forward
+    function: Any = FunctionType(forward.__code__, stock.__globals__)
+    function.__wrapped__ = stock
     return function
 
 
@@ -29,7 +29,7 @@ class Converted:
 
     @property
     def forward(self) -> MethodType:
-        return MethodType(_forward_for(self.ours), self)
+        return MethodType(_forward_over(self.ours._stock_forward), self)
 
     def check_scriptable(self) -> nn.Module:
         return self.ours._check_scriptable(self.module)

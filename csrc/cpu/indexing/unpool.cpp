@@ -1,92 +1,109 @@
 #include "cpu/indexing/operators.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace torch_pool::cpu {
 namespace {
 
-// Calls move(output, input or -1) for these outputs, in order, of the tensor [outer, output_size,
-// inner].
-template <class Move>
-POOL_INLINE void follow(const Job& job, int64_t slab, Range rows, Range columns, Move move) {
-  const int64_t input_size = job.geometry.axes[1].input_size,
-                output_size = job.geometry.axes[1].output_size;
-  const int64_t inner = job.geometry.product(&Axis::input_size, 2);
-  const int64_t* indices = job.indices;
-  const auto one = [&](int64_t row, int64_t column, int64_t pitch) __attribute__((always_inline)) {
-    const int64_t output = (slab * output_size + row) * pitch + column, index = indices[output];
-    if (uint64_t(index) < uint64_t(input_size))
-      return move(output, (slab * input_size + index) * pitch + column);
-    require(index == -1, "indices must be -1 or from 0 to ", input_size - 1, ", got ", index);
-    move(output, -1);
-  };
-  if (inner == 1) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) one(row, 0, 1);
-    return;
-  }
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
-    for (int64_t column = columns.begin; column < columns.end; ++column) one(row, column, inner);
-  }
+void require_no_index(int64_t index, int64_t size) {
+  require(index == -1, "indices must be -1 or from 0 to ", size - 1, ", got ", index);
 }
 
+// The tensors are [outer, input_size or output_size, inner].
 template <class Bits>
 void take_as(Tag<Bits>, const Job& job, const Machine& machine) {
-  const int64_t output_size = job.geometry.axes[1].output_size,
-                inner = job.geometry.product(&Axis::input_size, 2);
-  const Bits* source = static_cast<const Bits*>(job.source);
-  Bits* dest = static_cast<Bits*>(job.dest);
+  const Axis& axis = job.geometry.axes[1];
+  const int64_t inner = job.geometry.product(&Axis::input_size, 2);
   const int64_t grain = machine.tuning.per_thread / 8 / inner;
-  machine.threads.run(job.geometry.axes[0].input_size * output_size, grain, [&](Range rows) {
-    for (int64_t slab = rows.begin / output_size; slab * output_size < rows.end; ++slab) {
-      const Range own = {max(rows.begin - slab * output_size, 0),
-                         min(rows.end - slab * output_size, output_size)};
-      follow(job, slab, own, {0, inner},
-             [=](int64_t output, int64_t input) { dest[output] = input < 0 ? 0 : source[input]; });
+  machine.threads.run(job.geometry.axes[0].input_size * axis.output_size, grain, [&](Range rows) {
+    const int64_t size = axis.input_size, pitch = inner, *indices = job.indices;
+    Bits* dest = static_cast<Bits*>(job.dest);
+    for (int64_t slab = rows.begin / axis.output_size; slab * axis.output_size < rows.end; ++slab) {
+      const Bits* source = static_cast<const Bits*>(job.source) + slab * size * pitch;
+      const Range own = clipped({slab * axis.output_size, (slab + 1) * axis.output_size}, rows);
+      for (int64_t at = own.begin * pitch, column = 0; at < own.end * pitch; ++at) {
+        const int64_t index = indices[at];
+        const bool exists = uint64_t(index) < uint64_t(size);
+        if (!exists) require_no_index(index, size);
+        dest[at] = exists ? source[index * pitch + column] : 0;
+        if (++column == pitch) column = 0;
+      }
     }
   });
 }
 
-// Calls place(dest, source) for each index. One thread owns a column of a slab, so that equal
-// indices take their turns in order.
-template <class T, class Place>
-void put_as(Tag<T>, const Job& job, const Machine& machine, Place place) {
-  constexpr int64_t kFewSlabs = 4, kColumnsPerLine = 64 / sizeof(T), kCleared = 8192 / sizeof(T);
-  const Axis& axis = job.geometry.axes[1];
-  const int64_t outer = job.geometry.axes[0].input_size,
-                inner = job.geometry.product(&Axis::input_size, 2);
-  const int64_t inputs = axis.input_size * inner, grain = machine.tuning.per_thread / sizeof(T);
-  const T* source = static_cast<const T*>(job.source);
-  T* dest = static_cast<T*>(job.dest);
-  const auto clear = [=](Range range) { memset(dest + range.begin, 0, range.size() * sizeof(T)); };
-  if (outer >= kFewSlabs || inner <= kColumnsPerLine) {
-    return machine.threads.run(outer, grain / inputs, [&](Range slabs) {
-      // Clearing keeps just ahead of the indices, so that they meet lines that are in cache.
-      const int64_t end = slabs.end * inputs;
-      int64_t cleared = slabs.begin * inputs;
-      for (int64_t slab = slabs.begin; slab < slabs.end; ++slab) {
-        follow(job, slab, {0, axis.output_size}, {0, inner}, [&](int64_t output, int64_t input) {
-          if (input >= cleared) {
-            const int64_t begin = std::exchange(cleared, min(input + kCleared, end));
-            clear({begin, cleared});
-          }
-          if (input >= 0) place(dest[input], source[output]);
-        });
+// Some columns of one slab, whose rows it clears just ahead of the indices, so that those meet
+// lines that are in cache. Equal indices take their turns in order.
+template <bool Adds, class T>
+class Putter {
+ public:
+  Putter(const Job& job, int64_t slab, Range columns)
+      : size_(job.geometry.axes[1].input_size),
+        count_(job.geometry.axes[1].output_size),
+        pitch_(job.geometry.product(&Axis::input_size, 2)),
+        width_(columns.size()),
+        indices_(job.indices + slab * count_ * pitch_ + columns.begin),
+        source_(static_cast<const T*>(job.source) + slab * count_ * pitch_ + columns.begin),
+        dest_(static_cast<T*>(job.dest) + slab * size_ * pitch_ + columns.begin) {}
+
+  void run() const { pitch_ == 1 ? run<true>() : run<false>(); }
+
+ private:
+  static constexpr int64_t kClearedAtOnce = 16384 / sizeof(T);
+
+  template <bool IsPlane>
+  void run() const {
+    const int64_t pitch = IsPlane ? 1 : pitch_, width = IsPlane ? 1 : width_;
+    const int64_t *indices = indices_, *const end = indices + count_ * pitch - (pitch - width);
+    const T* source = source_;
+    T* const dest = dest_;
+    uint64_t cleared = clear(0, 0);
+    for (;; indices += pitch, source += pitch) {
+#pragma GCC unroll 4
+      for (int64_t column = 0; column < width; ++column) {
+        const int64_t index = indices[column];
+        if (__builtin_expect(uint64_t(index) >= cleared, false)) {
+          cleared = clear(cleared, index);
+          if (index < 0) continue;
+        }
+        T& place = dest[index * pitch + column];
+        place = Adds ? place + source[column] : source[column];
       }
-      clear({cleared, end});
-    });
+      if (indices + width == end) break;
+    }
+    clear(cleared, size_ - 1);
   }
-  const auto fill = [&](int64_t slab, Range columns) {
-    follow(job, slab, {0, axis.output_size}, columns, [=](int64_t output, int64_t input) {
-      if (input >= 0) place(dest[input], source[output]);
-    });
-  };
-  machine.threads.run(outer * inputs, grain, clear);
-  const int64_t lines = ceil_div(inner, kColumnsPerLine);
-  machine.threads.run(outer * lines, grain / (axis.input_size * kColumnsPerLine), [&](Range own) {
-    for (int64_t slab = own.begin / lines; slab * lines < own.end; ++slab) {
-      fill(slab, {max(own.begin - slab * lines, 0) * kColumnsPerLine,
-                  min((own.end - slab * lines) * kColumnsPerLine, inner)});
+
+  // From row `begin` on, to some way beyond the index. Returns where it stopped.
+  __attribute__((noinline)) int64_t clear(int64_t begin, int64_t index) const {
+    if (uint64_t(index) >= uint64_t(size_)) return require_no_index(index, size_), begin;
+    const int64_t end = min(index + 1 + kClearedAtOnce / width_, size_);
+    const int64_t together = width_ == pitch_ ? end - begin : 1;
+    for (int64_t row = begin; row < end; row += together)
+      memset(dest_ + row * pitch_, 0, together * width_ * sizeof(T));
+    return end;
+  }
+
+  const int64_t size_, count_, pitch_, width_;
+  const int64_t* const indices_;
+  const T* const source_;
+  T* const dest_;
+};
+
+// Threads share the slabs or, if those are few, their columns too.
+template <bool Adds, class T>
+void put_as(Tag<T>, const Job& job, const Machine& machine) {
+  constexpr int64_t kFewSlabs = 4, kColumnsPerLine = 64 / sizeof(T);
+  const int64_t outer = job.geometry.axes[0].input_size;
+  const int64_t inner = job.geometry.product(&Axis::input_size, 2);
+  const int64_t width = outer >= kFewSlabs ? inner : min(inner, kColumnsPerLine);
+  const int64_t parts = ceil_div(inner, width);
+  const int64_t rows = max(job.geometry.axes[1].input_size, job.geometry.axes[1].output_size);
+  const int64_t grain = machine.tuning.per_thread / int64_t(sizeof(T)) / (rows * width);
+  machine.threads.run(outer * parts, grain, [&](Range own) {
+    for (int64_t slab = own.begin / parts; slab * parts < own.end; ++slab) {
+      const Range columns = {(own.begin - slab * parts) * width, (own.end - slab * parts) * width};
+      Putter<Adds, T>(job, slab, clipped(columns, {0, inner})).run();
     }
   });
 }
@@ -98,17 +115,9 @@ void take(const Job& job, const Machine& machine) {
 }
 
 void put(const Job& job, const Machine& machine) {
-  if (!job.adds) {
-    return visit_width(bytes_of(job.type), [&](auto bits) {
-      put_as(bits, job, machine, [](auto& dest, auto source) { dest = source; });
-    });
-  }
-  visit(job.type, [&](auto tag) {
-    using E = typename decltype(tag)::type;
-    if constexpr (kIsFloat<E>) {
-      put_as(tag, job, machine, [](E& sum, E term) { sum = narrow<E>(widen(sum) + widen(term)); });
-    }
-  });
+  if (job.adds && job.type == Type::Float64) return put_as<true>(Tag<double>{}, job, machine);
+  if (job.adds) return put_as<true>(Tag<float>{}, job, machine);
+  visit_width(bytes_of(job.type), [&](auto bits) { put_as<false>(bits, job, machine); });
 }
 
 }  // namespace torch_pool::cpu

@@ -180,7 +180,7 @@ class PoolPut(PoolFunction):
 
 
 class PoolAddAt(PoolFunction):
-    """The gradient of a maximum from its indices, rounded at each addition as torch's is."""
+    """The gradient of a maximum from its indices, added up in the order that torch's is."""
 
     operator, transpose, tensors, is_backward = "add_at", "take", 2, True
 

@@ -47,11 +47,11 @@ def with_derivatives(input: Tensor, mask: Tensor | None, *options: Any) -> Tenso
 def gradient(
     grad_output: Tensor, input: Tensor, mask: Tensor | None, moments: Tensor, *options: Any
 ) -> Tensor:
-    operands = (grad_output, input, mask, *moments.unbind(-1), *options[:2])
+    operands = (input, mask, *moments.unbind(-1), *options[:2])
     if not torch.is_grad_enabled():
-        return call("variance_backward", *operands)
+        return call("variance_backward", grad_output, *operands)
     result = with_derivatives(input, mask, *options)
     (rough,) = torch.autograd.grad(result, input, grad_output, create_graph=True)
     with torch.no_grad(), forward_mode(False):  # batched gradients have no `detach`
-        exact, constant = call("variance_backward", *operands), rough.clone()
+        exact, constant = call("variance_backward", grad_output, *operands), rough.clone()
     return exact + (rough - constant).nan_to_num(0)
