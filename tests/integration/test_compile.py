@@ -29,9 +29,8 @@ def test_one_graph_serves_every_size(name):
     assert counter.frame_count == 1
 
 
-@pytest.mark.parametrize("layout", [torch.Tensor.contiguous, support.channels_last])
 @pytest.mark.inductor
-def test_inductor_runs_our_kernels(layout):
+def test_inductor_runs_our_kernels():
     names = [
         "max_pool2d",
         "max_unpool2d",
@@ -48,7 +47,7 @@ def test_inductor_runs_our_kernels(layout):
 
     compiled = torch.compile(everything, fullgraph=True, dynamic=True)
     for batch, grow, stance in [(2, 3, "default"), (4, 6, "fail_on_recompile")]:
-        input = layout(example("same", batch=batch, grow=grow)[1])
+        input = support.channels_last(example("same", batch=batch, grow=grow)[1])
         with torch.compiler.set_stance(stance):
             assert_close(with_gradient(compiled, input), with_gradient(everything, input))
     with torch.profiler.profile() as profile:

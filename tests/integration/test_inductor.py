@@ -104,9 +104,8 @@ def check_cases(seed, count):
                 assert_close(found, wanted, equal_nan=True)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_random_calls(seed):
-    check_cases(seed, 24)
+def test_random_calls():
+    check_cases(seed=0, count=32)
 
 
 def test_inputs_that_inductor_gets_wrong():

@@ -48,7 +48,8 @@ def _loses_maximum(input: Tensor, windows: Windows, has_indices: bool, is_backwa
         return bool(windows.order) and input.shape[0] < 4
     if not _torch_uses_vectors(input, windows):
         if len(windows.axes) == 1:  # torch has a kernel for just that
-            return overlap <= 1 and windows.axes[0].before > 0 and input.dtype not in HALVES
+            is_slower = windows.axes[0].before > 0 or input.dtype == torch.float64
+            return overlap <= 1 and is_slower and input.dtype not in HALVES
         return overlap == 0 and bool(windows.order)
     if has_indices:  # writing those takes most of the time
         return overlap <= 4
