@@ -18,6 +18,7 @@ from torch_pool._adoption.snapshot import Snapshot
 from torch_pool._adoption.stand_in import Setting
 from torch_pool._adoption.substitutes import Operator
 from torch_pool._adoption.switch import switch_to
+from torch_pool._backends import has_kernels
 from torch_pool._base.torch_private import (
     is_meant_to_be_compiled,
     is_tracked,
@@ -49,6 +50,8 @@ class Pooling:
             return None if None in self.reasons else min(map(str, self.reasons))
         if not is_dense_kind(self.input) or self.input.device.type not in ALL_DEVICES:
             return "only strided, unquantized tensors on the CPU or on CUDA come here"
+        if not has_kernels(self.input):
+            return stand_in.NO_KERNELS
         if self.name.startswith("adaptive_avg"):
             return "torch computes a global average as a mean"
         return "only convert() takes unpooling and fractional pooling"

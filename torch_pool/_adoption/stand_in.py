@@ -37,6 +37,7 @@ from torch_pool._base.torch_private import (
 # Is told of each call: its operator, input and options, and why it stays with torch, if it does.
 Observer = Callable[[Operator, Tensor, tuple[Any, ...], str | None], None]
 AUTOGRAD_KEYS = {"cpu": "AutogradCPU", "cuda": "AutogradCUDA"}
+NO_KERNELS = "torch_pool has no working kernels for its device"
 _DEVICES = {DispatchKey.CPU: "cpu", DispatchKey.CUDA: "cuda"}
 _MAX_FORMS, _MAX_WINDOWS = 1024, 8  # that are remembered: in all; for each form
 _MAY_HAVE_NAMES = hasattr(Tensor, "has_names")  # in older versions of torch
@@ -66,7 +67,7 @@ def _finder(operator: Operator) -> Callable[[Tensor, tuple[Any, ...]], Substitut
             if earlier == options:
                 return substitute
         has_them = has_kernels(input)
-        found = substitute_for(operator, input, options) if has_them else "the kernels are missing"
+        found = substitute_for(operator, input, options) if has_them else NO_KERNELS
         substitute, reason = (None, found) if isinstance(found, str) else (found, None)
         if observer:
             observer(operator, input, options, reason)
