@@ -35,8 +35,9 @@ help: ## List the targets
 	@echo 'Variables: TORCH=$(TORCH) DEVICE=$(DEVICE) VENV=$(VENV) OTHER_TORCH=$(OTHER_TORCH)'
 	@echo 'ARGS passes options to pytest or the benchmark, and CASES to the kernel checks.'
 
+# Inductor gets the system's compiler: its code may not load if a newer one has built it.
 test: $(BUILT) $(VENV)/.with-test ## Run the Python tests
-	$(PY) -m pytest --device $(DEVICE) $(ARGS)
+	$(addprefix CXX=,$(wildcard /usr/bin/g++)) $(PY) -m pytest --device $(DEVICE) $(ARGS)
 
 bench: $(BUILT) $(VENV)/.with-bench ## Time the layers against torch
 	$(PY) -m benchmarks --device $(DEVICE) $(ARGS)
