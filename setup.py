@@ -137,7 +137,7 @@ def build_options() -> dict[str, Any]:
     # As system headers, torch's are exempt from our warnings.
     flags = SETTINGS["CXX_FLAGS"] + [f"-isystem{path}" for path in cpp_extension.include_paths()]
     # setuptools sorts them. The kernels take longest, and "./" makes them start first.
-    sources = [f"./{path}" if "simd" in path else path for path in SETTINGS["CPU_SOURCES"]]
+    sources = [f"./{path}" if "kernels" in path else path for path in SETTINGS["CPU_SOURCES"]]
     os.environ.setdefault("MAX_JOBS", str(os.cpu_count() or 1))
     extensions = [
         cpp_extension.CppExtension("torch_pool._cpu", sources, extra_compile_args=flags, **common)
@@ -146,7 +146,7 @@ def build_options() -> dict[str, Any]:
         cuda = cpp_extension.CUDAExtension(
             "torch_pool._cuda",
             SETTINGS["CUDA_SOURCES"],
-            extra_compile_args={"cxx": flags, "nvcc": ["-O3", "--threads=0"]},
+            extra_compile_args={"cxx": flags, "nvcc": ["-O3", "--extended-lambda", "--threads=0"]},
             **common,
         )
         extensions.append(cuda)

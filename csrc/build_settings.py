@@ -13,7 +13,7 @@ def _named(*patterns: str) -> list[str]:
 
 
 HEADERS = _named("**/*.h")
-CPU_SOURCES = _named("cpu/simd/*.cpp", "ops/cpu.cpp", "cpu/**/*.cpp")  # the slowest first
+CPU_SOURCES = _named("cpu/kernels/*.cpp", "ops/cpu.cpp", "cpu/**/*.cpp")  # the slowest first
 CUDA_SOURCES = _named("cuda/launch.cu", "ops/cuda.cpp")
 
 CXX_FLAGS = [

@@ -5,11 +5,9 @@ import pytest
 import torch
 
 import torch_pool
-from torch_pool import _backends
 from torch_pool._adoption import stand_in, substitutes
-from torch_pool._backends.native import loader, self_check
-from torch_pool._backends.portable import backend as portable
-from torch_pool._base import cache
+from torch_pool._pooling import decomposed
+from torch_pool._runtime import devices, loader, self_check
 
 import support
 
@@ -30,7 +28,7 @@ def pytest_configure(config):
         raise pytest.UsageError(f"the cuda kernels failed their check: {failure}")
     if overlay := config.getoption("--overlay"):
         torch.ops.load_library(overlay)
-        loader.CPU_STAGES = False
+        devices.WITH_CUDA_KERNELS.add("cpu")
 
 
 def pytest_runtest_setup(item):
@@ -58,16 +56,14 @@ def _portable_is_never_silent(request, monkeypatch):
     def refuse(*args, **kwargs):
         raise AssertionError("the portable back end ran in place of the kernels")
 
-    for name in vars(_backends.Backend):
-        if not name.startswith("_"):
-            monkeypatch.setattr(portable, name, refuse)
+    for name in decomposed.OPERATORS:
+        monkeypatch.setitem(decomposed.OPERATORS, name, refuse)
 
 
 @pytest.fixture(params=["native", pytest.param("portable", marks=pytest.mark.portable)])
 def backend(request, monkeypatch):
     if request.param == "portable":
         monkeypatch.setattr(loader, "DEVICES", set())
-        cache.entries.clear()  # shortcuts lead to the kernels
     return request.param
 
 
@@ -81,7 +77,7 @@ def threads():
 @pytest.fixture(params=support.instruction_sets())
 def instruction_set(request):
     before = loader.instruction_set()
-    if request.param != before and (support.DEVICE.type != "cpu" or not loader.CPU_STAGES):
+    if request.param != before and support.has_cuda_kernels():
         pytest.skip("these kernels have no instruction sets")
     assert loader.instruction_set(request.param) == request.param
     yield request.param

@@ -6,7 +6,7 @@ import numpy
 import torch
 
 from torch_pool import __version__
-from torch_pool._backends.native import loader, self_check
+from torch_pool._runtime import loader, self_check
 
 
 def _gpus() -> list[torch.device]:

@@ -8,7 +8,6 @@ from typing import overload as _overload
 
 from torch import Tensor as _Tensor
 
-from torch_pool._base import check as _check
 from torch_pool._base.check import Ints as _Ints
 from torch_pool._base.check import OutputSize as _OutputSize
 from torch_pool._base.check import Padding as _Padding
@@ -19,10 +18,10 @@ from torch_pool._frontend import drop_in as _drop_in
 from torch_pool._frontend import fractional as _fractional
 from torch_pool._frontend import general as _general
 from torch_pool._frontend.entry import public as _public
-from torch_pool._geometry import options as _options
-from torch_pool._pooling import extremes as _extremes
-from torch_pool._pooling import statistics as _statistics
-from torch_pool._pooling import sums as _sums
+from torch_pool._reductions import extreme as _extreme
+from torch_pool._reductions import rank as _rank
+from torch_pool._reductions import sum as _sum
+from torch_pool._reductions import variance as _variance
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -115,11 +114,9 @@ def max_pool(
 
     A window with no element gives `-inf` or the type's least value, and index -1.
     """
-    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    return_indices = _check.flag("return_indices", return_indices)
-    return _extremes.pool(
-        input, mask, windows, False, padding_mode, ties, return_indices, min_count
-    )
+    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    call = (input, mask, window, padding_mode, min_count)
+    return _general.pool(_extreme.MAX, *call, ties=ties, return_indices=return_indices)
 
 
 @_overload
@@ -160,9 +157,9 @@ def min_pool(
     min_count: int | None = None,
 ) -> _Tensor | tuple[_Tensor, _Tensor]:
     """The least element of each window, or NaN if it holds one. Arguments as for `max_pool`."""
-    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    return_indices = _check.flag("return_indices", return_indices)
-    return _extremes.pool(input, mask, windows, True, padding_mode, ties, return_indices, min_count)
+    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    call = (input, mask, window, padding_mode, min_count)
+    return _general.pool(_extreme.MIN, *call, ties=ties, return_indices=return_indices)
 
 
 @_public
@@ -180,8 +177,8 @@ def sum_pool(
     min_count: int | None = None,
 ) -> _Tensor:
     """The sum of each window; int64 for integers and bool. Arguments as for `max_pool`."""
-    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    return _sums.pool(input, mask, windows, None, padding_mode, min_count)
+    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    return _general.pool(_sum.SUM, input, mask, window, padding_mode, min_count)
 
 
 @_public
@@ -208,9 +205,11 @@ def avg_pool(
 
     int64 gives int64, rounded toward zero; other integers and bool give float32.
     """
-    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    divisor = _options.divisor_of(count_include_pad, divisor_override, min_count)
-    return _sums.pool(input, mask, windows, divisor, padding_mode, min_count)
+    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    call = (input, mask, window, padding_mode, min_count)
+    return _general.pool(
+        _sum.MEAN, *call, count_include_pad=count_include_pad, divisor_override=divisor_override
+    )
 
 
 @_public
@@ -234,9 +233,9 @@ def var_pool(
     positive, the result is NaN and there is no gradient. It is never negative, exactly 0 where the
     elements are equal, and accurate however far their mean is from zero.
     """
-    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    freedom = _options.freedom_of(correction, min_count, takes_root=False)
-    return _statistics.variance(input, mask, windows, padding_mode, freedom)
+    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    call = (input, mask, window, padding_mode, min_count)
+    return _general.pool(_variance.VAR, *call, correction=correction)
 
 
 @_public
@@ -255,9 +254,9 @@ def std_pool(
     min_count: int | None = None,
 ) -> _Tensor:
     """The square root of `var_pool`. Where it is 0, so is its gradient."""
-    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    freedom = _options.freedom_of(correction, min_count, takes_root=True)
-    return _statistics.variance(input, mask, windows, padding_mode, freedom)
+    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    call = (input, mask, window, padding_mode, min_count)
+    return _general.pool(_variance.STD, *call, correction=correction)
 
 
 @_public
@@ -276,10 +275,10 @@ def var_mean_pool(
     min_count: int | None = None,
 ) -> tuple[_Tensor, _Tensor]:
     """`var_pool`, and the average of each window's elements."""
-    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    freedom = _options.freedom_of(correction, min_count, takes_root=False)
-    variance = _statistics.variance(input, mask, windows, padding_mode, freedom)
-    return variance, _sums.pool(input, mask, windows, _options.BY_ELEMENTS, padding_mode, min_count)
+    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    call = (input, mask, window, padding_mode, min_count)
+    variance = _general.pool(_variance.VAR, *call, correction=correction)
+    return variance, _general.pool(_sum.MEAN, *call, count_include_pad=False)
 
 
 @_overload
@@ -323,9 +322,9 @@ def median_pool(
     The gradient goes to the first element that equals it. A window with no element gives NaN, or 0
     for integers, and index -1.
     """
-    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    return_indices = _check.flag("return_indices", return_indices)
-    return _statistics.median(input, mask, windows, padding_mode, return_indices, min_count)
+    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    call = (input, mask, window, padding_mode, min_count)
+    return _general.pool(_rank.MEDIAN, *call, return_indices=return_indices)
 
 
 @_public
@@ -343,8 +342,8 @@ def max_switches(
     ties: _Ties = "first",
 ) -> _Tensor:
     """A bool tensor shaped like `input`: true where `max_pool` would send a window's gradient."""
-    windows = _general.windows_over(input, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    return _extremes.switches(input, mask, windows, padding_mode, ties)
+    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    return _general.switches(input, mask, window, padding_mode, None, ties=ties)
 
 
 @_overload

@@ -16,9 +16,8 @@ from torch_pool._base.check import PaddingMode as _PaddingMode
 from torch_pool._base.check import Ties as _Ties
 from torch_pool._frontend import general as _general
 from torch_pool._frontend.entry import public as _public
-from torch_pool._geometry import options as _options
-from torch_pool._pooling import extremes as _extremes
-from torch_pool._pooling import sums as _sums
+from torch_pool._reductions import extreme as _extreme
+from torch_pool._reductions import sum as _sum
 
 __all__ = ["avg_pool", "max_pool", "min_pool", "sum_pool"]
 
@@ -41,10 +40,8 @@ def max_pool(
 ) -> _Tensor:
     """The gradient of `functional.max_pool` at `input`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
-    windows = _general.gradient_windows_over_input(grad_output, input, *window)
-    return _extremes.gradient(
-        input, grad_output, mask, windows, False, padding_mode, ties, min_count
-    )
+    call = (mask, window, padding_mode, min_count)
+    return _general.gradient_at_input(_extreme.MAX, grad_output, input, *call, ties=ties)
 
 
 @_public
@@ -65,10 +62,8 @@ def min_pool(
 ) -> _Tensor:
     """The gradient of `functional.min_pool` at `input`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
-    windows = _general.gradient_windows_over_input(grad_output, input, *window)
-    return _extremes.gradient(
-        input, grad_output, mask, windows, True, padding_mode, ties, min_count
-    )
+    call = (mask, window, padding_mode, min_count)
+    return _general.gradient_at_input(_extreme.MIN, grad_output, input, *call, ties=ties)
 
 
 @_public
@@ -88,8 +83,8 @@ def sum_pool(
 ) -> _Tensor:
     """The gradient of `functional.sum_pool` for an input of shape `input_size`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
-    windows = _general.gradient_windows_over_size(grad_output, input_size, *window)
-    return _sums.gradient(grad_output, mask, windows, _options.ONE, padding_mode, min_count)
+    call = (mask, window, padding_mode, min_count)
+    return _general.gradient_for_size(_sum.SUM, grad_output, input_size, *call)
 
 
 @_public
@@ -111,6 +106,12 @@ def avg_pool(
 ) -> _Tensor:
     """The gradient of `functional.avg_pool` for an input of shape `input_size`."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
-    windows = _general.gradient_windows_over_size(grad_output, input_size, *window)
-    divisor = _options.divisor_of(count_include_pad, divisor_override, min_count)
-    return _sums.gradient(grad_output, mask, windows, divisor, padding_mode, min_count)
+    call = (mask, window, padding_mode, min_count)
+    return _general.gradient_for_size(
+        _sum.MEAN,
+        grad_output,
+        input_size,
+        *call,
+        count_include_pad=count_include_pad,
+        divisor_override=divisor_override,
+    )

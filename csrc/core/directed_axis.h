@@ -6,7 +6,7 @@
 namespace torch_pool {
 
 // The part of `range` that lies in `bounds`; if none, an empty range inside `bounds`.
-inline Range clipped(Range range, Range bounds) {
+POOL_INLINE Range clipped(Range range, Range bounds) {
   const int64_t begin = clamp(range.begin, bounds.begin, bounds.end);
   return {begin, clamp(range.end, begin, bounds.end)};
 }

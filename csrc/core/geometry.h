@@ -78,6 +78,14 @@ struct Geometry {
 
   Geometry() { axes[0] = pass_through_axis(1); }
 
+  // Copying the unused axes too would be a good part of a small call's time.
+  Geometry(const Geometry& other) { *this = other; }
+  Geometry& operator=(const Geometry& other) {
+    rank = other.rank;
+    for (int d = 0; d < rank; ++d) axes[d] = other.axes[d];
+    return *this;
+  }
+
   void append(const Axis& axis) {
     Axis& last = axes[rank - 1];
     if (!axis.pooled && (!last.pooled || axis.input_size == 1)) {

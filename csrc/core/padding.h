@@ -58,10 +58,10 @@ class PaddedAxis {
   }
 
   // How many positions lie before that of the first input, unless the axis is unfolded.
-  int64_t lead() const { return is_input || unfolded ? 0 : given.before; }
+  POOL_SHARED int64_t lead() const { return is_input || unfolded ? 0 : given.before; }
 
   // The longest segment that starts at this position. It may run on past the end of the axis.
-  Segment segment_at(int64_t position) const {
+  POOL_SHARED Segment segment_at(int64_t position) const {
     if (is_input) return {Segment::Input, given.input_size - position, position, 1};
     if (!unfolded) return taps_from(position - given.before, 1);
     const int64_t window = position / padded.kernel, tap = position % padded.kernel;
@@ -75,7 +75,7 @@ class PaddedAxis {
   // Calls f(Range) for ranges of positions, in order and perhaps empty or overlapping, that
   // together hold these inputs and all their copies.
   template <class F>
-  void for_each_copy(Range inputs, const F& f) const {
+  POOL_SHARED void for_each_copy(Range inputs, const F& f) const {
     const int64_t size = given.input_size;
     if (is_input) return f(inputs);
     if (inputs.size() == size || (unfolded && is_wide())) return f(Range{0, padded.input_size});
@@ -99,6 +99,14 @@ class PaddedAxis {
     }
   }
 
+  // The input that a window's tap is, or is a copy of; -1 if it is a zero or no element.
+  POOL_SHARED int64_t input_at(int64_t window, int64_t offset) const {
+    const int64_t position = padded.origin(window) + offset * padded.dilation;
+    if (position < 0 || position >= padded.input_size) return -1;
+    const Segment segment = segment_at(position);
+    return segment.kind == Segment::Input ? segment.first : -1;
+  }
+
   Axis given, padded;    // the same windows, over the input and over the padded input
   bool is_input = true;  // the two are the same
   bool unfolded = false, weighted = false;
@@ -107,17 +115,21 @@ class PaddedAxis {
  private:
   static constexpr int64_t kSparse = 16;  // positions for each tap
 
-  bool mirrors() const { return mode_ == Padding::Reflect || mode_ == Padding::Symmetric; }
-  bool is_periodic() const { return mirrors() || mode_ == Padding::Circular; }
-  bool is_wide() const { return is_periodic() && max(given.before, given.after) > forward_run(); }
+  POOL_SHARED bool mirrors() const {
+    return mode_ == Padding::Reflect || mode_ == Padding::Symmetric;
+  }
+  POOL_SHARED bool is_periodic() const { return mirrors() || mode_ == Padding::Circular; }
+  POOL_SHARED bool is_wide() const {
+    return is_periodic() && max(given.before, given.after) > forward_run();
+  }
   // A reflection leaves out the edge, unless that is the only input.
-  int64_t inset() const { return mode_ == Padding::Reflect && given.input_size > 1; }
+  POOL_SHARED int64_t inset() const { return mode_ == Padding::Reflect && given.input_size > 1; }
   // A period runs forward for this many inputs and then, in a mirror, back for as many.
-  int64_t forward_run() const { return given.input_size - inset(); }
-  int64_t period() const { return forward_run() * (mirrors() ? 2 : 1); }
+  POOL_SHARED int64_t forward_run() const { return given.input_size - inset(); }
+  POOL_SHARED int64_t period() const { return forward_run() * (mirrors() ? 2 : 1); }
 
   // Taps `step` apart from `at` on, which counts from the first input.
-  Segment taps_from(int64_t at, int64_t step) const {
+  POOL_SHARED Segment taps_from(int64_t at, int64_t step) const {
     const int64_t size = given.input_size;
     if (at >= size + given.after) return {Segment::Nothing, kMaxElements};
     const bool is_before = at < 0;
@@ -141,7 +153,7 @@ class PaddedAxis {
   }
 
   // For a window whose padding is no elements, or one position on each side.
-  Segment around_inputs(int64_t window, int64_t tap) const {
+  POOL_SHARED Segment around_inputs(int64_t window, int64_t tap) const {
     const Taps inputs = given.window(window);
     const int64_t start = given.start(window);
     const int64_t before = min(ceil_div(max(-start, 0), given.dilation), given.kernel);
@@ -166,8 +178,8 @@ class PaddedAxis {
 struct PaddedGeometry {
   Geometry given, padded;
   PaddedAxis axes[kMaxRank];
-  bool is_input = true, unfolded = false, weighted = false,
-       repeats = false;  // as for all axes, or any
+  bool is_input = true;                                      // for every axis
+  bool unfolded = false, weighted = false, repeats = false;  // for some axis
 
   PaddedGeometry(const Geometry& geometry, Padding mode, bool may_unfold = true)
       : given(geometry), padded(geometry) {

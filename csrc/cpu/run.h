@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/job.h"
-#include "cpu/machine.h"
+#include "cpu/machine/machine.h"
 
 namespace torch_pool::cpu {
 

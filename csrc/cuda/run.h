@@ -6,9 +6,8 @@
 
 #include "cuda/fast/routes.h"
 #include "cuda/gather.h"
-#include "cuda/grid.h"
-#include "cuda/stages.h"
-#include "cuda/tied.h"
+#include "cuda/staged.h"
+#include "cuda/threads/grid.h"
 #include "cuda/unpool.h"
 
 namespace torch_pool::cuda {
@@ -30,22 +29,33 @@ inline bool fits_32_bits(const Job& job) {
   return elements <= INT32_MAX / 4 && taps <= INT32_MAX / 4;
 }
 
+inline Problem problem_of(const Job& job) {
+  Problem problem = {fold_of(job), is_backward(job.op), job.geometry.simplified(),
+                     buffer_of(job.source), buffer_of(job.dest)};
+  Buffer& with_offsets = problem.backward ? problem.source : problem.dest;
+  with_offsets.offsets = job.offsets.data;
+  with_offsets.offset_bytes = job.offsets ? job.offset_bytes() : 0;
+  const std::optional<double> common = common_divisor(job, problem.geometry);
+  problem.counting = common ? Counting::Constant : job.counting;
+  problem.divisor = common.value_or(1);
+  return problem;
+}
+
 template <class I, class Device>
 void run_with(const Job& job, Device& device) {
-  switch (job.op) {
-    case Op::Gather:
-    case Op::Indices: return gather<I>(job, device);
-    case Op::TiedSum:
-    case Op::TiedSumBackward: return tied<I>(job, device);
-    case Op::Take: return take<I>(job, device);
-    case Op::Put: return put<I>(job, device);
-    default: return Stages<I, Device>(job, device).run();  // a reduction
-  }
+  if (job.op == Op::Unpool) return unpool<I>(job, device);
+  if (job.op == Op::UnpoolBackward) return unpool_backward<I>(job, device);
+  if (!job.only_indexes()) return Launcher<I, Device>(problem_of(job), device).run();
+  job.padding == Padding::Ignore ? gather<I>(job, device) : gather_padded(job, device);
 }
 
 template <class Device>
 void run(const Job& job, Device& device, bool always_64_bits = false) {
-  if (is_reduction(job.op) && !always_64_bits && run_fast(job, device)) return;
+  if (!job.only_indexes()) {
+    require(!job.is_of(Family::Rank), "reduction '", job.reduction->name, "' has no CUDA kernel");
+    if (needs_staging(job)) return StagedFold<Device>{job, device}.run();
+    if (!always_64_bits && run_fast(job, device)) return;
+  }
   if (fits_32_bits(job) && !always_64_bits) return run_with<int32_t>(job, device);
   run_with<int64_t>(job, device);
 }

@@ -1,7 +1,7 @@
 // Long windows that overlap, along one axis, at a cost that does not depend on their length.
 #pragma once
 
-#include "cuda/reduce.h"
+#include "cuda/general.h"
 
 namespace torch_pool::cuda {
 
@@ -19,12 +19,12 @@ constexpr int kChunk = 8;
 // come from the same kernel, one level coarser, where there is an eighth of the work.
 template <class R>
 struct Sliding {
-  using Index = typename R::Index;
-  using A = Accumulator<typename R::Scalar, Index>;
+  using Index = typename R::Int;
+  using A = typename R::A;
   using Range = BasicRange<Index>;
   static constexpr const char* kRoute = "sliding";
 
-  Stage<Index> stage;
+  Step<Index> step;
   Buffer middles;  // null at the coarsest level
   int shift;       // a source or destination stands for 2^shift of the axis's own
   Index sources, dests;
@@ -32,13 +32,13 @@ struct Sliding {
 
   POOL_INLINE void operator()(Index index) const {
     Index slab = index;
-    const Index column = peel(slab, stage.inner), chunk = peel(slab, ceil_div(dests, kChunk));
+    const Index column = peel(slab, step.inner), chunk = peel(slab, ceil_div(dests, kChunk));
     const auto fold = [&](A total, Index begin, Index end) {
       POOL_LOOP
       for (Index i = begin; i < end; ++i) {
-        A tap = read<R>(stage, stage.source, (slab * sources + i) * stage.inner + column);
-        if constexpr (R::kWritesOffsets) tap.offset += (i << shift) * weight();
-        total = R::join(total, tap);
+        A tap = read<R>(step, step.source, (slab * sources + i) * step.inner + column);
+        if constexpr (R::kFindsOffsets) tap.offset += (i << shift) * weight();
+        total = join_unordered<R>(total, tap);
       }
       return total;
     };
@@ -46,9 +46,9 @@ struct Sliding {
     Range middle = {taps_of(first + count - 1).begin, taps_of(first).end};
     const Range whole = {ceil_div(middle.begin, kChunk) * kChunk, middle.end / kChunk * kChunk};
     const bool shares = middle.size() >= 0;
-    A totals[kChunk], total = R{}.identity();
+    A totals[kChunk], total = R::identity();
     if (middles.values && whole.size() > 0) {
-      total = fold(fold(read<R>(stage, middles, index), middle.begin, whole.begin), whole.end,
+      total = fold(fold(read<R>(step, middles, index), middle.begin, whole.begin), whole.end,
                    middle.end);
     } else {
       total = fold(total, middle.begin, middle.end);
@@ -57,28 +57,28 @@ struct Sliding {
     for (int i = kChunk - 1; i >= 0; --i) {
       const Range taps = taps_of(first + min(i, int(count) - 1));
       totals[i] = total =
-          fold(shares ? total : R{}.identity(), taps.begin, shares ? middle.begin : taps.end);
+          fold(shares ? total : R::identity(), taps.begin, shares ? middle.begin : taps.end);
       middle.begin = taps.begin;
     }
-    total = R{}.identity();
+    total = R::identity();
     POOL_LOOP
     for (Index i = 0; i < count; ++i) {
       const Range taps = taps_of(first + i);
       if (shares) total = fold(total, middle.end, taps.end);
       middle.end = taps.end;
-      A result = R::join(totals[0], total);
+      A result = join_unordered<R>(totals[0], total);
       POOL_UNROLL
       for (int j = 1; j < kChunk; ++j) totals[j - 1] = totals[j];  // which keeps them in registers
       // Until here, offsets count from the start of the axis.
-      if (R::kWritesOffsets && shift == 0 && taps.size() > 0)
+      if (R::kFindsOffsets && shift == 0 && taps.size() > 0)
         result.offset -= axis().origin(first + i) * weight();
-      write<R>(stage, (slab * dests + first + i) * stage.inner + column, result);
+      write<R>(step, (slab * dests + first + i) * step.inner + column, result);
     }
   }
 
  private:
-  POOL_INLINE const BasicAxis<Index>& axis() const { return stage.axes[kDirectAxes - 1]; }
-  POOL_INLINE Index weight() const { return stage.weights[kDirectAxes - 1]; }
+  POOL_INLINE const BasicAxis<Index>& axis() const { return step.axes[kDirectAxes - 1]; }
+  POOL_INLINE Index weight() const { return step.weights[kDirectAxes - 1]; }
 
   // The sources that lie wholly in all the windows that this destination stands for.
   POOL_INLINE Range taps_of(Index dest) const {
@@ -89,39 +89,39 @@ struct Sliding {
   }
 };
 
-// Max backward. As a window slides on, its winner never moves back. So a thread passes once over a
-// segment of inputs, as long as a window, and over the windows that reach it.
+// The gradient of an extreme. As a window slides on, its winner never moves back. So a thread
+// passes once over a segment of inputs, as long as a window, and over the windows that reach it.
 template <class R>
-struct SlidingMaxBackward {
-  using Index = typename R::Index;
+struct SlidingToWinner {
+  using Index = typename R::Int;
   using Unsigned = std::make_unsigned_t<Index>;
   static constexpr const char* kRoute = "sliding";
 
-  Stage<Index> stage;
+  Step<Index> step;
 
   POOL_INLINE void operator()(Index index) const {
-    const BasicAxis<Index>& axis = stage.axes[kDirectAxes - 1];
-    const Unsigned weight = stage.weights[kDirectAxes - 1];
+    const BasicAxis<Index>& axis = step.axes[kDirectAxes - 1];
+    const Unsigned weight = step.weights[kDirectAxes - 1];
     Index slab = index;
-    const Index column = peel(slab, stage.inner);
+    const Index column = peel(slab, step.inner);
     Index input = peel(slab, ceil_div(axis.input_size, axis.kernel)) * axis.kernel;
     const Index end = min(input + axis.kernel, axis.input_size);
     const BasicRange<Index> windows = axis.outputs_near({input, end});
-    auto total = R{}.identity();
+    auto total = R::identity();
     for (Index window = windows.begin; window <= windows.end; ++window) {
-      auto source = R{}.identity();
+      auto source = R::identity();
       Index winner = end;  // after the last window, all that is left is written
       if (window < windows.end) {
         source =
-            read<R>(stage, stage.source, (slab * axis.output_size + window) * stage.inner + column);
+            read<R>(step, step.source, (slab * axis.output_size + window) * step.inner + column);
         const Unsigned tap = Unsigned(source.offset) / weight;
         if (tap >= Unsigned(axis.offset_range)) continue;
         source.offset -= Index(tap * weight);
         winner = axis.origin(window) + Index(tap);
         if (winner < input || winner >= end) continue;
       }
-      for (; input < winner; ++input, total = R{}.identity())
-        write<R>(stage, (slab * axis.input_size + input) * stage.inner + column, total);
+      for (; input < winner; ++input, total = R::identity())
+        write<R>(step, (slab * axis.input_size + input) * step.inner + column, total);
       total = {total.value + source.value, source.offset};
     }
   }

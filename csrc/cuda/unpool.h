@@ -5,7 +5,7 @@
 #include <cassert>
 
 #include "core/job.h"
-#include "cuda/access.h"
+#include "cuda/threads/access.h"
 
 namespace torch_pool::cuda {
 
@@ -17,7 +17,7 @@ struct Positions {
 
   static Positions of(const Job& job) {
     const Axis& axis = job.geometry.axes[1];
-    return {job.indices, I(axis.input_size), I(axis.output_size),
+    return {static_cast<const int64_t*>(job.offsets.data), I(axis.input_size), I(axis.output_size),
             I(job.geometry.product(&Axis::input_size, 2))};
   }
 
@@ -87,21 +87,23 @@ struct MakeClaims {
 };
 
 template <class I, class Device>
-void take(const Job& job, Device& device) {
-  device.launch(
-      Fetch<I, Positions<I>>{Positions<I>::of(job), job.source, job.dest, bytes_of(job.type)},
-      job.geometry.product(&Axis::output_size));
+void unpool_backward(const Job& job, Device& device) {
+  device.launch(Fetch<I, Positions<I>>{Positions<I>::of(job), job.source.data, job.dest.data,
+                                       bytes_of(job.type)},
+                job.geometry.product(&Axis::output_size));
 }
 
 template <class I, class Device>
-void put(const Job& job, Device& device) {
+void unpool(const Job& job, Device& device) {
+  require(!job.is_of(Family::Linear), "unpooling cannot add up duplicates on CUDA");
   const int64_t inputs = job.geometry.product(&Axis::input_size);
   const Claims<I> claims{
       static_cast<typename Claims<I>::Claim*>(device.allocate(inputs, sizeof(I)))};
   device.launch(ClearClaims<I>{claims}, inputs);
   device.launch(MakeClaims<I>{claims, Positions<I>::of(job)},
                 job.geometry.product(&Axis::output_size));
-  device.launch(Fetch<I, Claims<I>>{claims, job.source, job.dest, bytes_of(job.type)}, inputs);
+  device.launch(Fetch<I, Claims<I>>{claims, job.source.data, job.dest.data, bytes_of(job.type)},
+                inputs);
 }
 
 }  // namespace torch_pool::cuda

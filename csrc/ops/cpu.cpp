@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #endif
 
-#include "cpu/plan/routes.h"
+#include "cpu/plan/route.h"
 #include "cpu/run.h"
 #include "ops/operators.h"
 
@@ -35,7 +35,7 @@ bool switch_from(const char* variable, bool if_unset) {
 }
 
 struct CpuBackend : BasicBackend {
-  static constexpr bool kStages = true;
+  static constexpr bool kTakesViews = true;
 
   static void run(const Job& job, Device device) {
     static const bool verbose = switch_from("TORCH_POOL_VERBOSE", false);

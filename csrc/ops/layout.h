@@ -1,18 +1,10 @@
-// Checks an operator's `windows` and `order` against a tensor, and derives both sides' shapes.
-//
-// Note [Arguments]
-// `windows` has eight ints for each pooled dimension: the dimension (negative, increasing), input
-// size, output size, kernel, stride, dilation, and the padding before and after. One more int at
-// its end is the Padding, if that is not ignored. `order` lists the result's dimensions from the
-// outermost in memory; empty means contiguous. Where a tensor lies otherwise, it is taken as a
-// view, or it or the result is copied.
+// Checks an operator's windows and `order` against a tensor, and derives both sides' shapes.
 #pragma once
 
 #include <algorithm>
 #include <numeric>
 
-#include "core/job.h"
-#include "ops/abi.h"
+#include "ops/options.h"
 
 namespace torch_pool {
 
@@ -20,27 +12,30 @@ enum class Side { Input, Output };
 
 class Layout {
  public:
-  Layout(const Tensor& tensor, Side side, const Ints& windows, const Ints& order)
-      : windows_(windows), rank_(tensor.dim()), order_(order) {
-    const int64_t pooled = windows.size() / kFields;
-    require(windows.size() % kFields <= 1 && pooled >= 1 && pooled <= kMaxPooled,
-            "windows must have 8 ints for each of 1 to 8 dimensions, got ", windows.size());
-    const int64_t padding = windows.size() % kFields ? windows.back() : 0;
-    require(0 <= padding && padding <= int(Padding::Symmetric),
-            "windows names no padding mode: ", padding);
-    padding_ = Padding(padding);
+  Layout(const Tensor& tensor, Side side, const Options& options)
+      : options_(options), rank_(tensor.dim()), order_(options.order) {
+    const size_t pooled = options.dims.size();
+    require(1 <= pooled && pooled <= kMaxPooled, "dims must have 1 to 8 entries, got ", pooled);
+    const auto check_length = [](const char* name, const Ints& list, size_t length) {
+      require(list.size() == length, name, " must have ", length, " entries, got ", list.size());
+    };
+    check_length("input_size", options.input_size, pooled);
+    check_length("output_size", options.output_size, pooled);
+    check_length("kernel_size", options.kernel_size, pooled);
+    check_length("stride", options.stride, pooled);
+    check_length("dilation", options.dilation, pooled);
+    check_length("padding", options.padding, 2 * pooled);
     const auto sizes = tensor.sizes();
     input_sizes_.assign(sizes.begin(), sizes.end());
     output_sizes_ = input_sizes_;
-    for (int64_t i = 0, lowest = -rank_; i < pooled; ++i) {
-      const int64_t* fields = &windows[i * kFields];
-      require(lowest <= fields[0] && fields[0] < 0, "windows must name increasing dimensions from ",
-              -rank_, " to -1, got ", fields[0]);
-      lowest = fields[0] + 1;
-      require(fields[1] >= 0 && fields[2] >= 0,
-              "windows has a negative size: ", min(fields[1], fields[2]));
-      input_sizes_[rank_ + fields[0]] = fields[1];
-      output_sizes_[rank_ + fields[0]] = fields[2];
+    for (size_t i = 0; i < pooled; ++i) {
+      const int64_t dim = options.dims[i],
+                    least = min(options.input_size[i], options.output_size[i]);
+      require((i ? options.dims[i - 1] < dim : -rank_ <= dim) && dim < 0,
+              "dims must increase from ", -rank_, " to -1, got ", dim);
+      require(least >= 0, "input_size and output_size must not be negative, got ", least);
+      input_sizes_[rank_ + dim] = options.input_size[i];
+      output_sizes_[rank_ + dim] = options.output_size[i];
     }
     check_shape(tensor, side, "the first tensor");
     check_order();
@@ -60,7 +55,6 @@ class Layout {
   }
 
   const Ints& order() const { return order_; }
-  Padding padding() const { return padding_; }
 
   // Counts empty dimensions as 1, and throws if even that overflows.
   int64_t volume(Side side) const {
@@ -80,8 +74,10 @@ class Layout {
     return strides;
   }
 
-  bool is_dense(const Tensor& tensor) const {
+  // False too for a tensor that only broadcasts to that side.
+  bool is_dense(const Tensor& tensor, Side side) const {
     const auto sizes = tensor.sizes(), strides = tensor.strides();
+    if (!std::equal(sizes.begin(), sizes.end(), this->sizes(side).begin())) return false;
     for (int64_t i = rank_ - 1, stride = 1; i >= 0; stride *= sizes[order_[i--]]) {
       if (sizes[order_[i]] != 1 && strides[order_[i]] != stride) return false;
     }
@@ -102,10 +98,10 @@ class Layout {
 
   // Of a tensor that has one side's shape, or broadcasts to it.
   Strides strides_of(const Tensor& tensor, Side side) const {
+    Strides strides;
+    if (is_dense(tensor, side)) return strides;
     const auto own = tensor.sizes(), steps = tensor.strides();
     const Ints& all = sizes(side);
-    Strides strides;
-    if (std::equal(all.begin(), all.end(), own.begin()) && is_dense(tensor)) return strides;
     for (const int64_t d : order_) {
       if (all[d] != 1) strides.push_back({all[d], own[d] == 1 ? 0 : steps[d]});
     }
@@ -114,35 +110,37 @@ class Layout {
 
   // Offsets and indices are row-major, so the kernels need the pooled dimensions in that order.
   bool has_pooled_sorted() const {
-    const int64_t* next = windows_.data();
-    for (const int64_t d : order_) {
-      if (fields_of(d) && fields_of(d) != std::exchange(next, next + kFields)) return false;
-    }
-    return true;
+    int next = 0;
+    return std::all_of(order_.begin(), order_.end(), [&](int64_t d) {
+      return pooled_number(d) < 0 || pooled_number(d) == next++;
+    });
   }
 
   void sort_pooled() {
-    const int64_t* next = windows_.data();
+    auto next = options_.dims.begin();
     for (int64_t& d : order_) {
-      if (fields_of(d)) d = rank_ + *std::exchange(next, next + kFields);
+      if (pooled_number(d) >= 0) d = rank_ + *next++;
     }
   }
 
   Geometry geometry() const {
     Geometry geometry;
+    const Options& o = options_;
     for (const int64_t d : order_) {
-      const int64_t* f = fields_of(d);
-      geometry.append(f ? pooled_axis(f[1], f[2], f[3], f[4], f[5], f[6], f[7])
-                        : pass_through_axis(input_sizes_[d]));
+      const int i = pooled_number(d);
+      geometry.append(i < 0 ? pass_through_axis(input_sizes_[d])
+                            : pooled_axis(o.input_size[i], o.output_size[i], o.kernel_size[i],
+                                          o.stride[i], o.dilation[i], o.padding[2 * i],
+                                          o.padding[2 * i + 1]));
     }
     return geometry;
   }
 
-  // For Take and Put, which see the pooled dimensions as one and use only their sizes.
+  // For unpooling, which sees the pooled dimensions as one and uses only their sizes.
   Geometry flat_geometry() const {
     Geometry geometry;
     for (const int64_t d : order_) {
-      if (!fields_of(d)) {
+      if (pooled_number(d) < 0) {
         geometry.append(pass_through_axis(input_sizes_[d]));
         continue;
       }
@@ -154,16 +152,12 @@ class Layout {
     return geometry;
   }
 
-  int64_t pooled_count() const { return windows_.size() / kFields; }
-
  private:
-  static constexpr int64_t kFields = 8;
-
-  const int64_t* fields_of(int64_t dim) const {
-    for (size_t at = 0; at + kFields <= windows_.size(); at += kFields) {
-      if (windows_[at] == dim - rank_) return &windows_[at];
-    }
-    return nullptr;
+  // Its place among the pooled dimensions, or -1.
+  int pooled_number(int64_t dim) const {
+    const Ints& dims = options_.dims;
+    const auto found = std::find(dims.begin(), dims.end(), dim - rank_);
+    return found == dims.end() ? -1 : found - dims.begin();
   }
 
   void check_order() {
@@ -179,9 +173,8 @@ class Layout {
     }
   }
 
-  const Ints& windows_;
+  const Options& options_;
   int64_t rank_;
-  Padding padding_;
   Ints order_, input_sizes_, output_sizes_;
 };
 

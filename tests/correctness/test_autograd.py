@@ -57,8 +57,8 @@ def test_extremes_keep_only_the_narrowest_offsets(pool, kernel, size, width):
     assert [(t.shape, t.untyped_storage().nbytes()) for t in saved] == [
         (output.shape, output.numel() * width)
     ]
-    fake = torch.ops.torch_pool.extreme_offsets(
-        input.to("meta"), output.grad_fn.options[0], [], False
+    fake = torch.ops.torch_pool.pool_and_keep(
+        input.to("meta"), None, *output.grad_fn.pooling.arguments()
     )
     assert fake[1].dtype == saved[0].dtype
 
@@ -79,9 +79,9 @@ def test_indices_are_not_kept_and_inference_finds_no_offsets():
         lambda: functional.max_pool2d(input, 2, return_indices=True)
     )
     assert [t.dtype for t in saved] == [torch.uint8] and not indices.requires_grad
-    with torch.profiler.profile() as profile, torch.no_grad():
-        functional.max_pool2d(input, 2)
-    assert {e.name for e in profile.events() if "pool" in e.name} == {"torch_pool::extreme"}
+    with torch.profiler.profile(profile_memory=True) as profile, torch.no_grad():
+        output = functional.max_pool2d(input, 2)
+    assert sum(max(event.self_cpu_memory_usage, 0) for event in profile.events()) == output.nbytes
 
 
 @pytest.mark.parametrize("layout", [torch.Tensor.contiguous, support.channels_last])
@@ -115,20 +115,3 @@ def test_checkpointing_hooks_inference_and_deterministic_mode(name):
         assert_equal(torch.autograd.grad(function(input).square().sum(), input)[0], gradient)
     finally:
         torch.use_deterministic_algorithms(False)
-
-
-def test_works_without_torchs_private_names():
-    support.run_python("""
-import torch
-private = torch._C._AutoDispatchBelowAutograd
-del torch._C._AutoDispatchBelowAutograd
-from torch_pool import functional
-from torch_pool._base import torch_private
-torch._C._AutoDispatchBelowAutograd = private
-assert not torch_private.AVAILABLE
-x = torch.randn(1, 2, 6, 6, dtype=torch.float64, requires_grad=True)
-pool = lambda x, F=functional: F.avg_pool2d(F.max_pool2d(x, 2, 1), 2)
-assert torch.autograd.gradcheck(pool, x, check_forward_ad=True)
-expected = torch.func.jacrev(pool)(x, torch.nn.functional)
-torch.testing.assert_close(torch.func.jacrev(pool)(x), expected)
-""")

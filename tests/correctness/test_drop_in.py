@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from torch_pool import PoolError, functional
-from torch_pool._backends.native import loader
+from torch_pool._runtime import loader
 
 import support
 from support import FLOATS, INTEGERS, assert_equal, assert_rounded, described

@@ -66,5 +66,5 @@ def test_convert(rank, always_composed):
     with torch.profiler.profile() as profile:
         actual = seeded(converted, input)
     assert_close(actual, seeded(stock, input))
-    assert "torch_pool::extreme" in {event.name for event in profile.events()}
+    assert "torch_pool::_run_prepared" in {event.name for event in profile.events()}
     assert vars(torch_pool.revert(converted)) == vars(stock)

@@ -227,7 +227,7 @@ def test_dense_input_is_pooled_where_it_lies():
             output = functional.max_pool(view, 3, dims=1 if view is input else 2)
             torch.autograd.grad(output, view, output)
     names = {event.name for event in profile.events()}
-    assert "torch_pool::max_backward" in names
+    assert "PoolBackward" in names
     assert not {name for name in names if "copy" in name or name.startswith("aten::max")}
 
 

@@ -2,6 +2,12 @@
 
 import json
 
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from torch_pool import functional, grad
+
 import support
 
 pytestmark = support.linux_only
@@ -68,6 +74,7 @@ OPTIONS = {
 }
 OF_FLOATS = {
     "variance": lambda x: P.var_pool(x, (7, 7), 1, 3, padding_mode="symmetric"),
+    "min_count": lambda x: P.max_pool(x, (3, 3), 1, min_count=5, mask=MASK[..., : x.shape[2], :]),
     "masked deviation": lambda x: P.std_pool(x, None, dims=(2, 3), mask=MASK[..., : x.shape[2], :]),
     "sum's": lambda x: grad.sum_pool(x, x.shape, (3, 3), 1, 1),
     "masked average's": lambda x: grad.avg_pool(
@@ -96,7 +103,8 @@ def train(x, **options):
 
 for options in ({"ties": "all"}, {"ties": "split"}, {"mask": MASK, "padding_mode": "reflect"}):
     step = lambda x: train(x, **options)[: 2 if "ties" in options else 3]
-    found[f"training, {[*options]}"] = [scratch(step, image(2000, torch.float32)) for _ in "12"][1:]
+    name = "training, " + options.get("ties", "masked")
+    found[name] = [scratch(step, image(2000, torch.float32)) for _ in "12"][1:]
 found["copy"] = scratch(lambda x: x.clone().max(), image(2000, torch.int8))
 print(json.dumps(found))
 """
@@ -117,3 +125,35 @@ def test_scratch_does_not_grow_with_the_input():
     # Overlapping windows may add one window's rows: here, at the least, 1000 of 8000 bytes.
     allowed = {name: 4 + 7.6 * name.startswith("overlapping") for name in found}
     assert {name: sizes for name, sizes in found.items() if max(sizes) > allowed[name]} == {}
+
+
+class Largest(TorchDispatchMode):
+    elements = 0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        result = operator(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor) and not operator.is_view:
+            self.elements = max(self.elements, result.numel())
+        return result
+
+
+ROLLING = {
+    "deviation": functional.std_pool,
+    "winners": lambda *call: functional.max_pool(*call, return_indices=True),
+    "ties": lambda x, *window: functional.max_pool(x.requires_grad_(), *window, ties="split"),
+    "mean": functional.avg_pool,
+    "gradient of ties": lambda x, *window: grad.max_pool(x, x, *window, ties="split"),
+    "gradient of a mean": lambda x, *window: grad.avg_pool(x, x.shape, *window),
+    "median": functional.median_pool,
+}
+
+
+@pytest.mark.parametrize(
+    "backend", [pytest.param("portable", marks=pytest.mark.portable)], indirect=True
+)
+@pytest.mark.parametrize("name", ROLLING)
+def test_the_decomposition_does_not_grow_with_the_window(name, backend):
+    input = torch.empty(64, 100_000, device="meta")
+    with Largest() as largest:
+        ROLLING[name](input, (250,), 1, "causal")
+    assert input.numel() <= largest.elements <= 3 * input.numel()

@@ -85,9 +85,6 @@ def test_gradients_of_many_windows_with_one_winner(kernel, ties):
 @pytest.mark.parametrize("window", ["series", "a year of days", "time first", "image", "global"])
 def test_long_variances_and_their_gradients(window, data, backend):
     shape, options = LONG_WINDOWS[window]
-    is_composed = backend == "portable" or not support.kernels_take_options()
-    if is_composed and window != "a year of days":
-        pytest.skip("the composed variance gathers every tap")
     input = DATA[data](shape).to(support.DEVICE)
     actual, exact = (
         with_gradient(P.var_pool, x, correction=0, **options) for x in (input, input.double())
@@ -97,7 +94,7 @@ def test_long_variances_and_their_gradients(window, data, backend):
 
 
 def test_twenty_million_trues(backend):
-    length = 20_000_000 if backend == "native" and support.kernels_take_options() else 200_000
+    length = 20_000_000 if backend == "native" else 200_000
     trues = torch.ones(length + 1000, dtype=torch.bool, device=support.DEVICE)
     assert_equal(P.avg_pool(trues, (length,), 1), torch.ones(1001))
 

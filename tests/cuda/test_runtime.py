@@ -5,7 +5,7 @@ import torch
 
 import torch_pool
 from torch_pool import functional as P
-from torch_pool._backends.native import self_check
+from torch_pool._runtime import self_check
 
 import support
 from support import assert_equal
@@ -73,7 +73,6 @@ def test_the_self_check_never_runs_during_capture(monkeypatch):
     input, pool = images(), torch_pool.nn.MaxPool2d(2)
     expected = with_gradient(torch.nn.MaxPool2d(2), input)
     monkeypatch.setattr(self_check, "failures", {})
-    torch_pool._base.cache.entries.clear()
     graph, results = captured(pool, input)
     assert self_check.failures == {}
     graph.replay()

@@ -7,8 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_pool
 from torch_pool import functional as P
-from torch_pool._backends.native import backend, loader, self_check
-from torch_pool._base import cache
+from torch_pool._runtime import loader, self_check
 
 import support
 from support.calls import with_gradient
@@ -22,18 +21,20 @@ def unchecked(monkeypatch):
     monkeypatch.setattr(self_check, "CHECKED", {"cpu"})
     monkeypatch.setattr(self_check, "failures", {})
     monkeypatch.setattr(self_check, "_reported", set())
-    cache.entries.clear()
 
 
 def spoil(monkeypatch, name, change):
     """The check runs each operator for the CPU, and then for the device."""
-    operator, calls = getattr(backend, name), []
+    run, calls = self_check.run, []
 
-    def spoiled(*arguments):
+    def spoiled(operator, pooling, *tensors):
+        result = run(operator, pooling, *tensors)
+        if f"{operator} {pooling.reduction}" != name:
+            return result
         calls.append(None)
-        return operator(*arguments) if len(calls) % 2 else change(operator(*arguments))
+        return result if len(calls) % 2 else change(result)
 
-    monkeypatch.setattr(backend, name, spoiled)
+    monkeypatch.setattr(self_check, "run", spoiled)
 
 
 def no_code(_):
@@ -54,10 +55,10 @@ def test_a_sound_device_is_checked_once_and_unseen(unchecked, monkeypatch, recwa
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
-        ("extreme", no_code, "no kernel image"),
-        ("indices", lambda x: x + (x == x.max()), "indices of 2x2 windows"),
-        ("max_backward", lambda x: x * torch.nan, "maximum's gradient"),
-        ("sum", lambda x: x * 1.001, "the average of"),
+        ("pool min", no_code, "no kernel image"),
+        ("offsets_to_indices max", lambda x: x + (x == x.max()), "indices of 2x2 windows"),
+        ("pool_backward max", lambda x: x * torch.nan, "maximum's gradient"),
+        ("pool mean", lambda x: x * 1.001, "the average of"),
     ],
 )
 def test_a_faulty_device_warns_once_and_is_not_used(name, change, cause, unchecked, monkeypatch):
@@ -76,7 +77,7 @@ def test_a_faulty_device_warns_once_and_is_not_used(name, change, cause, uncheck
 
 
 def test_a_faulty_device_raises_if_kernels_are_required(unchecked, monkeypatch):
-    spoil(monkeypatch, "extreme", no_code)
+    spoil(monkeypatch, "pool min", no_code)
     monkeypatch.setenv("TORCH_POOL_REQUIRE_KERNELS", "1")
     for _ in range(2):
         with pytest.raises(RuntimeError, match=r"REQUIRE_KERNELS=1.*no kernel image"):

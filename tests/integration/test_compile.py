@@ -7,7 +7,6 @@ from torch.testing import assert_close
 
 import torch_pool
 from torch_pool import functional
-from torch_pool._backends.native.dispatch import pack
 
 import support
 from support.calls import BATCHES_AND_GROWTHS, CALLS, example, with_gradient
@@ -53,9 +52,7 @@ def test_inductor_runs_our_kernels():
     with torch.profiler.profile() as profile:
         with_gradient(compiled, input)
     ran = {event.name for event in profile.events()}
-    assert {
-        f"torch_pool::{op}" for op in ("extreme_offsets", "max_backward", "sum", "sum_backward")
-    } <= ran
+    assert {f"torch_pool::{op}" for op in ("pool", "pool_and_keep", "pool_backward")} <= ran
 
 
 def test_offsets_widen_with_a_kernel_from_the_shape():
@@ -105,21 +102,19 @@ def test_transforms_and_shapes_inside_compiled_code():
 
 
 @pytest.mark.parametrize("order", [[], [0, 2, 3, 1]])
-@pytest.mark.parametrize("name", SAMPLES)
-def test_opcheck(name, order):
-    overloads = getattr(torch.ops.torch_pool, name)
-    arguments = SAMPLES[name](order)
-    torch.library.opcheck(overloads.default, arguments)
-    tensors = [a if a is None else a.detach() for a in arguments if not isinstance(a, (list, int))]
-    windows, _, *options = arguments[len(tensors) :]
-    packed = pack(tuple(windows), tuple(order), *options)
-    torch.library.opcheck(overloads.packed, (*tensors, packed))
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_opcheck(sample, order):
+    torch.library.opcheck(*SAMPLES[sample](order))
 
 
-def test_every_operator_has_a_sample():
-    registered = {
-        name for name in torch._C._dispatch_get_all_op_names() if name.startswith("torch_pool::")
+def test_there_are_twelve_operators_and_each_has_a_sample():
+    """The others are the former names, which only stored graphs use."""
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    compiled = {
+        name.removeprefix("torch_pool::").partition(".")[0]
+        for name in torch._C._dispatch_get_all_op_names()
+        if name.startswith("torch_pool::") and not has_kernel(name, "CompositeImplicitAutograd")
     }
-    names = [*SAMPLES, *[f"{name}.packed" for name in SAMPLES], "_limit_isa", "_switch_off_route"]
-    names += ["spread", "scatter", "tied_spread"]  # see test_stored.py
-    assert registered == {f"torch_pool::{name}" for name in names}
+    sampled = {sample([])[0]._opname for sample in SAMPLES.values()}
+    assert compiled == sampled | {"_run_prepared", "_limit_isa", "_switch_off_route"}
+    assert len(compiled) <= 12

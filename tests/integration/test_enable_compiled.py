@@ -50,7 +50,7 @@ def test_a_large_window_comes_here_and_the_users_pass_still_runs():
     with torch_pool.enable(), config.patch(pre_grad_custom_pass=theirs):
         actual, ours = operators_in(torch.compile(large, fullgraph=True), input)
     assert_close(actual, expected)
-    assert {"torch_pool::extreme_offsets", "torch_pool::max_backward"} <= ours and theirs.runs
+    assert {"torch_pool::pool_and_keep", "torch_pool::pool_backward"} <= ours and theirs.runs
 
 
 def test_the_cache_serves_it_again():

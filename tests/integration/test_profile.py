@@ -167,4 +167,4 @@ def test_a_compiled_model():
     assert str(report).count("stays") == 1 and "in 1 stays with torch: Inductor" in str(report)
     with torch_pool.enable(), torch.profiler.profile() as profile:  # it is still to be compiled
         model(input)
-    assert any(event.name == "torch_pool::extreme" for event in profile.events())
+    assert any(event.name == "torch_pool::pool" for event in profile.events())

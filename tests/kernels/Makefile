@@ -18,7 +18,7 @@ FLAVOUR ?= plain
 DIR := $(OUT)/$(FLAVOUR)
 FLAGS := -std=c++17 -Wall -Wextra -Werror -I$(SOURCE) $(FLAGS_$(FLAVOUR))
 
-KERNELS := $(wildcard $(SOURCE)/cpu/simd/*.cpp) $(filter-out $(SOURCE)/cpu/simd/%,$(wildcard $(SOURCE)/cpu/*/*.cpp $(SOURCE)/cpu/*.cpp))
+KERNELS := $(wildcard $(SOURCE)/cpu/kernels/*.cpp) $(filter-out $(SOURCE)/cpu/kernels/%,$(wildcard $(SOURCE)/cpu/*/*.cpp $(SOURCE)/cpu/*.cpp))
 SOURCES := $(KERNELS) tests/kernels/cpu_backend.cpp
 ifeq ($(FLAVOUR),cuda)
 SOURCES := tests/kernels/cuda_backend.cpp
@@ -28,7 +28,7 @@ endif
 OBJECTS := $(SOURCES:%.cpp=$(DIR)/%.o) $(DIR)/tests/kernels/check_kernels.o
 ifeq ($(FLAVOUR),wide)  # only the baseline differs from the sanitized build
 OBJECTS := $(patsubst $(DIR)/%,$(OUT)/sanitized/%,$(filter-out %/baseline.o,$(OBJECTS)))
-OBJECTS += $(DIR)/$(SOURCE)/cpu/simd/baseline.o
+OBJECTS += $(DIR)/$(SOURCE)/cpu/kernels/baseline.o
 endif
 
 $(DIR)/check_kernels: $(OBJECTS)
@@ -67,8 +67,8 @@ cuda-host:
 FAULT := $(OUT)/fault
 BARRIERS = $(shell grep -hn 'block.sync();' $(SOURCE)/cuda/fast/*.h | cut -d: -f1)
 cuda-fault: cuda-host
-	mkdir -p $(FAULT)/cuda/fast
-	sed 's/index < count;/index < count + (PLANTED == 0);/' $(SOURCE)/cuda/grid.h > $(FAULT)/cuda/grid.h
+	mkdir -p $(FAULT)/cuda/fast $(FAULT)/cuda/threads
+	sed 's/index < count;/index < count + (PLANTED == 0);/' $(SOURCE)/cuda/threads/grid.h > $(FAULT)/cuda/threads/grid.h
 	for header in $(notdir $(wildcard $(SOURCE)/cuda/fast/*.h)); do \
 		sed 's/block.sync();/if (PLANTED != __LINE__) &/' $(SOURCE)/cuda/fast/$$header > $(FAULT)/cuda/fast/$$header; \
 	done
@@ -81,7 +81,7 @@ cuda-fault: cuda-host
 
 # The contract's property tests on the emulated GPU, with each index width or, if QUICK, 32 bits.
 TORCH_DIR = $(shell $(PYTHON) -c "import torch; print(torch.__path__[0])")
-$(OUT)/cuda/tests/kernels/emulated_ops.o: FLAGS += -isystem $(TORCH_DIR)/include \
+$(OUT)/cuda/tests/kernels/emulated_ops.o: FLAGS += -fvisibility=hidden -isystem $(TORCH_DIR)/include \
 	-DTORCH_TARGET_VERSION=0x020a000000000000
 $(OUT)/cuda/emulated_ops.so: $(OUT)/cuda/tests/kernels/emulated_ops.o
 	$(CXX) $(FLAGS) -shared $^ -L$(TORCH_DIR)/lib -ltorch_cpu -o $@
@@ -95,7 +95,7 @@ cuda-reference:
 	$(UNDER_ASAN) $(PROPERTY_TESTS)
 	$(if $(QUICK),,$(UNDER_ASAN) EMULATE_64_BITS=1 $(PROPERTY_TESTS))
 
-NVCC = nvcc -std=c++17 -O3 -I$(SOURCE) -Werror all-warnings -Xptxas --warn-on-spills,--warning-as-error
+NVCC = nvcc -std=c++17 -O3 --extended-lambda -I$(SOURCE) -Werror all-warnings -Xptxas --warn-on-spills,--warning-as-error
 cuda-code:
 	@mkdir -p $(OUT)
 	$(NVCC) -arch=sm_90 -cubin $(SOURCE)/cuda/launch.cu -o $(OUT)/sm_90.cubin

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/job.h"
+#include "core/reductions/table.h"
 
 namespace torch_pool::testing {
 
@@ -15,7 +15,7 @@ struct Backend {
   std::function<void(const Job&, uint64_t variant, int threads)> run;
   // The names of the routes that it has not yet chosen by itself.
   std::function<std::string()> unreached = [] { return ""; };
-  bool stages = false;  // it takes views, padding modes, masks and tie rules
+  bool is_cpu = false;  // only that one takes views, selects, and writes indices at once
 };
 
 // With a route's name, they take that route wherever it applies. Throws if there is no such route.

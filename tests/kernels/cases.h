@@ -174,6 +174,7 @@ class Array {
   }
 
   void* data() const { return memory_.get() + lead_; }
+  Operand operand(const Strides& strides = {}) const { return {data(), type_, strides}; }
   int64_t bytes() const { return count_ * bytes_of(type_); }
 
   Values values() const {

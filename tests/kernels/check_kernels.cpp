@@ -18,8 +18,9 @@ constexpr Type kIntegers[] = {Type::UInt8, Type::Int16, Type::Int32, Type::Int64
 class Case {
  public:
   // Without dimensions, the seed chooses those too.
-  Case(uint64_t seed, bool with_options, const std::vector<Dimension>& dims = {})
+  Case(uint64_t seed, bool with_options, bool takes_views, const std::vector<Dimension>& dims = {})
       : seed_(seed),
+        takes_views_(takes_views),
         random_(seed),
         dims_(dims.empty() ? random_dimensions(random_, with_options && seed % 3 == 0) : dims),
         shapes_(random_, dims_) {
@@ -33,10 +34,12 @@ class Case {
     job_.type = random_.one_in(2)   ? Type::Float32
                 : random_.one_in(3) ? Type(random_.between(2, 3))
                                     : Type(random_.between(0, int(Type::Int64)));
-    job_.minimum = random_.one_in(3);
+    minimum_ = random_.one_in(3);
+    job_.reduction = reduction_named(minimum_ ? "min" : "max");
     if (with_options && random_.between(0, 2)) job_.padding = random_padding(random_, dims_);
     windows_ = list_windows(dims_, job_.padding);
     if (with_options && random_.one_in(2)) choose_mask();
+    if (with_options && is_float(job_.type) && random_.one_in(4)) choose_min_count();
     input_ = random_values(random_, input_size_, job_.type);
     gradient_ = random_values(random_, windows_.size(), job_.type);
     variant_ = random_.between(0, 100000);
@@ -44,51 +47,66 @@ class Case {
 
   void check(const Backend& backend) {
     backend_ = &backend;
-    if (seed_ % 5 < 3 || !supports(Op::Sum, job_.type)) {
+    if (seed_ % 5 < 3 || !(is_float(job_.type) || job_.type == Type::Int64)) {
       check_extremes();
     } else {
       check_sums();
     }
-    if (backend.stages && seed_ % 5 < 2) check_derivatives();
-    if (backend.stages && seed_ % 5 == 2) check_medians();
-    if (backend.stages && seed_ % 5 == 3 && is_float(job_.type) && !has_huge_sums())
-      check_variances();
-    if (job_.padding != Padding::Ignore || mask_) return;
+    if (seed_ % 5 < 2) check_derivatives();
+    if (backend.is_cpu && seed_ % 5 == 2) check_medians();
+    if (seed_ % 5 == 3 && is_float(job_.type) && !has_huge_sums()) check_variances();
+    if (job_.padding != Padding::Ignore || mask_ || job_.parameters.min_count) return;
     if (pooled_ == 1) check_positions();
-    if (pooled_ == 1 && supports(Op::TiedSum, job_.type)) check_ties();
   }
 
  private:
   Placement place(const std::vector<int64_t>& sizes, int64_t count, bool may_be_view) {
-    return may_be_view && random_.one_in(5) ? Placement(random_, sizes, false) : Placement(count);
+    return may_be_view && takes_views_ && random_.one_in(5) ? Placement(random_, sizes, false)
+                                                            : Placement(count);
   }
 
   void choose_mask() {
-    const Placement placement =
-        random_.one_in(3) ? Placement(input_size_) : Placement(random_, shapes_.input, true);
+    const Placement placement = !takes_views_ || random_.one_in(3)
+                                    ? Placement(input_size_)
+                                    : Placement(random_, shapes_.input, true);
     const int64_t percent = random_.pick({0, 10, 50, 50, 95});
     Values memory(placement.size());
     for (double& flag : memory) flag = random_.between(0, 99) < percent;
     apply_mask(windows_, placement.loaded(memory));
-    job_.mask = {mask_.emplace(memory, Type::Bool, random_).data(), placement.strides};
+    job_.mask = mask_.emplace(memory, Type::Bool, random_).operand(placement.strides);
+  }
+
+  // A window with too few elements then has none.
+  void choose_min_count() {
+    const auto count = [](const Window& window) {
+      return std::accumulate(window.repeats.begin(), window.repeats.end(), 0.0);
+    };
+    const double some = count(windows_[random_.between(0, windows_.size() - 1)]);
+    job_.parameters.min_count = clamp(some + random_.between(-1, 1), 1, 0x1p50);
+    for (Window& window : windows_) {
+      if (count(window) < job_.parameters.min_count) window = {};
+    }
   }
 
   // Runs the job on one thread and on several, which must agree to the bit.
-  void expect(const char* what, Job job, Op op, const Values* source, const Values& expected,
+  void expect(const char* what, Job job, Op op, const Values* source, Values expected,
               const Values& tolerances = {}) {
     const Type type = op == Op::Indices ? Type::Int64 : op == Op::Switches ? Type::Bool : job.type;
-    const bool views = backend_->stages && is_reduction(op), backward = is_backward(op);
+    job.op = op;
+    const bool views = !job.only_indexes(), backward = is_backward(op);
+    for (size_t w = 0; op == Op::Pool && job.parameters.min_count && w < windows_.size(); ++w) {
+      if (windows_[w].inputs.empty()) expected[w] = NAN;
+    }
+    if (op != Op::Pool && job.offsets) job.mask = {};  // the offsets know of it, and of `min_count`
+    if (op != Op::Pool && (job.offsets || job.kept[0])) job.parameters.min_count = 0;
     const Placement from = place(backward ? shapes_.output : shapes_.input,
                                  source ? source->size() : 0, views && source);
     const Placement to = place(backward ? shapes_.input : shapes_.output, expected.size(), views);
-    const Array in(source ? from.stored(*source) : Values{}, job.widened_from.value_or(job.type),
+    const Array in(source ? from.stored(*source) : Values{}, widened_from_.value_or(job.type),
                    random_);
     const Array dest(to.size(), type, random_), alone(to.size(), type, random_);
-    job.op = op;
-    job.source = source ? in.data() : nullptr;
-    job.dest = dest.data();
-    job.source_strides = from.strides, job.dest_strides = to.strides;
-    if (op == Op::MaxBackward) job.mask = {};  // the offsets know of it
+    if (source) job.source = in.operand(from.strides);
+    job.dest = dest.operand(to.strides);
     backend_->run(job, variant_, 1);
     const Values actual = to.loaded(dest.values());
     // The same buffer again: a NaN's sign may depend on the alignment, which torch keeps fixed.
@@ -108,28 +126,27 @@ class Case {
   void check_extremes() {
     Values extremes, indices, gathered, scattered(input_size_);
     for (size_t w = 0; w < windows_.size(); ++w) {
-      const int64_t tap = winner(windows_[w], input_, job_.minimum);
+      const int64_t tap = winner(windows_[w], input_, minimum_);
       const int64_t input_at = tap < 0 ? kZero : windows_[w].inputs[tap];
       gathered.push_back(value_at(input_, input_at));
-      extremes.push_back(tap < 0 ? (job_.minimum ? INFINITY : -INFINITY) : gathered.back());
+      extremes.push_back(tap < 0 ? (minimum_ ? INFINITY : -INFINITY) : gathered.back());
       indices.push_back(tap < 0 ? -1 : windows_[w].indices[tap]);
       if (input_at != kZero) scattered[input_at] += gradient_[w];
     }
     Job job = job_;
-    expect("extreme", job, Op::Extreme, &input_, extremes);
-    const Placement placement = place(shapes_.output, windows_.size(), backend_->stages);
+    expect("extreme", job, Op::Pool, &input_, extremes);
+    const Placement placement = place(shapes_.output, windows_.size(), true);
     const Array offsets(placement.size(), kIntegers[__builtin_ctz(job.offset_bytes())], random_);
-    job.offsets = offsets.data(), job.offset_strides = placement.strides;
-    expect("extreme with offsets", job, Op::Extreme, &input_, extremes);
-    if (backend_->stages) check_indices(job, extremes, indices);
-    job.minimum = false;
+    job.offsets = offsets.operand(placement.strides);
+    expect("extreme with offsets", job, Op::Pool, &input_, extremes);
+    if (backend_->is_cpu) check_indices(job, extremes, indices);
     for (const bool garbage : {false, true}) {  // any offsets are safe, whatever the result
       expected_is_free_ = garbage;
       if (placement.strides.empty()) {
         expect("indices", job, Op::Indices, nullptr, indices);
-        expect("gather", job, Op::Gather, &input_, gathered);
+        expect("gather", job, Op::Jvp, &input_, gathered);
       }
-      if (is_float(job.type)) expect("max backward", job, Op::MaxBackward, &gradient_, scattered);
+      if (is_float(job.type)) expect("max backward", job, Op::Backward, &gradient_, scattered);
       if (!random_.one_in(4)) break;
       for (int64_t i = 0; i < offsets.bytes(); ++i) {
         static_cast<uint8_t*>(offsets.data())[i] =
@@ -142,8 +159,8 @@ class Case {
   void check_indices(Job job, const Values& extremes, const Values& indices) {
     const Placement placement = place(shapes_.output, windows_.size(), true);
     const Array array(placement.size(), Type::Int64, random_);
-    job.offsets = array.data(), job.offset_strides = placement.strides, job.as_indices = true;
-    expect("extreme with indices", job, Op::Extreme, &input_, extremes);
+    job.offsets = array.operand(placement.strides), job.as_indices = true;
+    expect("extreme with indices", job, Op::Pool, &input_, extremes);
     const Values actual = placement.loaded(array.values());
     for (size_t i = 0; i < actual.size(); ++i) {
       if (actual[i] != indices[i]) report("extreme's indices", i, actual[i], indices[i]);
@@ -197,26 +214,26 @@ class Case {
 
   void check_sums() {
     Job job = job_;
-    job.minimum = false;
-    if (is_float(job.type) || backend_->stages) {
-      job.counting = Counting(random_.between(0, 2));
-      job.divisor = random_.pick({1, 1, 4, 3, -7});
-    }
+    job.counting = Counting(random_.between(0, 2));
+    job.divisor = random_.pick({1, 1, 4, 3, -7});
+    job.reduction = reduction_named(job.divides() ? "mean" : "sum");
     Linear sums = apply(
         input_, [](const Window& window) -> const Values& { return window.repeats; },
         [&](const Window& window) { return divisor_of(window, job); });
     const bool exact = job.counting == Counting::Constant && job.divisor == 1 && !has_huge_sums();
     const Values allowed = has_huge_sums() ? tolerances(sums.forward_sizes, false, 16)
                                            : tolerances(sums.forward, exact);
-    expect("sum", job, Op::Sum, &input_, sums.forward, allowed);
-    if (backend_->stages && (job.type == Type::Float32 || job.type == Type::Int64)) {
-      Job widening = job;
-      widening.widened_from = Type(random_.between(int(Type::Bool), int(Type::Int32)));
-      if (holds(*widening.widened_from, input_) && random_.one_in(2))
-        expect("widened sum", widening, Op::Sum, &input_, sums.forward, allowed);
+    expect("sum", job, Op::Pool, &input_, sums.forward, allowed);
+    if (job.type == Type::Float32 || job.type == Type::Int64) {
+      widened_from_ = Type(random_.between(int(Type::Bool), int(Type::Int32)));
+      if (holds(*widened_from_, input_) && random_.one_in(2))
+        expect("widened sum", job, Op::Pool, &input_, sums.forward, allowed);
+      widened_from_.reset();
     }
     if (is_float(job.type)) {
-      expect("sum backward", job, Op::SumBackward, &gradient_, sums.backward,
+      if (job.parameters.min_count)
+        expect("sum's jvp", job, Op::Jvp, &input_, sums.forward, allowed);
+      expect("sum backward", job, Op::Backward, &gradient_, sums.backward,
              tolerances(sums.backward_sizes, exact, 16));
     }
   }
@@ -226,11 +243,11 @@ class Case {
     job.ties = Ties(random_.between(0, 2));
     const Placement placement = place(shapes_.input, input_size_, true);
     const Array input(placement.stored(input_), job.type, random_);
-    job.input = {input.data(), placement.strides};
+    job.input = input.operand(placement.strides);
     const Values tangents = random_values(random_, input_size_, job.type);
     Values switches(input_size_);
     const auto shares = [&](const Window& window) {
-      const Values own = shares_of(window, input_, job.minimum, job.ties);
+      const Values own = shares_of(window, input_, minimum_, job.ties);
       for (size_t t = 0; t < own.size(); ++t)
         if (own[t] && window.inputs[t] != kZero) switches[window.inputs[t]] = 1;
       return own;
@@ -239,10 +256,10 @@ class Case {
     expect("switches", job, Op::Switches, nullptr, switches);
     if (!is_float(job.type)) return;
     const bool is_exact = job.ties != Ties::Split && !has_huge_sums();
-    expect("extreme's vjp", job, Op::ExtremeVjp, &gradient_, exact.backward,
+    expect("extreme's vjp", job, Op::Backward, &gradient_, exact.backward,
            tolerances(exact.backward_sizes, is_exact, 16));
     if (job.ties == Ties::First) return;
-    expect("extreme's jvp", job, Op::ExtremeJvp, &tangents, exact.forward,
+    expect("extreme's jvp", job, Op::Jvp, &tangents, exact.forward,
            tolerances(exact.forward_sizes, is_exact, 16));
   }
 
@@ -256,36 +273,36 @@ class Case {
       if (input_at != kZero) scattered[input_at] += gradient_[w];
     }
     Job job = job_;
-    job.minimum = false;
-    expect("median", job, Op::Median, &input_, medians);
+    job.reduction = reduction_named("median");
+    expect("median", job, Op::Pool, &input_, medians);
     const Array offsets(windows_.size(), kIntegers[__builtin_ctz(job.offset_bytes())], random_);
-    job.offsets = offsets.data(), job.of_medians = true;
-    expect("median with offsets", job, Op::Median, &input_, medians);
+    job.offsets = offsets.operand();
+    expect("median with offsets", job, Op::Pool, &input_, medians);
     expect("median's indices", job, Op::Indices, nullptr, indices);
-    if (is_float(job.type)) expect("median backward", job, Op::MaxBackward, &gradient_, scattered);
+    if (is_float(job.type)) expect("median backward", job, Op::Backward, &gradient_, scattered);
   }
 
   void check_variances() {
     Job job = job_;
-    const Freedom freedom = job.freedom = {random_.between(0, 3) / 2.0,
-                                           double(random_.pick({0, 0, 3})), random_.one_in(2)};
+    const double correction = job.parameters.correction = random_.between(0, 3) / 2.0;
+    const bool takes_root = random_.one_in(2);
+    job.reduction = reduction_named(takes_root ? "std" : "var");
     Values results, gradients(input_size_), sizes(input_size_), incoming = gradient_,
                                                                 values = input_;
-    if (freedom.takes_root && job.type != Type::Float16 && random_.one_in(2)) {
+    if (takes_root && job.type != Type::Float16 && random_.one_in(2)) {
       const int64_t rarity = random_.pick({1, 50});  // of elements whose squares overflow a float
       for (double& value : values) value *= random_.one_in(rarity) ? 0x1p80 : 1;
     }
     for (size_t w = 0; w < windows_.size(); ++w) {
       const Window& window = windows_[w];
       const Moments moments(window, values);
-      const double degrees = moments.count - freedom.correction,
-                   variance = moments.squares / degrees;
-      const bool exists = degrees > 0 && moments.count >= freedom.min_count;
-      results.push_back(!exists ? NAN : freedom.takes_root ? std::sqrt(variance) : variance);
+      const double degrees = moments.count - correction, variance = moments.squares / degrees;
+      const bool exists = degrees > 0;
+      results.push_back(!exists ? NAN : takes_root ? std::sqrt(variance) : variance);
       if (!std::isfinite(incoming[w]))
         incoming[w] = NAN;  // times a deviation of 0, an infinity is one
-      if (!exists || (freedom.takes_root && variance == 0)) continue;
-      const double slope = incoming[w] / degrees * (freedom.takes_root ? 1 / results[w] : 2);
+      if (!exists || (takes_root && variance == 0)) continue;
+      const double slope = incoming[w] / degrees * (takes_root ? 1 / results[w] : 2);
       for (size_t t = 0; t < window.inputs.size(); ++t) {
         const int64_t at = window.inputs[t];
         if (at == kZero) continue;
@@ -296,35 +313,14 @@ class Case {
       }
     }
     const Type type = job.type == Type::Float64 ? job.type : Type::Float32;
-    const Array moments(kKeptMoments * windows_.size(), type, random_),
+    const Array moments(job.reduction->kept * windows_.size(), type, random_),
         input(values, job.type, random_);
-    for (int i = 0; i < kKeptMoments; ++i)
-      job.moments[i] = {advance(moments.data(), i * windows_.size(), bytes_of(type))};
-    expect("variance", job, Op::Variance, &values, results, tolerances(results, false, 64));
-    job.input = {input.data()};
-    expect("variance backward", job, Op::VarianceBackward, &incoming, gradients,
+    for (int i = 0; i < job.reduction->kept; ++i)
+      job.kept[i] = {advance(moments.data(), i * windows_.size(), bytes_of(type)), type};
+    expect("variance", job, Op::Pool, &values, results, tolerances(results, false, 64));
+    job.input = input.operand();
+    expect("variance backward", job, Op::Backward, &incoming, gradients,
            tolerances(sizes, false, 64));
-  }
-
-  void check_ties() {
-    const Values input_keys = random_values(random_, input_size_, job_.type);
-    const Values output_keys = random_values(random_, windows_.size(), job_.type);
-    Values sums(windows_.size()), grad_input(input_size_);
-    for (size_t w = 0; w < windows_.size(); ++w) {
-      for (const int64_t input_at : windows_[w].inputs) {
-        const double a = input_keys[input_at], b = output_keys[w];
-        if (!are_tied(a, b)) continue;
-        sums[w] += input_[input_at];
-        grad_input[input_at] += gradient_[w];
-      }
-    }
-    const Array input_array(input_keys, job_.type, random_),
-        output_array(output_keys, job_.type, random_);
-    Job job = job_;
-    job.input_keys = input_array.data();
-    job.output_keys = output_array.data();
-    expect("tied sum", job, Op::TiedSum, &input_, sums);
-    expect("tied sum backward", job, Op::TiedSumBackward, &gradient_, grad_input);
   }
 
   void check_positions() {
@@ -340,12 +336,12 @@ class Case {
     }
     const Array array(indices, Type::Int64, random_);
     Job job = job_;
-    job.indices = static_cast<const int64_t*>(array.data());
-    expect("take", job, Op::Take, &input_, taken);
-    expect("put", job, Op::Put, &gradient_, placed);
-    job.adds = true;
-    if (backend_->stages && is_float(job.type) && bytes_of(job.type) > 2)
-      expect("add at", job, Op::Put, &gradient_, added);
+    job.offsets = array.operand();
+    expect("unpool backward", job, Op::UnpoolBackward, &input_, taken);
+    expect("unpool", job, Op::Unpool, &gradient_, placed);
+    job.reduction = reduction_named("sum");
+    if (backend_->is_cpu && is_float(job.type) && bytes_of(job.type) > 2)
+      expect("unpool, adding", job, Op::Unpool, &gradient_, added);
   }
 
   [[noreturn]] void report(const char* what, size_t at, double actual, double expected) const {
@@ -364,15 +360,18 @@ class Case {
   }
 
   const uint64_t seed_;
+  const bool takes_views_;
   Random random_;
   const std::vector<Dimension> dims_;
   const Shapes shapes_;
   std::optional<Array> mask_;
-  Job job_ = {};
+  Job job_;
   int64_t input_size_ = 1, pooled_ = 0;
   std::vector<Window> windows_;
   Values input_, gradient_;
   uint64_t variant_;
+  bool minimum_;
+  std::optional<Type> widened_from_;  // the type of the source at hand, if a sum widens it
   const Backend* backend_ = nullptr;
   bool expected_is_free_ = false;
 };
@@ -388,10 +387,10 @@ int main(int argc, char** argv) {
                  cases = std::strtoull(argv[2], nullptr, 10);
   const std::vector<Backend> all = backends(argc == 4 ? argv[3] : "");
   const auto check = [&](uint64_t seed, const std::vector<Dimension>& dims) {
-    const bool for_gpu = !all[0].stages && seed % 2;
+    const bool for_gpu = !all[0].is_cpu && seed % 2;
     Array::aligned = for_gpu ? seed % 32 > 1 : seed % 8 == 0;
     Random random(~seed);
-    Case one(seed, all[0].stages && seed % 2,
+    Case one(seed, all[0].is_cpu ? seed % 2 : seed % 4 == 2, all[0].is_cpu,
              for_gpu && dims.empty() ? dimensions_for_gpu(random) : dims);
     for (const Backend& backend : all) one.check(backend);
   };

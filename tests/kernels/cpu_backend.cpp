@@ -1,7 +1,7 @@
 #include "backend.h"
-#include "cpu/plan/routes.h"
+#include "cpu/fold/fold.h"
+#include "cpu/plan/route.h"
 #include "cpu/run.h"
-#include "cpu/staging/staging.h"
 
 namespace torch_pool::testing {
 namespace {
@@ -34,7 +34,7 @@ uint32_t route_bit(const std::string& name) {
   for (int i = 0; i < cpu::kRouteCount; ++i) {
     if (name == cpu::kRoutes[i].name) return 1 << i;
   }
-  fail("there is no route '", name, "' in csrc/cpu/plan/routes.cpp");
+  fail("there is no route '", name, "' in csrc/cpu/routes/routes.cpp");
 }
 
 uint32_t routes_of(const cpu::Plan& plan) {
@@ -49,15 +49,16 @@ uint32_t routes_of(const cpu::Plan& plan) {
 Backend backend(cpu::Isa isa, uint32_t forced) {
   const auto reached = std::make_shared<uint32_t>();
   if (!cpu::kernels(isa, Type::Float32)
-           .planar({2, 2, true}, Reduction::Max, Type::Float32, false, false)) {
+           .planar({2, 2, true}, kFold<Maximum::Forward>, Type::Float32, false, false)) {
     *reached = route_bit("planar") | route_bit("channels-last");  // it has no such kernels
   }
   Backend result = {cpu::kIsaNames[int(isa)], {}};
-  result.stages = true;
+  result.is_cpu = true;
   result.run = [=](const Job& job, uint64_t variant, int threads) {
     cpu::Machine machine = machine_for(isa, variant);
+    const bool folds = !job.only_indexes() && !(job.is_of(Family::Rank) && job.op == Op::Pool);
     if (forced) machine.routes.forced = forced;
-    if (is_reduction(job.op) && !cpu::needs_staging(job) && !machine.routes.forced)
+    if (folds && !cpu::needs_staging(job) && !machine.routes.forced)
       *reached |= routes_of(cpu::make_plan(job, machine));
     machine.verbose = std::getenv("TORCH_POOL_VERBOSE");
     thread_count = threads;

@@ -22,7 +22,8 @@ static Backend emulation(const char* name, bool always_64_bits, std::set<std::st
 
 std::vector<Backend> backends(const std::string& route) {
   require(route.empty(), "the CUDA routes cannot be forced, got ", route);
-  return {emulation("cuda32", false, {"planar", "channels-last", "global", "sliding", "general"}),
+  return {emulation("cuda32", false,
+                    {"planar", "channels-last", "global", "sliding", "general", "staged"}),
           emulation("cuda64", true, {"sliding", "general"})};
 }
 

@@ -11,8 +11,8 @@
 
 namespace torch_pool::testing {
 
-// See Note [Blocks] in csrc/cuda/grid.h. A thread runs from one barrier to the next before another
-// starts, so a missing barrier shows in one of the two orders.
+// See Note [Blocks] in csrc/cuda/threads/grid.h. A thread runs from one barrier to the next before
+// another starts, so a missing barrier shows in one of the two orders.
 class EmulatedBlock {
  public:
   EmulatedBlock(int index, bool ascending) : index_(index), ascending_(ascending) {}

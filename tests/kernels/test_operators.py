@@ -6,127 +6,149 @@ import random
 import pytest
 import torch
 
-from torch_pool._backends.native.dispatch import pack
+from torch_pool._geometry.pooling import Pooling
 
-from support.operator_samples import BOTH, SAMPLES, floats, indices, offsets
+from support.operator_samples import SAMPLES, indices, inputs, kept, ops, options, outputs
 
-ops = torch.ops.torch_pool
 EXTREMES = [-(2**63), -(2**31), -1, 0, 1, 2, 5, 9, 2**31 - 1, 2**31, 2**62, 2**63 - 1]
-
-
-def changed(position, value):
-    return [*BOTH[:position], value, *BOTH[position + 1 :]]
+WORDS = ["", "max", "sum", "mean", "std", "median", "all", "split", "zeros", "circular"]
 
 
 @pytest.mark.parametrize(
-    ("call", "message"),
+    ("changes", "message"),
     [
-        (lambda: ops.extreme(floats(6, 7), BOTH[:-1], [], False), "windows must have 8 ints.*15"),
-        (lambda: ops.extreme(floats(6, 8), BOTH, [], False), "size 7 in dimension 3, got 8"),
-        (lambda: ops.extreme(floats(6, 7), changed(0, -5), [], False), "dimensions.*got -5"),
-        (lambda: ops.extreme(floats(6, 7), changed(2, 9), [], False), "output_size.*got 9"),
-        (lambda: ops.extreme(floats(6, 7), changed(3, 0), [], False), "kernel.*got 0"),
-        (lambda: ops.extreme(floats(6, 7), changed(4, -2), [], False), "stride.*got -2"),
-        (lambda: ops.extreme(floats(6, 7), changed(5, 0), [], False), "dilation.*got 0"),
-        (lambda: ops.extreme(floats(6, 7), changed(6, -1), [], False), "padding.*got -1"),
-        (lambda: ops.extreme(floats(6, 7), BOTH, [0, 1, 2, 2], False), "order must list"),
-        (lambda: ops.extreme(floats(6, 7).cfloat(), BOTH, [], False), "unsupported dtype"),
-        (lambda: ops.sum_backward(floats(3, 4).int(), BOTH, [], 0, 1), "dtype int32"),
-        (lambda: ops.integer_sum(floats(6, 7), BOTH, []), "integers, got float32"),
-        (lambda: ops.sum(floats(6, 7), BOTH, [], 3, 1), "counting.*got 3"),
-        (lambda: ops.sum(floats(6, 7), BOTH, [], 0, 0), "divisor must not be 0"),
-        (lambda: ops.max_backward(floats(3, 4), offsets().long(), BOTH, []), "uint8, got int64"),
-        (lambda: ops.gather(floats(6, 7), offsets()[1:], BOTH, []), "offsets must have size 2"),
-        (lambda: ops.put(floats(3, 4).cpu(), indices().cpu() + 42, BOTH, []), "from 0 to 41, got"),
-        (
-            lambda: ops.take(floats(6, 7).cpu(), indices().cpu() - 99, BOTH, []),
-            "from 0 to 41, got -",
-        ),
-        (lambda: ops.put(floats(3, 4), indices(), BOTH, [0, 2, 1, 3]), "together"),
-        (lambda: ops.gather(floats(6, 7), offsets().to("meta"), BOTH, []), "device"),
+        ({"reduction": "product"}, "no reduction 'product'"),
+        ({"dims": []}, "dims must have 1 to 8 entries, got 0"),
+        ({"dims": [-5, -1]}, "dims must increase.*got -5"),
+        ({"stride": [2]}, "stride must have 2 entries, got 1"),
+        ({"input_size": [6, 8]}, "size 8 in dimension 3, got 7"),
+        ({"output_size": [9, 4]}, "output_size.*got 9"),
+        ({"kernel_size": [0, 3]}, "kernel.*got 0"),
+        ({"stride": [-2, 2]}, "stride.*got -2"),
+        ({"dilation": [0, 1]}, "dilation.*got 0"),
+        ({"padding": [-1, 1, 1, 1]}, "padding.*got -1"),
+        ({"order": [0, 1, 2, 2]}, "order must list"),
+        ({"padding_mode": "wrap"}, "padding_mode cannot be 'wrap'"),
+        ({"ties": "last"}, "ties cannot be 'last'"),
+        ({"min_count": -1}, "min_count.*got -1"),
+        ({"divisor_override": 0}, "divisor_override must not be 0"),
+        ({"correction": float("nan")}, "correction.*nan"),
     ],
 )
-def test_bad_arguments_are_named(call, message):
+def test_bad_options_are_named(changes, message):
     with pytest.raises(RuntimeError, match=message):
-        call()
-
-
-PACKED = pack(tuple(BOTH), (), False)
+        ops.pool(inputs(False), None, *options(**changes))
 
 
 @pytest.mark.parametrize(
-    ("packed", "message"),
+    ("name", "tensors", "changes", "message"),
     [
-        ("", "an int and a space, got ''"),
-        (PACKED[:-1], "an int and a space, got '0'"),
-        (PACKED.replace(" ", ","), "an int and a space, got '16,"),
-        (f"{2**63} ", "an int and a space, got '922"),
-        ("99" + PACKED, "cannot hold a list of 9916"),
-        ("-" + PACKED, "cannot hold a list of -16"),
-        (PACKED + "7 ", "more at its end: '7 '"),
+        ("pool", lambda: (inputs().cfloat(), None), {}, "unsupported dtype"),
+        ("pool", lambda: (inputs().int(), None), {"min_count": 1}, "dtype int32"),
+        ("pool_and_keep", lambda: (inputs(False), None), {"reduction": "sum"}, "has no winners"),
+        ("pool_backward", lambda: (outputs().int(), None, None, kept()), {}, "dtype int32"),
+        ("pool_backward", lambda: (outputs(), None, None, None), {}, "input must be a tensor"),
+        ("pool_backward", lambda: (outputs(), None, None, kept().long()), {}, "uint8, got int64"),
+        ("pool_jvp", lambda: (inputs(), None, None, kept()[1:]), {}, "kept must have size 2"),
+        ("pool_jvp", lambda: (inputs(), None, None, kept().to("meta")), {}, "device"),
+        ("unpool", lambda: (outputs().cpu(), indices().cpu() + 42), {}, "from 0 to 41, got"),
+        ("unpool_backward", lambda: (inputs().cpu(), indices().cpu() - 99), {}, "41, got -"),
+        ("unpool", lambda: (outputs(), indices()), {"order": [0, 2, 1, 3]}, "together"),
     ],
 )
-def test_bad_packed_arguments_are_named(packed, message):
-    input = floats(6, 7, False)
-    assert torch.equal(ops.extreme.packed(input, PACKED), ops.extreme(input, BOTH, [], False))
+def test_bad_tensors_are_named(name, tensors, changes, message):
     with pytest.raises(RuntimeError, match=message):
-        ops.extreme.packed(input, packed)
+        getattr(ops, name)(*tensors(), *options(**changes))
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_prepared_call_is_the_same_call(sample):
+    operator, arguments = SAMPLES[sample]([0, 2, 3, 1])
+    count = [type(argument) for argument in arguments].index(str)
+    text = Pooling.from_arguments(*arguments[count:]).text
+    with torch.no_grad():
+        expected = operator(*arguments)
+        run = ops._run_prepared.pair if isinstance(expected, tuple) else ops._run_prepared.default
+        actual = run(arguments[0], operator._opname, text, *arguments[1:count])
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True, check_stride=True)
+
+
+TEXT = Pooling.from_arguments(*options()).text
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("pool", "", "with a word, got ''"),
+        ("pool", TEXT[:-1], "with an int, got '-52'"),
+        ("pool", f"max {2**63} ", "with an int, got '922"),
+        ("pool", TEXT.replace("max ", "max 99"), "cannot hold a list of 992"),
+        ("pool", TEXT.replace("max ", "max -"), "cannot hold a list of -2"),
+        ("pool", TEXT + "7 ", "more at its end: '7 '"),
+        ("pool_and_keep", TEXT, "no operator 'pool_and_keep' with 1 results"),
+        ("unpool", TEXT, "argument 1 must be a tensor"),
+    ],
+)
+def test_bad_prepared_calls_are_named(name, text, message):
+    with pytest.raises(RuntimeError, match=message):
+        ops._run_prepared.default(inputs(False), name, text)
 
 
 def test_a_tensor_without_storage_is_refused():
-    input = floats(6, 7, False)
+    input = inputs(False)
     input.untyped_storage().resize_(0)
     with pytest.raises(RuntimeError, match="storage"):
-        ops.extreme(input, BOTH, [], False)
+        ops.pool(input, None, *options())
 
 
 def test_offsets_out_of_range_are_skipped():
-    wrong = torch.full_like(offsets(), 200)
-    assert not ops.gather(floats(6, 7), wrong, BOTH, []).any()
-    assert not ops.max_backward(floats(3, 4), wrong, BOTH, []).any()
-    assert (ops.indices(wrong, BOTH, []) == -1).all()
+    wrong = torch.full_like(kept(), 200)
+    assert not ops.pool_jvp(inputs(), None, None, wrong, *options()).any()
+    assert not ops.pool_backward(outputs(), None, None, wrong, *options()).any()
+    assert (ops.offsets_to_indices(wrong, *options()) == -1).all()
 
 
 def spoiled(rng, argument):
-    if argument is None:
-        return torch.ones(rng.randint(1, 7), 1, 1, 1, dtype=rng.choice([torch.bool, torch.int8]))
     if isinstance(argument, torch.Tensor):
-        tensor = argument.detach().cpu()
         return rng.choice(
             [
-                tensor[1:],
-                tensor[0],
-                tensor.mT,
-                tensor.double(),
-                tensor.byte(),
-                tensor[:0],
-                tensor.sum(),
-                tensor * 3,
+                argument[1:],
+                argument[0],
+                argument.mT,
+                argument.double(),
+                argument.byte(),
+                argument[:0],
+                argument.sum(),
+                argument * 3,
                 None,
             ]
         )
+    if argument is None:
+        return torch.ones(rng.randint(1, 7), 1, 1, 1, dtype=rng.choice([torch.bool, torch.int8]))
     if isinstance(argument, list):
         spoilt = list(argument) or [0, 1, 2, 3]
-        for _ in range(rng.randint(1, 3)):
-            spoilt[rng.randrange(len(spoilt))] = rng.choice(EXTREMES)
+        spoilt[rng.randrange(len(spoilt))] = rng.choice(EXTREMES)
         return spoilt
-    return argument if isinstance(argument, bool) else rng.choice(EXTREMES)
+    if isinstance(argument, bool):
+        return not argument
+    return rng.choice(WORDS if isinstance(argument, str) else EXTREMES)
 
 
-@pytest.mark.parametrize("name", SAMPLES)
-def test_spoiled_arguments_never_crash(name):
-    rng, refused = random.Random(name), 0
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_spoiled_arguments_never_crash(sample):
+    rng, refused = random.Random(sample), 0
+    operator, valid = SAMPLES[sample]([])
+    valid = [a.detach().cpu() if isinstance(a, torch.Tensor) else a for a in valid]
+    sizes = [type(argument) for argument in valid].index(str) + 2
     for _ in range(1500):
-        arguments = [
-            a.detach().cpu() if isinstance(a, torch.Tensor) else a for a in SAMPLES[name]([])
-        ]
-        at = rng.choice([*range(len(arguments)), *[[type(a) for a in arguments].index(list)] * 3])
-        arguments[at] = spoiled(rng, arguments[at])
-        windows = next(a for a in arguments if isinstance(a, list))
-        if any(2**20 < size < 2**40 for size in windows[1::8] + windows[2::8]):
+        arguments = list(valid)
+        for at in rng.sample(range(len(valid)), rng.randint(1, 2)):
+            is_divisor = at == len(valid) - 2
+            arguments[at] = spoiled(rng, 1 if is_divisor else valid[at])
+        if any(2**20 < size < 2**40 for size in arguments[sizes] + arguments[sizes + 1]):
             continue  # could be a valid request for gigabytes
         refused += 1
-        with contextlib.suppress(RuntimeError, AttributeError):
-            getattr(ops, name)(*arguments)
+        with contextlib.suppress(RuntimeError, AttributeError, KeyError):
+            operator(*arguments)
             refused -= 1
     assert 500 < refused < 1490

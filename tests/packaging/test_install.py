@@ -54,7 +54,7 @@ def check_readme(python, has_kernels=True):
 import pathlib, sys
 folder = pathlib.Path(torch_pool.__file__).parent
 assert folder.is_relative_to(sys.prefix) and (folder / "py.typed").exists()
-assert (torch_pool._backends.native.loader.FAILURES["cpu"] is None) == {has_kernels}
+assert (torch_pool._runtime.loader.FAILURES["cpu"] is None) == {has_kernels}
 """
     done = run(python, "-c", python_blocks(ROOT / "README.md") + check, cwd=python.parent)
     assert done.returncode == 0, done.stderr

@@ -1,6 +1,7 @@
-"""Imports run one way, and the wheel has every file."""
+"""Imports and includes run one way, and the wheel has every file."""
 
 import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,8 @@ PACKAGE = ROOT / "torch_pool"
 LAYERS = [
     ["_base"],
     ["_geometry"],
-    ["_backends"],
+    ["_runtime", "_decompose"],
+    ["_reductions"],
     ["_pooling"],
     ["_frontend"],
     ["functional", "grad", "nn", "reference"],
@@ -41,6 +43,53 @@ def test_imports_run_one_way(name):
         for parts in imports_of(path):
             if parts[0] == "torch_pool":
                 assert LEVEL[[*parts, "__init__"][1]] <= LEVEL[name], f"{path} imports {parts}"
+
+
+def test_the_kernels_and_the_decomposition_know_nothing_of_each_other():
+    for own, other in [("_runtime", "_decompose"), ("_decompose", "_runtime")]:
+        for path in (PACKAGE / own).glob("*.py"):
+            assert not any(other in parts for parts in imports_of(path)), f"{path} imports {other}"
+
+
+# Each folder of csrc/, and those just below it. It includes only itself and what lies below.
+BELOW = {
+    "core": [],
+    "core/reductions": ["core"],
+    "cpu/simd": ["core"],
+    "cpu/kernels": ["cpu/simd", "core/reductions"],
+    "cpu/machine": ["cpu/kernels"],
+    "cpu/indexing": ["cpu/machine"],
+    "cpu/plan": ["cpu/machine"],
+    "cpu/routes": ["cpu/plan", "cpu/indexing"],
+    "cpu/tiles": ["cpu/plan"],
+    "cpu/fold": ["cpu/tiles", "cpu/indexing"],
+    "cpu/select": ["cpu/tiles"],
+    "cpu": ["cpu/fold", "cpu/select"],
+    "cuda/threads": ["core/reductions"],
+    "cuda/fast": ["cuda/threads"],
+    "cuda": ["cuda/fast"],
+    "ops": ["cpu", "cuda"],
+}
+SOURCES = [path for path in (ROOT / "csrc").rglob("*") if path.suffix in (".h", ".cpp", ".cu")]
+
+
+def within_reach(folder):
+    return {folder}.union(*map(within_reach, BELOW[folder]))
+
+
+def test_includes_run_one_way():
+    assert len(SOURCES) > 50
+    for path in SOURCES:
+        allowed = within_reach(path.parent.relative_to(ROOT / "csrc").as_posix())
+        for folder in re.findall(r'#include "(.*)/', path.read_text()):
+            assert folder in allowed, f"{path} includes {folder}"
+
+
+def test_the_mechanisms_name_no_statistic_and_no_rank():
+    for path in SOURCES:
+        code = re.sub(r"//.*", "", path.read_text())
+        if path.parent.name != "reductions":
+            assert not re.search(r"(?i)varian|moments|median", code), path
 
 
 def test_every_module_has_a_layer():

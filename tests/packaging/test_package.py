@@ -49,7 +49,7 @@ def test_the_report():
 
 
 def test_the_instruction_set_can_be_capped():
-    code = "from torch_pool._backends.native import loader; print(loader.instruction_set())"
+    code = "from torch_pool._runtime import loader; print(loader.instruction_set())"
     assert support.run_python(code, TORCH_POOL_ISA="baseline").stdout == "baseline\n"
     assert "ignoring TORCH_POOL_ISA=mmx" in support.run_python(code, TORCH_POOL_ISA="mmx").stderr
 
@@ -57,7 +57,7 @@ def test_the_instruction_set_can_be_capped():
 def test_the_best_instruction_set_is_chosen():
     code = """
 import torch
-from torch_pool._backends.native import loader
+from torch_pool._runtime import loader
 best = {"AVX2": "avx2", "AVX512": "avx512"}.get(torch.backends.cpu.get_cpu_capability(), "baseline")
 assert loader.instruction_set() == best, (loader.instruction_set(), best)
 """

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 
-from torch_pool._backends.native import loader
+from torch_pool._runtime import devices, loader
 
 ROOT = Path(__file__).parents[2]
 DEVICE = torch.device("cpu")  # set by --device
@@ -32,9 +32,9 @@ def instruction_sets():
     return names[: names.index(loader.instruction_set()) + 1]
 
 
-def kernels_take_options():
-    """Otherwise masks, padding modes and statistics are composed of other operators."""
-    return DEVICE.type == "cpu" and loader.CPU_STAGES
+def has_cuda_kernels():
+    """Whether those run, on a GPU or emulated."""
+    return DEVICE.type in devices.WITH_CUDA_KERNELS
 
 
 def random_size(rng, most):

@@ -1,82 +1,95 @@
-"""Valid arguments for each operator in `torch.ops.torch_pool`, given the `order`."""
+"""Valid calls of the operators in `torch.ops.torch_pool`, as (operator, arguments)."""
 
 import torch
 
 import support
 
-# dim, input size, output size, kernel, stride, dilation, before, after
-ROWS, COLUMNS = [-2, 6, 3, 3, 2, 1, 1, 1], [-1, 7, 4, 3, 2, 1, 1, 1]
-BOTH = ROWS + COLUMNS
+ops = torch.ops.torch_pool
+WINDOWS = {
+    "dims": [-2, -1],
+    "input_size": [6, 7],
+    "output_size": [3, 4],
+    "kernel_size": [3, 3],
+    "stride": [2, 2],
+    "dilation": [1, 1],
+    "padding": [1, 1, 1, 1],
+    "order": [],
+}
+OPTIONS = {
+    "padding_mode": "ignore",
+    "min_count": 0,
+    "ties": "first",
+    "count_include_pad": True,
+    "divisor_override": None,
+    "correction": 1.0,
+}
+
+
+def options(reduction="max", **changes):
+    return (reduction, *(WINDOWS | OPTIONS | changes).values())
 
 
 def floats(height, width, tracked=True):
-    return torch.randn(2, 3, height, width, device=support.DEVICE, requires_grad=tracked)
+    return torch.randn(2, 3, height, width, device=support.DEVICE).round().requires_grad_(tracked)
 
 
-def offsets():
-    return torch.ops.torch_pool.extreme_offsets(floats(6, 7, False), BOTH, [], False)[1]
+def inputs(tracked=True):
+    return floats(6, 7, tracked)
+
+
+def outputs(tracked=True):
+    return floats(3, 4, tracked)
+
+
+def mask():
+    return torch.rand(2, 1, 6, 7, device=support.DEVICE) < 0.7
+
+
+def kept(reduction="max"):
+    return ops.pool_and_keep(inputs(False), None, *options(reduction))[1]
 
 
 def indices():
     return torch.randperm(42, device=support.DEVICE)[:12].view(3, 4).repeat(2, 3, 1, 1)
 
 
-def keys():
-    return floats(6, 7, False).round(), floats(6, 4, False).round()
+def sample(name, reduction, tensors, **changes):
+    def make(order):
+        given = tensors()
+        if reduction == "median":  # which has no CUDA kernels
+            given = [tensor if tensor is None else tensor.cpu() for tensor in given]
+        return getattr(ops, name).default, (*given, *options(reduction, order=order, **changes))
+
+    return make
 
 
-def mask():
-    return torch.rand(2, 1, 6, 7) < 0.7
+def at_input():
+    return inputs(False), mask(), None
 
 
-def on_cpu(height, width, tracked=True):
-    return torch.randn(2, 3, height, width).round().requires_grad_(tracked)
-
-
-def median_offsets():
-    return torch.ops.torch_pool.median_offsets(on_cpu(6, 7, False), None, BOTH, [])[1]
-
-
-def moments():
-    return [on_cpu(3, 4, False) for _ in range(3)]
-
-
-# Only the CPU has these. The last int of the windows is a padding mode.
-ZEROS, REFLECTED = [*BOTH, 1], [*BOTH, 3]
-STAGED = {
-    "masked_extreme": lambda order: (on_cpu(6, 7), mask(), REFLECTED, order, True),
-    "masked_extreme_offsets": lambda order: (on_cpu(6, 7), mask(), ZEROS, order, False),
-    "masked_sum": lambda order: (on_cpu(6, 7), mask(), REFLECTED, order, 2, 1),
-    "masked_sum_backward": lambda order: (on_cpu(3, 4), mask(), BOTH, order, 2, 1),
-    "masked_integer_sum": lambda order: (on_cpu(6, 7, False).short(), mask(), ZEROS, order),
-    "extreme_indices": lambda order: (on_cpu(6, 7, False), mask(), REFLECTED, order, False),
-    "add_at": lambda order: (on_cpu(3, 4), indices().cpu() // 4, BOTH, order),
-    "tied_extreme": lambda order: (on_cpu(6, 7), mask(), ZEROS, order, False, 2),
-    "extreme_jvp": lambda order: (on_cpu(6, 7), on_cpu(6, 7, False), None, BOTH, order, True, 1),
-    "extreme_vjp": lambda order: (on_cpu(3, 4), on_cpu(6, 7, False), mask(), ZEROS, order, True, 0),
-    "switches": lambda order: (on_cpu(6, 7, False), None, REFLECTED, order, 1),
-    "median": lambda order: (on_cpu(6, 7), None, BOTH, order),
-    "median_offsets": lambda order: (on_cpu(6, 7), None, REFLECTED, order),
-    "median_gather": lambda order: (on_cpu(6, 7), median_offsets(), BOTH, order),
-    "median_backward": lambda order: (on_cpu(3, 4), median_offsets(), BOTH, order),
-    "variance": lambda order: (on_cpu(6, 7), mask() | True, ZEROS, order, 2**32, 0, True),
-    "variance_moments": lambda order: (on_cpu(6, 7), None, BOTH, order, 0, 2, False),
-    "variance_backward": lambda order: (
-        *(on_cpu(3, 4, False), on_cpu(6, 7, False), mask(), *moments()),
-        *(REFLECTED, order),
+SAMPLES = {
+    "min": sample("pool", "min", lambda: (inputs(), mask()), padding_mode="reflect"),
+    "ties": sample("pool", "max", lambda: (inputs(), None), ties="split", min_count=1),
+    "mean": sample("pool", "mean", lambda: (inputs(), mask()), padding_mode="zeros"),
+    "integer sum": sample("pool", "sum", lambda: (inputs(False).short(), None)),
+    "integer mean": sample(
+        "pool", "mean", lambda: (inputs(False).to(torch.int8), None), divisor_override=5
     ),
-}
-SAMPLES = STAGED | {
-    "extreme": lambda order: (floats(6, 7), BOTH, order, True),
-    "extreme_offsets": lambda order: (floats(6, 7), BOTH, order, False),
-    "sum": lambda order: (floats(6, 7), BOTH, order, 2, 1),
-    "sum_backward": lambda order: (floats(3, 4), BOTH, order, 0, 5),
-    "integer_sum": lambda order: ((floats(6, 7, False) * 9).short(), BOTH, order),
-    "gather": lambda order: (floats(6, 7), offsets(), BOTH, order),
-    "max_backward": lambda order: (floats(3, 4), offsets(), BOTH, order),
-    "indices": lambda order: (offsets(), BOTH, order),
-    "tied_sum": lambda order: (floats(6, 7), *keys(), COLUMNS, order),
-    "tied_sum_backward": lambda order: (floats(6, 4), *keys(), COLUMNS, order),
-    "take": lambda order: (floats(6, 7), indices(), BOTH, order),
-    "put": lambda order: (floats(3, 4), indices(), BOTH, order),
+    "deviation": sample("pool", "std", lambda: (inputs(), None), correction=0.5),
+    "median": sample("pool", "median", lambda: (inputs(), None)),
+    "offsets": sample("pool_and_keep", "max", lambda: (inputs(), None), padding_mode="zeros"),
+    "moments": sample("pool_and_keep", "var", lambda: (inputs(), None), min_count=2),
+    "indices": sample("pool_with_indices", "max", lambda: (inputs(), mask())),
+    "gradient by offsets": sample("pool_backward", "max", lambda: (outputs(), None, None, kept())),
+    "gradient at an input": sample("pool_backward", "min", lambda: (outputs(), *at_input())),
+    "gradient of a mean": sample("pool_backward", "mean", lambda: (outputs(), None, mask(), None)),
+    "gradient of a variance": sample(
+        "pool_backward", "var", lambda: (outputs(False), inputs(False), None, kept("var"))
+    ),
+    "jvp by offsets": sample("pool_jvp", "max", lambda: (inputs(), None, None, kept())),
+    "jvp of ties": sample("pool_jvp", "max", lambda: (inputs(), *at_input()), ties="all"),
+    "switches": sample("max_switches", "max", lambda: (inputs(False), None), ties="all"),
+    "offsets to indices": sample("offsets_to_indices", "max", lambda: (kept(),)),
+    "unpooling": sample("unpool", "max", lambda: (outputs(), indices())),
+    "gradient of unpooling": sample("unpool_backward", "max", lambda: (inputs(), indices())),
 }

@@ -13,9 +13,9 @@ from torch import Tensor, fx
 
 from torch_pool import functional
 from torch_pool._adoption import stand_in
-from torch_pool._backends import has_kernels
 from torch_pool._base.torch_private import before_inductor, is_fake
 from torch_pool._frontend import accepted, compiled
+from torch_pool._runtime.devices import has_kernels
 
 _FAMILIES = ("max_pool{}d", "max_pool{}d_with_indices", "avg_pool{}d")
 

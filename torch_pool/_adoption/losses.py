@@ -9,22 +9,18 @@ import torch
 from torch import Tensor
 
 from torch_pool._base.dtypes import HALVES
-from torch_pool._geometry.windows import Windows
+from torch_pool._geometry.windows import Windows, taps_in
 
 _TINY = 256  # elements, below which our call alone takes longer than torch's pooling
 _VECTOR_BYTES = 32
 _LONG = 49  # taps
 
 
-def _taps(windows: Windows) -> int:
-    return math.prod(axis.kernel for axis in windows.axes)
-
-
 def _overlap(windows: Windows) -> float:
     """How many windows hold each input. Adaptive ones of unequal lengths count as none."""
     if any(axis.adaptive() for axis in windows.axes):
         return 0
-    return _taps(windows) / math.prod(
+    return taps_in(windows.axes) / math.prod(
         a.stride if a.output_size > 1 else a.kernel for a in windows.axes
     )
 
@@ -39,7 +35,7 @@ def _loses_average(input: Tensor, windows: Windows, is_backward: bool) -> bool:
         return False
     if _torch_uses_vectors(input, windows):
         return not all(a.kernel == a.stride <= 2 and a.before == 0 for a in windows.axes)
-    return is_backward and _taps(windows) >= _LONG
+    return is_backward and taps_in(windows.axes) >= _LONG
 
 
 def _loses_maximum(input: Tensor, windows: Windows, has_indices: bool, is_backward: bool) -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch_pool import functional
 from torch_pool._adoption import inductor
 from torch_pool._adoption.convert import revert
-from torch_pool._adoption.recorder import ALL_DEVICES, Pooling, Recorder, is_dense_kind
+from torch_pool._adoption.recorder import ALL_DEVICES, Recorded, Recorder, is_dense_kind
 from torch_pool._adoption.report import Call, Report
 from torch_pool._adoption.snapshot import Snapshot, objects_in
 from torch_pool._adoption.stand_in import Setting
@@ -65,11 +65,11 @@ def _backward_from(result: Any, snapshot: Snapshot) -> None:
     torch.autograd.backward(outputs, incoming, retain_graph=True)
 
 
-def _ours(pooling: Pooling) -> Any:
+def _ours(pooling: Recorded) -> Any:
     return getattr(functional, pooling.name.removesuffix("_with_indices"))
 
 
-def _window(pooling: Pooling) -> str:
+def _window(pooling: Recorded) -> str:
     parameters = list(inspect.signature(_ours(pooling)).parameters)[1:]
     given = dict(zip(parameters, pooling.args, strict=False)) | pooling.kwargs
     parts = []
@@ -80,7 +80,7 @@ def _window(pooling: Pooling) -> str:
     return ", ".join(parts)
 
 
-def _time(pooling: Pooling, pool: _Pool) -> float:
+def _time(pooling: Recorded, pool: _Pool) -> float:
     input = pooling.input.detach().requires_grad_(pooling.is_tracked)
     with torch.set_grad_enabled(pooling.is_tracked):
         output = _first(pool(input))
@@ -95,7 +95,7 @@ def _time(pooling: Pooling, pool: _Pool) -> float:
         return _seconds(run, _SECONDS_PER_POOLING)
 
 
-def _kept_bytes(pooling: Pooling, pool: _Pool) -> int:
+def _kept_bytes(pooling: Recorded, pool: _Pool) -> int:
     kept: dict[int, int] = {}
 
     def note(tensor: Tensor) -> Tensor:
@@ -107,7 +107,7 @@ def _kept_bytes(pooling: Pooling, pool: _Pool) -> int:
     return sum(kept.values())
 
 
-def _over_input(function: Callable[..., Any], pooling: Pooling) -> _Pool:
+def _over_input(function: Callable[..., Any], pooling: Recorded) -> _Pool:
     args, kwargs = pooling.args, pooling.kwargs
 
     def pool(input: Tensor) -> Any:
@@ -117,7 +117,7 @@ def _over_input(function: Callable[..., Any], pooling: Pooling) -> _Pool:
     return pool
 
 
-def _measure(pooling: Pooling) -> Call:
+def _measure(pooling: Recorded) -> Call:
     """With `enable` off."""
     input, reason, seconds, saved = pooling.input, pooling.why_it_stays(), None, 0
     torchs, ours = _over_input(pooling.function, pooling), _over_input(_ours(pooling), pooling)

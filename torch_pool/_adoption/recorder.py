@@ -18,13 +18,13 @@ from torch_pool._adoption.snapshot import Snapshot
 from torch_pool._adoption.stand_in import Setting
 from torch_pool._adoption.substitutes import Operator
 from torch_pool._adoption.switch import switch_to
-from torch_pool._backends import has_kernels
 from torch_pool._base.torch_private import (
     is_meant_to_be_compiled,
     is_tracked,
     is_unwatched,
     without_torch_function,
 )
+from torch_pool._runtime.devices import has_kernels
 
 ALL_DEVICES = frozenset(stand_in.AUTOGRAD_KEYS)
 _POOLING = re.compile(r"(adaptive_|fractional_)?(max|avg|lp)_(un)?pool[123]d(_with_indices)?")
@@ -32,7 +32,7 @@ _BACKWARDS = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 
 
 @dataclasses.dataclass(eq=False)
-class Pooling:
+class Recorded:
     """Calls that are alike, with a copy of the first one's input."""
 
     name: str
@@ -78,13 +78,13 @@ class Recorder(TorchFunctionMode):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__()
         # The module's name, whether `convert` would switch it, and its call.
-        self.calls: list[tuple[str, bool, Pooling]] = []
+        self.calls: list[tuple[str, bool, Recorded]] = []
         self.saw_backward = False
         self._snapshot = snapshot
-        self._poolings: dict[str, Pooling] = {}
+        self._recorded: dict[str, Recorded] = {}
         self._names: dict[nn.Module, str] = {}
         self._running: list[nn.Module] = []
-        self._current: Pooling | None = None
+        self._current: Recorded | None = None
 
     def meet(self, value: Any) -> None:
         self._snapshot.add(value)
@@ -133,16 +133,16 @@ class Recorder(TorchFunctionMode):
             name = operator.name.lstrip("_")
             (self._current or self._record(name, function, input, options, {})).reasons.add(reason)
 
-    def _record(self, name: str, function: Any, input: Tensor, args: Any, kwargs: Any) -> Pooling:
+    def _record(self, name: str, function: Any, input: Tensor, args: Any, kwargs: Any) -> Recorded:
         strides = input.stride() if is_dense_kind(input) else ()
         how = (args, kwargs, is_tracked(input), is_meant_to_be_compiled())
         key = repr((name, input.shape, strides, input.dtype, input.device, how))
-        if key not in self._poolings:
-            self._poolings[key] = Pooling(name, function, _copy_as_it_lies(input), *how)
+        if key not in self._recorded:
+            self._recorded[key] = Recorded(name, function, _copy_as_it_lies(input), *how)
         module = self._running[-1] if self._running else None
         where = ("-", False) if module is None else (self._names[module], is_convertible(module))
-        self.calls.append((*where, self._poolings[key]))
-        return self._poolings[key]
+        self.calls.append((*where, self._recorded[key]))
+        return self._recorded[key]
 
 
 def _is_local(input: Any) -> bool:

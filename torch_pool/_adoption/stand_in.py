@@ -25,7 +25,6 @@ from torch_pool._adoption.substitutes import (
     Substitute,
     substitute_for,
 )
-from torch_pool._backends import has_kernels
 from torch_pool._base.torch_private import (
     hide_from_dynamo,
     is_in_forward_mode,
@@ -33,6 +32,7 @@ from torch_pool._base.torch_private import (
     redispatcher,
     without_torch_function,
 )
+from torch_pool._runtime.devices import has_kernels
 
 # Is told of each call: its operator, input and options, and why it stays with torch, if it does.
 Observer = Callable[[Operator, Tensor, tuple[Any, ...], str | None], None]

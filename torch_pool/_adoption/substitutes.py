@@ -1,5 +1,6 @@
 """Which of our operators answers a call of one of torch's, and when none should."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,12 +8,11 @@ import torch
 from torch import Tensor
 
 from torch_pool._adoption.losses import is_lost
-from torch_pool._backends import stages
-from torch_pool._backends.native.dispatch import pack, packed_overload
 from torch_pool._base.dtypes import HALVES
 from torch_pool._frontend import accepted, drop_in
-from torch_pool._geometry.options import BY_ELEMENTS, divisor_of
-from torch_pool._geometry.windows import Windows, output_shape_of
+from torch_pool._geometry.pooling import Pooling
+from torch_pool._geometry.windows import output_shape_of
+from torch_pool._runtime.operators import run
 
 
 class Operator(NamedTuple):
@@ -56,74 +56,57 @@ def _with_defaults(options: tuple[Any, ...], *defaults: Any) -> tuple[Any, ...]:
     return (*options, *defaults[len(options) :])
 
 
-def _parse(
-    operator: Operator, input: Tensor, options: tuple[Any, ...]
-) -> tuple[Windows, tuple[int, ...]] | None:
-    """The windows and our operator's further arguments, if torch accepts the call."""
-    rank, averages, form = operator.rank, operator.averages, (input.shape, input.stride())
+def _resolve(operator: Operator, input: Tensor, options: tuple[Any, ...]) -> Pooling | None:
+    """None unless torch accepts the call."""
+    rank, averages = operator.rank, operator.averages
     if operator.is_adaptive:
         sizes = accepted.adaptive_sizes(input, rank, options[0], averages)
         if not sizes or input.dim() - rank not in (1, 2):
             return None
-        windows = drop_in.adaptive_windows(*form, rank, sizes, False)
-        return windows, BY_ELEMENTS if averages else (False,)
+        # These operators never take a global average for a mean, so all lay out as a maximum does.
+        windows = drop_in.resolve_adaptive(input, rank, sizes, "max").windows
+        return Pooling("mean" if averages else "max", windows, count_include_pad=False)
     if not averages:
         window = _with_defaults(options, None, None, 0, 1, False)
         if not accepted.sliding_axes(input, rank, window, False):
             return None
-        windows = drop_in.max_windows(*form, rank, *window)
-        return windows.with_order(()) if rank == 1 and input.is_cpu else windows, (False,)
+        return drop_in.resolve_max(input, rank, window, rank == 1 and input.is_cpu)
     *sizes, ceil_mode, counts_padding, divisor = _with_defaults(
         options, None, None, 0, False, True, None
     )
     window = (*sizes, 1, ceil_mode)
     if divisor == 0 or not accepted.sliding_axes(input, rank, window, True):
         return None
-    return drop_in.avg_windows(*form, rank, *window), divisor_of(counts_padding, divisor)
+    return drop_in.resolve_average(input, rank, window, counts_padding, divisor)
 
 
-def _forward(operator: Operator, input: Tensor, windows: Windows, packed: str) -> Substitute:
-    if not operator.has_indices:
-        pool = packed_overload("sum" if operator.averages else "extreme")
-        return lambda input: pool(input, packed)
-    if stages(input):
-        with_indices = packed_overload("extreme_indices")
-        return lambda input: with_indices(input, None, packed)
-    with_offsets, to_indices = packed_overload("extreme_offsets"), packed_overload("indices")
+def _backward(pooling: Pooling, input: Tensor) -> Substitute:
+    form = (torch.Size(output_shape_of(input.shape, pooling.windows)), input.dtype, input.device)
+    name = "pool_backward"
+    if pooling.reduction == "max":  # torch has kept the indices
+        name, pooling = "unpool", Pooling("sum", pooling.windows)
 
-    def in_two_steps(input: Tensor) -> tuple[Tensor, Tensor]:
-        values, offsets = with_offsets(input, packed)
-        return values, to_indices(offsets, pack(windows.flat, windows.order))
-
-    return in_two_steps
-
-
-def _backward(operator: Operator, input: Tensor, windows: Windows, packed: str) -> Substitute:
-    transposed = packed_overload("sum_backward" if operator.averages else "add_at")
-    packed = packed if operator.averages else pack(windows.flat, windows.order)
-    form = (torch.Size(output_shape_of(input.shape, windows)), input.dtype, input.device)
-
-    def run(gradient: Tensor, *indices: Tensor) -> Tensor:
+    def backward(gradient: Tensor, *indices: Tensor) -> Tensor:
         if (gradient.shape, gradient.dtype, gradient.device) != form:
             raise RuntimeError("the gradient does not fit the input")
-        return transposed(gradient, *indices, packed)
+        return run(name, pooling, gradient, *indices)
 
-    return run
+    return backward
 
 
 def substitute_for(operator: Operator, input: Tensor, options: tuple[Any, ...]) -> Substitute | str:
     """Or why the call stays with torch. An adaptive backward's option is the output size."""
-    parsed = _parse(operator, input, options) if input.numel() > 0 else None
-    if parsed is None:
+    pooling = _resolve(operator, input, options) if input.numel() > 0 else None
+    if pooling is None:
         return REFUSED
-    can_scatter = stages(input) and input.dtype not in HALVES
+    adds_as_torch_does = input.is_cpu and input.dtype not in HALVES
     if operator.is_backward and not (
-        input.is_floating_point() and (operator.averages or can_scatter)
+        input.is_floating_point() and (operator.averages or adds_as_torch_does)
     ):
         return REFUSED
-    windows, further = parsed
     kind = (operator.averages, operator.has_indices, operator.is_backward)
-    if input.is_cpu and is_lost(input, windows, *kind):
+    if input.is_cpu and is_lost(input, pooling.windows, *kind):
         return SLOWER
-    packed = pack(windows.flat, windows.order, *further)
-    return (_backward if operator.is_backward else _forward)(operator, input, windows, packed)
+    if operator.is_backward:
+        return _backward(pooling, input)
+    return functools.partial(run, "pool_with_indices" if operator.has_indices else "pool", pooling)

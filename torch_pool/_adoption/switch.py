@@ -9,8 +9,8 @@ import torch
 
 from torch_pool._adoption import inductor, stand_in
 from torch_pool._adoption.stand_in import Setting
-from torch_pool._backends.native import loader
 from torch_pool._base import check
+from torch_pool._runtime import loader
 
 Device = Literal["cpu", "cuda"]
 _lock = threading.RLock()

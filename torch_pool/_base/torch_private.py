@@ -1,12 +1,7 @@
-"""Every private name of torch's that this package uses, each probed before use.
-
-Unless `AVAILABLE`, the native back end calls its autograd Functions directly: results stay right,
-but calls are slower and `torch.compile` breaks its graph at them.
-"""
+"""Every private name of torch's that this package uses."""
 
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any, TypeGuard, TypeVar
 
 import torch
@@ -16,24 +11,12 @@ from torch.compiler import is_compiling
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-AVAILABLE = (
-    hasattr(torch._C, "_AutoDispatchBelowAutograd")
-    and hasattr(torch._C, "_are_functorch_transforms_active")
-    and hasattr(torch._C, "_len_torch_dispatch_stack")
-    and hasattr(torch._C, "_is_fwd_grad_enabled")
-    and hasattr(torch._functorch.utils, "enable_single_level_autograd_function")
-    and hasattr(forward_ad, "_set_fwd_grad_enabled")
-    and hasattr(forward_ad, "_current_level")
-)
-
-below_autograd: Callable[[], Any] = (
-    torch._C._AutoDispatchBelowAutograd if AVAILABLE else nullcontext
-)
-
-_transforms_active: Any = getattr(torch._C, "_are_functorch_transforms_active", None)
-_dispatch_modes: Any = getattr(torch._C, "_len_torch_dispatch_stack", None)
-
-is_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing", torch.jit.is_tracing)
+below_autograd: Callable[[], Any] = torch._C._AutoDispatchBelowAutograd
+is_tracing: Callable[[], bool] = torch._C._is_tracing
+_transforms_active = torch._C._are_functorch_transforms_active
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_function_modes = torch._C._len_torch_function_stack
+_unwrap_if_dead = torch._C._functorch.unwrap_if_dead
 
 
 def _export_flag() -> bool:
@@ -46,23 +29,26 @@ is_exporting: Callable[[], bool] = (
 )
 
 
+def is_in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
 def may_be_transformed() -> bool:
     """Whether tensors may be batched or differentiated without `requires_grad` showing it."""
-    return (
-        not AVAILABLE
-        or torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-    )
+    return _transforms_active() or is_in_forward_mode()
+
+
+def _records_before_dispatch() -> bool:
+    return torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PreDispatch)
 
 
 def is_unwatched() -> bool:
     """Whether operators just run, with no tracer, transform or dispatch mode watching."""
     return not (
         is_compiling()
-        or not AVAILABLE
-        or _transforms_active()
-        or forward_ad._current_level >= 0
+        or may_be_transformed()
         or _dispatch_modes()
+        or (_function_modes() and _records_before_dispatch())
     )
 
 
@@ -76,10 +62,6 @@ without_torch_function: Callable[[], Any] = torch._C.DisableTorchFunction
 
 def is_fake(value: Any) -> TypeGuard[Tensor]:
     return isinstance(value, torch._subclasses.FakeTensor)
-
-
-def is_in_forward_mode() -> bool:
-    return forward_ad._current_level >= 0
 
 
 def redispatcher(overload: Any) -> Callable[..., Any]:
@@ -131,26 +113,18 @@ def constant_under_dynamo(function: _Function) -> _Function:
 
 def bare(overload: Any) -> Callable[..., Any]:
     """An operator without its Python wrapper."""
-    return getattr(overload, "_op", overload)
+    return overload._op
 
 
-def bare_apply(function: Any) -> Callable[..., Any]:
+def apply_to_plain(function: Any, first: Tensor, *rest: Any) -> Any:
     """A Function's `apply` without its Python wrapper, for when no transform is active."""
-    unwrap = getattr(getattr(torch._C, "_functorch", None), "unwrap_if_dead", None)
-    apply = getattr(super(torch.autograd.Function, function), "apply", None)
-    if unwrap is None or apply is None:
-        return function.apply
-    return lambda input, rest: apply(unwrap(input), rest)
+    return super(torch.autograd.Function, function).apply(_unwrap_if_dead(first), *rest)
 
 
-def apply_at_one_level(function: Any) -> Callable[..., Any]:
+def apply_at_one_level(function: Any, *arguments: Any) -> Any:
     """A Function's `apply` that leaves the outer levels of torch.func to the dispatcher."""
-
-    def apply(*arguments: Any) -> Any:
-        with torch._functorch.utils.enable_single_level_autograd_function():
-            return super(torch.autograd.Function, function).apply(*arguments)
-
-    return apply
+    with torch._functorch.utils.enable_single_level_autograd_function():
+        return super(torch.autograd.Function, function).apply(*arguments)
 
 
 def is_forward_mode_on() -> bool:

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_pool._backends.portable.stock import LONGEST
 from torch_pool._base.dtypes import DTYPES, FLOATS, HALVES
 from torch_pool._base.symbolic import is_constant, statically_known
+from torch_pool._decompose.stock import LONGEST
 from torch_pool._geometry.memory_order import looks_channels_last
 from torch_pool._geometry.windows import Axis
 

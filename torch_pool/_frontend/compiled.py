@@ -14,18 +14,15 @@ from typing import Any
 
 from torch import Tensor
 
-from torch_pool._backends.portable.precision import MAX_SUMMED
-from torch_pool._backends.portable.stock import is_misread_on_cuda
 from torch_pool._base.symbolic import is_constant, statically_known
 from torch_pool._base.torch_private import is_tracked, may_be_differentiated, may_be_transformed
+from torch_pool._decompose.precision import MAX_SUMMED
+from torch_pool._decompose.stock import is_misread_on_cuda
 from torch_pool._frontend import accepted
-from torch_pool._geometry.windows import Axis, Windows
+from torch_pool._geometry.pooling import Pooling
+from torch_pool._geometry.windows import Axis, taps_in
 
 _MAX_UNROLLED = 25  # taps
-
-
-def _taps(axes: list[Axis]) -> int:
-    return math.prod([axis.kernel for axis in axes])
 
 
 def inductor_wins(input: Tensor, axes: list[Axis]) -> bool:
@@ -33,13 +30,13 @@ def inductor_wins(input: Tensor, axes: list[Axis]) -> bool:
 
     The crossovers were measured on Zen 3, with the pooling between two convolutions.
     """
-    overlap = _taps(axes) / math.prod([axis.stride for axis in axes])
+    overlap = taps_in(axes) / math.prod([axis.stride for axis in axes])
     if is_tracked(input):
         return overlap < 5
     # Around 2-D convolutions it works in channels-last, and would transpose for our operator.
     if len(axes) == 2 and input.dim() == 4 and not statically_known(input.shape[1] == 1):
         return overlap < 100
-    return _taps(axes) <= _MAX_UNROLLED or overlap <= 1
+    return taps_in(axes) <= _MAX_UNROLLED or overlap <= 1
 
 
 def _leaves_values(input: Tensor, axes: list[Axis], return_indices: bool) -> bool:
@@ -57,9 +54,11 @@ def leaves_max(input: Tensor, rank: int, window: tuple[Any, ...], return_indices
     return _leaves_values(input, axes, return_indices)
 
 
-def unrolls(input: Tensor, windows: Windows) -> bool:
+def unrolls(input: Tensor, pooling: Pooling) -> bool:
     """Whether a maximum with its winners should be written out for Inductor, tap by tap."""
-    axes = list(windows.axes)
+    axes = list(pooling.windows.axes)
+    if pooling.padding_mode != "ignore" or pooling.ties != "first":
+        return False
     if len(axes) > 2 or not input.is_floating_point() or may_be_transformed():
         return False  # in 3-D, Inductor has no backward of its own
     for axis in axes:
@@ -69,13 +68,13 @@ def unrolls(input: Tensor, windows: Windows) -> bool:
             return False
         if statically_known(axis.input_size + 2 * axis.before < axis.kernel):
             return False
-    if statically_known(input.numel() == 0) or _taps(axes) > _MAX_UNROLLED:
+    if statically_known(input.numel() == 0) or taps_in(axes) > _MAX_UNROLLED:
         return False
     return inductor_wins(input, axes)
 
 
 def _leaves_sums(input: Tensor, axes: list[Axis]) -> bool:
-    is_short = bool(axes) and _taps(axes) <= MAX_SUMMED
+    is_short = bool(axes) and taps_in(axes) <= MAX_SUMMED
     return is_short and input.is_floating_point() and inductor_wins(input, axes)
 
 

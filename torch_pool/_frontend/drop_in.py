@@ -13,18 +13,17 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from torch_pool._backends.portable.precision import in_doubles
 from torch_pool._base import check
 from torch_pool._base.cache import cached
 from torch_pool._base.check import PoolError
 from torch_pool._base.dtypes import HALVES, average_dtype, widened
-from torch_pool._base.symbolic import statically_known
 from torch_pool._base.torch_private import is_exporting, may_be_differentiated
+from torch_pool._decompose.precision import in_doubles
 from torch_pool._frontend import compiled, exported, unrolled
 from torch_pool._geometry.memory_order import channels_last, in_order, looks_channels_last
-from torch_pool._geometry.options import BY_ELEMENTS, divisor_of
+from torch_pool._geometry.pooling import Pooling, pooling_of
 from torch_pool._geometry.windows import Windows, adaptive, sliding, unpooling
-from torch_pool._pooling import extremes, sums
+from torch_pool._pooling.route import route
 
 _NUMBERS: Any = (int, float, Tensor, numpy.number, torch.SymInt, torch.SymFloat)
 
@@ -41,25 +40,12 @@ def check_rank(shape: Sequence[int], rank: int) -> None:
         raise _wrong_rank(shape, rank)
 
 
-def _order(shape: Sequence[int], strides: Sequence[int], rank: int) -> tuple[int, ...]:
+def _order(input: Tensor, rank: int) -> tuple[int, ...]:
     """Channels-last if torch sees the input so, else contiguous."""
-    check_rank(shape, rank)
-    if len(shape) == rank + 1:
+    check_rank(input.shape, rank)
+    if input.dim() == rank + 1 or not looks_channels_last(input.shape, input.stride()):
         return ()
-    return channels_last(rank + 2) if looks_channels_last(shape, strides) else ()
-
-
-def _sliding(shape: Sequence[int], strides: Sequence[int], rank: int, *arguments: Any) -> Windows:
-    order = _order(shape, strides, rank)
-    arguments = (*arguments, tuple(range(-rank, 0)))  # dims
-    return sliding(shape, *arguments).with_order(order)
-
-
-def max_windows(shape: Sequence[int], strides: Sequence[int], rank: int, *rest: Any) -> Windows:
-    windows = _sliding(shape, strides, rank, *rest)
-    if rank == 3 and len(shape) == 4 and _is_unbatched_channels_last(shape, strides):
-        return windows.with_order((1, 2, 3, 0))
-    return windows
+    return channels_last(rank + 2)
 
 
 def _is_unbatched_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
@@ -72,35 +58,64 @@ def _is_unbatched_channels_last(shape: Sequence[int], strides: Sequence[int]) ->
     return not is_dense((0, 1, 2, 3)) and is_dense((1, 2, 3, 0))
 
 
-def avg_windows(shape: Sequence[int], strides: Sequence[int], rank: int, *rest: Any) -> Windows:
+def _sliding(input: Tensor, rank: int, *window: Any) -> Windows:
+    arguments = (*window, tuple(range(-rank, 0)))  # dims
+    return sliding(input.shape, *arguments)
+
+
+def resolve_max(
+    input: Tensor,
+    rank: int,
+    window: tuple[Any, ...],
+    is_contiguous: bool,
+    padding_mode: str = "ignore",
+    ties: str = "first",
+) -> Pooling:
+    """`window` is kernel_size, stride, padding, dilation and ceil_mode."""
+    order = _order(input, rank)
+    if rank == 3 and input.dim() == 4 and _is_unbatched_channels_last(input.shape, input.stride()):
+        order = (1, 2, 3, 0)
+    windows = _sliding(input, rank, *window)
+    windows = windows.with_order(() if is_contiguous else order)
+    return pooling_of("max", input.shape, windows, padding_mode, ties=ties)
+
+
+def resolve_average(
+    input: Tensor,
+    rank: int,
+    window: tuple[Any, ...],
+    count_include_pad: bool,
+    divisor_override: int | None,
+    padding_mode: str = "ignore",
+) -> Pooling:
     """In 3-D torch's result is contiguous, here and for adaptive windows other than a mean."""
-    windows = _sliding(shape, strides, rank, *rest)
-    return windows.with_order(()) if rank == 3 else windows
+    order = _order(input, rank)
+    windows = _sliding(input, rank, *window)
+    windows = windows.with_order(order if rank < 3 else ())
+    divisor = {"count_include_pad": count_include_pad, "divisor_override": divisor_override}
+    return pooling_of("mean", input.shape, windows, padding_mode, **divisor)
 
 
-def _is_global(windows: Windows) -> bool:
-    return all(statically_known(axis.output_size == 1) for axis in windows.axes)
-
-
-def adaptive_windows(
-    shape: Sequence[int], strides: Sequence[int], rank: int, output_size: Any, averages: bool
-) -> Windows:
+def resolve_adaptive(input: Tensor, rank: int, output_size: Any, reduction: str) -> Pooling:
     # torch takes a global average in 2-D or 3-D for a mean, which allows any further dimensions.
-    unusual = averages and rank > 1 and (len(shape) == rank or len(shape) > rank + 2)
-    order = () if unusual else _order(shape, strides, rank)
-    windows = adaptive(shape, output_size, rank)
-    is_mean = averages and _is_global(windows)
+    averages = reduction == "mean"
+    unusual = averages and rank > 1 and (input.dim() == rank or input.dim() > rank + 2)
+    order = () if unusual else _order(input, rank)
+    windows = adaptive(input.shape, output_size, rank)
+    is_mean = averages and windows.is_global()
     if unusual and not is_mean:
-        raise _wrong_rank(shape, rank)
-    return windows.with_order(order if rank < 3 or is_mean else ())
+        raise _wrong_rank(input.shape, rank)
+    windows = windows.with_order(order if rank < 3 or is_mean else ())
+    return Pooling(reduction, windows, count_include_pad=False)
 
 
-def _unpooling(shape: Sequence[int], strides: Sequence[int], rank: int, *arguments: Any) -> Windows:
-    order = _order(shape, strides, rank)
-    # torch unpools 1-D as 2-D with a width of 1, and 3-D always into a contiguous result.
-    if rank == 3 or (rank == 1 and order and not looks_channels_last((*shape, 1), (*strides, 1))):
+def _resolve_unpooling(input: Tensor, rank: int, is_cuda: bool, *arguments: Any) -> Pooling:
+    order = _order(input, rank)
+    # torch unpools 1-D as 2-D with a width of 1. In 3-D or on CUDA its result is contiguous.
+    if rank == 1 and order and not looks_channels_last((*input.shape, 1), (*input.stride(), 1)):
         order = ()
-    return unpooling(shape, rank, *arguments).with_order(order)
+    windows = unpooling(input.shape, rank, *arguments)
+    return Pooling("max", windows.with_order(() if rank == 3 or is_cuda else order))
 
 
 def _torchs(family: str, rank: int) -> Any:
@@ -112,10 +127,10 @@ def _graph() -> Any:
     return exported if is_exporting() else compiled
 
 
-def _maximum(input: Tensor, windows: Windows, return_indices: bool) -> Any:
-    if is_compiling() and not is_exporting() and compiled.unrolls(input, windows):
-        return unrolled.max_pool(input, windows, return_indices)
-    return extremes.pool(input, None, windows, False, return_indices=return_indices)
+def _maximum(pooling: Pooling, input: Tensor, mask: Tensor | None, return_indices: bool) -> Any:
+    if is_compiling() and not is_exporting() and mask is None and compiled.unrolls(input, pooling):
+        return unrolled.max_pool(input, pooling.windows, bool(return_indices))
+    return route("pool_with_indices" if return_indices else "pool", pooling, input, mask)
 
 
 def autocast(input: Tensor) -> Tensor:
@@ -134,22 +149,17 @@ def max_pool(
     mask: Tensor | None,
     ties: str,
 ) -> Any:
-    """`window` is kernel_size, stride, padding, dilation and ceil_mode."""
-    has_options = mask is not None or padding_mode != "ignore" or ties != "first"
     if (
         is_compiling()
-        and not has_options
+        and (mask is None and padding_mode == "ignore" and ties == "first")
         and _graph().leaves_max(input, rank, window, return_indices)
     ):
         return exported.mark_as_torchs(_torchs("max_pool", rank)(input, *window, return_indices))
-    windows = cached(max_windows, input, (rank, *window))
+    is_contiguous = rank == 1 and not return_indices and not input.is_cuda  # as torch's result is
+    pooling = cached(resolve_max, input, rank, window, is_contiguous, padding_mode, ties)
     if rank == 3 and not return_indices:
         input = autocast(input)
-    elif rank == 1 and not return_indices and windows.order and not input.is_cuda:
-        windows = windows.with_order(())  # torch's result is contiguous then
-    if not has_options:
-        return _maximum(input, windows, bool(return_indices))
-    return extremes.pool(input, mask, windows, False, padding_mode, ties, bool(return_indices))
+    return _maximum(pooling, input, check.mask(mask, input), return_indices)
 
 
 def avg_pool(
@@ -161,60 +171,57 @@ def avg_pool(
     padding_mode: str,
     mask: Tensor | None,
 ) -> Tensor:
-    divisor = divisor_of(count_include_pad, divisor_override)
-    has_options = mask is not None or padding_mode != "ignore"
+    divisor = (count_include_pad, divisor_override)
+    pooling = cached(resolve_average, input, rank, window, *divisor, padding_mode)
     if (
         is_compiling()
-        and not has_options
+        and (mask is None and padding_mode == "ignore")
         and _graph().leaves_average(input, rank, window, count_include_pad, divisor_override)
     ):
         kernel_size, stride, padding, _, ceil_mode = window
         options = (ceil_mode, bool(count_include_pad), divisor_override)[: 2 if rank == 1 else 3]
         stride = [] if stride is None else stride
         return _torchs("avg_pool", rank)(input, kernel_size, stride, padding, *options)
-    windows = cached(avg_windows, input, (rank, *window))
     if rank == 3:
         input = autocast(input)
-    return sums.pool(input, mask, windows, divisor, padding_mode)
+    return route("pool", pooling, input, check.mask(mask, input))
 
 
 def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices: bool) -> Any:
     if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, False, return_indices):
         result = _torchs("adaptive_max_pool", rank)(input, output_size, return_indices)
         return exported.mark_as_torchs(result)
-    windows = cached(adaptive_windows, input, (rank, output_size, False))
+    pooling = cached(resolve_adaptive, input, rank, output_size, "max")
     if rank == 3:
         input = autocast(input)
-    return _maximum(input, windows, bool(return_indices))
+    return _maximum(pooling, input, None, return_indices)
 
 
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
     if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, True, False):
         return _torchs("adaptive_avg_pool", rank)(input, output_size)
-    windows = cached(adaptive_windows, input, (rank, output_size, True))
+    pooling = cached(resolve_adaptive, input, rank, output_size, "mean")
     if rank == 3:
         input = autocast(input)
-    if is_compiling() and input.is_floating_point() and _is_global(windows):
+    if is_compiling() and input.is_floating_point() and pooling.windows.is_global():
         # Inductor fuses this form, and both it and ONNX Runtime add float32 up too coarsely.
-        mean = in_doubles(input).mean([axis.dim for axis in windows.axes], keepdim=True)
-        return in_order(mean.to(input.dtype), windows.order)
-    return sums.pool(input, None, windows, BY_ELEMENTS)
+        mean = in_doubles(input).mean(list(range(-rank, 0)), keepdim=True)
+        return in_order(mean.to(input.dtype), pooling.windows.order)
+    return route("pool", pooling, input, None)
 
 
 def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Tensor:
     """Takes kernel_size, stride, padding and output_size."""
     if is_exporting() and exported.leaves_unpool(input, indices, rank, arguments):
         return _torchs("max_unpool", rank)(input, indices, *arguments)
-    windows = cached(_unpooling, input, (rank, *arguments))
-    if input.is_cuda:
-        windows = windows.with_order(())  # as torch's result is there
+    pooling = cached(_resolve_unpooling, input, rank, input.is_cuda, *arguments)
     check.tensor("indices", indices, (torch.int64,))
     check.same_device("indices", indices, input)
     if indices.shape != input.shape:
         raise PoolError(
             f"indices must have the input's shape, {tuple(input.shape)}, got {tuple(indices.shape)}"
         )
-    return extremes.unpool(autocast(input), indices, windows)
+    return route("unpool", pooling, autocast(input), indices)
 
 
 def lp_pool(

@@ -1,4 +1,4 @@
-"""The decorator of the public functions, which decides where each call goes."""
+"""The decorator of the public functions, for inputs that are no ordinary tensors."""
 
 import functools
 from collections.abc import Callable
@@ -10,11 +10,9 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
-from torch_pool._backends.native.dispatch import shortcut_between
 from torch_pool._base import check
-from torch_pool._base.cache import entries, key_of, store
-from torch_pool._base.dtypes import DTYPES, HALVES
-from torch_pool._base.torch_private import is_plain, is_tracing, script_as
+from torch_pool._base.dtypes import DTYPES
+from torch_pool._base.torch_private import is_tracing, script_as
 from torch_pool._frontend import scriptable
 from torch_pool._frontend.fallback import fall_back, refuse_torchscript
 
@@ -36,27 +34,12 @@ def public(function: _Function) -> _Function:
             if has_torch_function_unary(input):  # an fx proxy, which records the call
                 return handle_torch_function(checked, (input,), *args, **kwargs)
             check.tensor(first, input)
-        elif (
-            (dtype := input.dtype) not in _DTYPES or input.layout is not _STRIDED or input.is_nested
-        ):
+        elif input.dtype not in _DTYPES or input.layout is not _STRIDED or input.is_nested:
             if input.is_quantized or input.is_mkldnn or (takes_complex and input.is_complex()):
                 return fall_back(function, stock, args, kwargs)
             check.tensor(first, input)
         elif not is_dynamo_compiling() and is_tracing():
             return fall_back(function, stock, args, kwargs)
-        elif args and is_plain(input) and (input.is_cpu or input.is_cuda):
-            # See Note [Shortcuts] in _backends/native/dispatch.py. The key must hold everything
-            # that a public function looks at.
-            tracked = input.requires_grad and torch.is_grad_enabled()
-            autocast = dtype in HALVES and torch.is_autocast_enabled("cpu")
-            arguments = (args[1:], kwargs)
-            key = key_of((function, dtype, tracked, autocast, input.get_device()), input, arguments)
-            if shortcut := entries.get(key):
-                return shortcut(input)
-            result = function(*args, **kwargs)
-            if shortcut := shortcut_between(input, result):
-                store(key, arguments, shortcut)
-            return result
         return function(*args, **kwargs)
 
     def refuse() -> None:

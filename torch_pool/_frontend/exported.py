@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from torch_pool._backends.portable.precision import MAX_ONNX_MEAN, MAX_SUMMED
-from torch_pool._backends.portable.stock import exports_onnx, onnx_miscounts
 from torch_pool._base.dtypes import FLOATS
 from torch_pool._base.symbolic import ceil_div, is_constant, statically_known
 from torch_pool._base.torch_private import is_tracked
+from torch_pool._decompose.precision import MAX_ONNX_MEAN, MAX_SUMMED
+from torch_pool._decompose.stock import exports_onnx, onnx_miscounts
 from torch_pool._frontend import accepted
 from torch_pool._frontend.accepted import constants
 from torch_pool._geometry.windows import Axis

@@ -1,5 +1,6 @@
 """Fractional max pooling: the maxima at stride 1, and of those the ones that torch would pick."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,9 +15,10 @@ from torch_pool._base.dtypes import FLOATS, HALVES, widened
 from torch_pool._base.symbolic import exceeds, statically_known
 from torch_pool._base.torch_private import is_plain, may_be_differentiated
 from torch_pool._frontend.drop_in import autocast, check_rank
+from torch_pool._geometry.pooling import Pooling
 from torch_pool._geometry.windows import Windows, sliding
-from torch_pool._pooling import extremes
 from torch_pool._pooling.distributed import is_distributed, on_shards
+from torch_pool._pooling.route import route
 
 
 def _output_sizes(sizes: Sequence[int], output_size: Any, output_ratio: Any) -> list[int]:
@@ -77,11 +79,12 @@ def _samples_for(input: Tensor, samples: Tensor | None, rank: int) -> Tensor:
 
 
 def _composed(
-    input: Tensor, samples: Tensor, windows: Windows, sizes: list[int], return_indices: bool
+    windows: Windows, sizes: list[int], return_indices: bool, input: Tensor, samples: Tensor
 ) -> Any:
     """`samples` is shaped like the input, but for a row of samples in place of each plane."""
     if is_distributed(input):
-        return on_shards(_composed, [input, samples], windows, sizes, return_indices)
+        on_one = functools.partial(_composed, windows, sizes, return_indices)
+        return on_shards(on_one, [input, samples], windows)
     rank, samples = len(sizes), samples.detach().flatten(-len(sizes))
     picks = torch.zeros_like(samples[..., :1], dtype=torch.int64)
     for d, axis in enumerate(windows.axes):
@@ -92,7 +95,8 @@ def _composed(
     def picked(every: Tensor) -> Tensor:
         return every.flatten(-rank).gather(-1, picks).unflatten(-1, sizes)
 
-    result = extremes.pool(input, None, windows, False, return_indices=return_indices)
+    name = "pool_with_indices" if return_indices else "pool"
+    result = route(name, Pooling("max", windows), input, None)
     return (picked(result[0]), picked(result[1])) if return_indices else picked(result)
 
 
@@ -124,4 +128,4 @@ def max_pool(
         stock = getattr(F, f"fractional_max_pool{rank}d")
         return stock(input, kernels, sizes, return_indices=return_indices, _random_samples=samples)
     samples = samples.reshape(*input.shape[:-rank], *[1] * (rank - 1), rank)
-    return _composed(autocast(input), autocast(samples), windows, sizes, bool(return_indices))
+    return _composed(windows, sizes, bool(return_indices), autocast(input), autocast(samples))

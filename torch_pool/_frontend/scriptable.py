@@ -13,8 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_pool._backends.portable import precision
 from torch_pool._base.arithmetic import halves_of, quotient_of_halves, sliding_sums
+from torch_pool._decompose import precision
 
 if TYPE_CHECKING:  # TorchScript knows this name as a list that a single entry may stand for
     BroadcastingList1 = list

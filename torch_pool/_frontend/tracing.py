@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_pool._backends.portable.precision import MAX_ONNX_MEAN, MAX_SUMMED
-from torch_pool._backends.portable.stock import with_special_values
 from torch_pool._base import check
+from torch_pool._decompose.precision import MAX_ONNX_MEAN, MAX_SUMMED
+from torch_pool._decompose.stock import with_special_values
 from torch_pool._frontend.scriptable import FUNCTIONS
 
 _LISTS = ("kernel_size", "stride", "padding", "dilation", "output_size")

@@ -1,1 +1,1 @@
-"""Where windows lie, and in which order tensors lie in memory."""
+"""A call as plain data: its windows, its options, and the memory order of its result."""

@@ -18,9 +18,6 @@ from torch_pool._base.symbolic import (
 MAX_DIMENSIONS = 8
 MAX_ELEMENTS = 2**60
 
-# What an average divides by: a constant, the taps inside the padded input, or the elements.
-CONSTANT, PADDED, ELEMENTS = range(3)
-
 
 class Axis(NamedTuple):
     """One pooled dimension. With stride 0 the windows are adaptive, and at most `kernel` long."""
@@ -44,21 +41,23 @@ class Axis(NamedTuple):
 
 class Windows(NamedTuple):
     axes: tuple[Axis, ...]
-    order: tuple[int, ...]  # the result's dimensions from the outermost in memory; () is contiguous
-    ceil_mode: bool
-    flat: tuple[int, ...]  # `axes`, as the operators take them
+    order: tuple[
+        int, ...
+    ] = ()  # the result's dimensions, outermost in memory first; () is contiguous
+    ceil_mode: bool = False
+
+    def is_global(self) -> bool:
+        return all(statically_known(axis.output_size == 1) for axis in self.axes)
 
     def with_axes(self, axes: Sequence[Axis]) -> "Windows":
-        return windows_of(axes, self.order, self.ceil_mode)
+        return Windows(tuple(axes), self.order, self.ceil_mode)
 
     def with_order(self, order: tuple[int, ...]) -> "Windows":
-        return Windows(self.axes, order, self.ceil_mode, self.flat)
+        return Windows(self.axes, order, self.ceil_mode)
 
 
-def windows_of(
-    axes: Sequence[Axis], order: tuple[int, ...] = (), ceil_mode: bool = False
-) -> Windows:
-    return Windows(tuple(axes), order, ceil_mode, tuple([n for axis in axes for n in axis]))
+def taps_in(axes: Sequence[Axis]) -> int:
+    return math.prod([axis.kernel for axis in axes])
 
 
 def input_shape_of(shape: Sequence[int], windows: Windows) -> list[int]:
@@ -196,7 +195,7 @@ def sliding(
         axes = [
             _pad(axis, check.padding_pair(entries[i]), ceil_mode) for i, axis in enumerate(axes)
         ]
-    windows = windows_of(axes, (), ceil_mode)
+    windows = Windows(tuple(axes), (), ceil_mode)
     check_size("padding", padding, output_shape_of(shape, windows))
     return windows
 
@@ -233,7 +232,7 @@ def adaptive(shape: Sequence[int], output_size: Any, rank: int) -> Windows:
         size = _size_to_pool(shape, i - rank)
         wanted = size if entry is None else check.bounded("output_size", entry, 0, MAX_ELEMENTS)
         axes.append(_adaptive_axis(i - rank, size, wanted))
-    windows = windows_of(axes)
+    windows = Windows(tuple(axes))
     check_size("output_size", output_size, output_shape_of(shape, windows))
     return windows
 
@@ -256,7 +255,7 @@ def unpooling(
             raise PoolError(
                 f"output_size must have {rank} or {rank + 2} entries, got {output_size!r}"
             )
-    windows = windows_of([Axis(d, sizes[d], pooled[d], 1, 0) for d in range(-rank, 0)])
+    windows = Windows(tuple([Axis(d, sizes[d], pooled[d], 1, 0) for d in range(-rank, 0)]))
     name, value = ("stride", stride) if output_size is None else ("output_size", output_size)
     check_size(name, value, input_shape_of(shape, windows))
     return windows

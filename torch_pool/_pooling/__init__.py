@@ -1,1 +1,1 @@
-"""Each reduction with all its options, composed from a back end's operators."""
+"""Runs a resolved call on any kind of tensor, with its derivatives."""

@@ -21,13 +21,9 @@ def is_distributed(tensor: object) -> bool:
 
 
 def on_shards(
-    function: Callable[..., Any],
-    tensors: list[Any],
-    windows: Windows,
-    *options: Any,
-    linear: bool = False,
+    function: Callable[..., Any], tensors: list[Any], windows: Windows, linear: bool = False
 ) -> Any:
-    """`function(*tensors, windows, *options)`, sharded like the first tensor where that can be.
+    """`function(*tensors)`, sharded like the first tensor where that can be.
 
     The others may be None, broadcast to the first, or plain tensors that every rank holds whole.
     If the function is `linear` in the first, partial sums stay partial.
@@ -69,5 +65,5 @@ def on_shards(
         size = type(local.shape)(shape)
         return DTensor.from_local(local, mesh, placements, shape=size, stride=tuple(strides))
 
-    result = function(*[shard(tensor) for tensor in tensors], windows, *options)
+    result = function(*[shard(tensor) for tensor in tensors])
     return tuple([joined(part) for part in result]) if isinstance(result, tuple) else joined(result)

@@ -130,12 +130,9 @@ int64_t Locator::padded_position(const int64_t* coordinates, uint64_t offset) co
     const Axis& axis = padded_[d].padded;
     int64_t at = coordinates[d];
     if (axis.pooled) {
-      at = axis.origin(at) + offset % axis.offset_range * axis.dilation;
+      at = padded_[d].input_at(at, offset % axis.offset_range);
       offset /= axis.offset_range;
-      if (at < 0 || at >= axis.input_size) return -1;
-      const Segment segment = padded_[d].segment_at(at);
-      if (segment.kind != Segment::Input) return -1;
-      at = segment.first;
+      if (at < 0) return -1;
     }
     position += at * weights_[d];
   }

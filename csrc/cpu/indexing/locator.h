@@ -1,7 +1,7 @@
 // Turns offsets into positions: the sum over the dimensions of coordinate times weight.
 #pragma once
 
-#include "cpu/machine.h"
+#include "cpu/machine/machine.h"
 
 namespace torch_pool::cpu {
 

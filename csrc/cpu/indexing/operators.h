@@ -2,14 +2,14 @@
 #pragma once
 
 #include "core/job.h"
-#include "cpu/machine.h"
+#include "cpu/machine/machine.h"
 
 namespace torch_pool::cpu {
 
 using Operator = void(const Job&, const Machine&);
 
 Operator gather, indices;  // gather.cpp; they skip an offset that leads outside the tensor
-Operator take, put;        // unpool.cpp; they skip index -1, and throw on others out of range
-Operator tied;
+Operator unpool,
+    unpool_backward;  // unpool.cpp; they skip index -1, and throw on others out of range
 
 }  // namespace torch_pool::cpu

@@ -5,6 +5,8 @@
 namespace torch_pool::cpu {
 namespace {
 
+const int64_t* indices_of(const Job& job) { return static_cast<const int64_t*>(job.offsets.data); }
+
 void require_no_index(int64_t index, int64_t size) {
   require(index == -1, "indices must be -1 or from 0 to ", size - 1, ", got ", index);
 }
@@ -16,10 +18,10 @@ void take_as(Tag<Bits>, const Job& job, const Machine& machine) {
   const int64_t inner = job.geometry.product(&Axis::input_size, 2);
   const int64_t grain = machine.tuning.per_thread / 8 / inner;
   machine.threads.run(job.geometry.axes[0].input_size * axis.output_size, grain, [&](Range rows) {
-    const int64_t size = axis.input_size, pitch = inner, *indices = job.indices;
-    Bits* dest = static_cast<Bits*>(job.dest);
+    const int64_t size = axis.input_size, pitch = inner, *indices = indices_of(job);
+    Bits* dest = static_cast<Bits*>(job.dest.data);
     for (int64_t slab = rows.begin / axis.output_size; slab * axis.output_size < rows.end; ++slab) {
-      const Bits* source = static_cast<const Bits*>(job.source) + slab * size * pitch;
+      const Bits* source = static_cast<const Bits*>(job.source.data) + slab * size * pitch;
       const Range own = clipped({slab * axis.output_size, (slab + 1) * axis.output_size}, rows);
       for (int64_t at = own.begin * pitch, column = 0; at < own.end * pitch; ++at) {
         const int64_t index = indices[at];
@@ -42,9 +44,9 @@ class Putter {
         count_(job.geometry.axes[1].output_size),
         pitch_(job.geometry.product(&Axis::input_size, 2)),
         width_(columns.size()),
-        indices_(job.indices + slab * count_ * pitch_ + columns.begin),
-        source_(static_cast<const T*>(job.source) + slab * count_ * pitch_ + columns.begin),
-        dest_(static_cast<T*>(job.dest) + slab * size_ * pitch_ + columns.begin) {}
+        indices_(indices_of(job) + slab * count_ * pitch_ + columns.begin),
+        source_(static_cast<const T*>(job.source.data) + slab * count_ * pitch_ + columns.begin),
+        dest_(static_cast<T*>(job.dest.data) + slab * size_ * pitch_ + columns.begin) {}
 
   void run() const { pitch_ == 1 ? run<true>() : run<false>(); }
 
@@ -110,13 +112,14 @@ void put_as(Tag<T>, const Job& job, const Machine& machine) {
 
 }  // namespace
 
-void take(const Job& job, const Machine& machine) {
+void unpool_backward(const Job& job, const Machine& machine) {
   visit_width(bytes_of(job.type), [&](auto bits) { take_as(bits, job, machine); });
 }
 
-void put(const Job& job, const Machine& machine) {
-  if (job.adds && job.type == Type::Float64) return put_as<true>(Tag<double>{}, job, machine);
-  if (job.adds) return put_as<true>(Tag<float>{}, job, machine);
+void unpool(const Job& job, const Machine& machine) {
+  if (job.is_of(Family::Linear) && job.type == Type::Float64)
+    return put_as<true>(Tag<double>{}, job, machine);
+  if (job.is_of(Family::Linear)) return put_as<true>(Tag<float>{}, job, machine);
   visit_width(bytes_of(job.type), [&](auto bits) { put_as<false>(bits, job, machine); });
 }
 

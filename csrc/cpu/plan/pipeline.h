@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cpu/plan/routes.h"
+#include "cpu/plan/route.h"
 
 namespace torch_pool::cpu {
 
@@ -35,16 +35,16 @@ class Pipeline {
  public:
   // With a reader, sources only say which tile it is to bring.
   explicit Pipeline(const Plan& plan, Reader* reader = nullptr) : plan_(plan) {
-    stages_.reserve(plan.steps.size());
+    runners_.reserve(plan.steps.size());
     for (const Step& step : plan.steps) {
-      stages_.push_back(
-          (step.route ? step.route->make_stage : make_conversion)(plan.problem, step));
+      runners_.push_back(
+          (step.route ? step.route->make_runner : make_conversion)(plan.problem, step));
     }
-    if (stages_.size() > 1) buffers_ = std::make_unique<Buffer[]>(stages_.size() - 1);
-    if (reader && !stages_[0]->adopt(*reader)) read_with(*reader);
+    if (runners_.size() > 1) buffers_ = std::make_unique<Buffer[]>(runners_.size() - 1);
+    if (reader && !runners_[0]->adopt(*reader)) read_with(*reader);
   }
 
-  void run(const View& source, const View& dest) { run_up_to(stages_.size() - 1, source, dest); }
+  void run(const View& source, const View& dest) { run_up_to(runners_.size() - 1, source, dest); }
 
   // The same for any source that holds what `dest` reaches.
   void fill(const View& source, const View& dest) {
@@ -74,16 +74,16 @@ class Pipeline {
     };
     const int64_t fitting =
         problem.machine->tuning.staged / bytes_of(source.format.type) / source.format.fields;
-    if (source.elements() <= fitting) return stages_[0]->run(reader_->read(source), dest);
+    if (source.elements() <= fitting) return runners_[0]->run(reader_->read(source), dest);
     for_each_slice(
         dest, reading_cuts_.data(),
         [&](const View& slice) { return source_of(slice).elements() > fitting; },
-        [&](const View& slice) { stages_[0]->run(reader_->read(source_of(slice)), slice); });
+        [&](const View& slice) { runners_[0]->run(reader_->read(source_of(slice)), slice); });
   }
 
   // Fills `dest` by the steps from the first to `last`.
   void run_up_to(int last, const View& source, const View& dest) {
-    if (last == 0) return reader_ ? read_and_run(source, dest) : stages_[0]->run(source, dest);
+    if (last == 0) return reader_ ? read_and_run(source, dest) : runners_[0]->run(source, dest);
     View between;
     between.format = plan_.steps[last - 1].writes;
     between.rank = dest.rank;
@@ -96,7 +96,7 @@ class Pipeline {
     if (fitting < 0.5 && run_in_slices(last, source, dest, fitting)) return;
     buffers_[last - 1].hold(between);
     run_up_to(last - 1, source, between);
-    stages_[last]->run(between, dest);
+    runners_[last]->run(between, dest);
   }
 
   // Large windows make large tiles. But along a dimension that only later steps pool, the earlier
@@ -127,7 +127,7 @@ class Pipeline {
   const Plan& plan_;
   Reader* reader_ = nullptr;  // unless the first stage calls it
   std::vector<Cut> reading_cuts_;
-  std::vector<std::unique_ptr<Stage>> stages_;
+  std::vector<std::unique_ptr<Runner>> runners_;
   std::unique_ptr<Buffer[]> buffers_;  // after each step but the last
 };
 

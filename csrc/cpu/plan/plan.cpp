@@ -1,6 +1,6 @@
 #include "cpu/plan/plan.h"
 
-#include "cpu/plan/routes.h"
+#include "cpu/plan/route.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -27,7 +27,7 @@ Step open_step(const Problem& problem, int dim, bool chained, bool inner_is_pool
   const bool finds_offsets = problem.has_offsets() && !problem.backward;
   const bool follows_offsets = problem.has_offsets() && problem.backward;
   const auto format = [&](bool offsets) {
-    return problem.has_keys()
+    return problem.traits.has_keys()
                ? problem.source
                : Format{problem.lane, offsets * Format::kEither, problem.dest.fields};
   };
@@ -38,8 +38,8 @@ Step open_step(const Problem& problem, int dim, bool chained, bool inner_is_pool
 }
 
 // Whether the steps run from the innermost dimension outwards. With offsets there is no choice: see
-// Note [Order] in simd/reductions.h. Otherwise the innermost step runs next to the input if it
-// takes two dimensions forward, since its kernel prefetches, and on the smaller tensor if it
+// Note [Order] in core/reductions/extreme.h. Otherwise the innermost step runs next to the input if
+// it takes two dimensions forward, since its kernel prefetches, and on the smaller tensor if it
 // transposes. In all other cases the outermost goes first, so that no halo is reduced twice.
 bool starts_innermost(const Problem& problem, const Step& innermost) {
   const Geometry& geometry = problem.geometry;
@@ -126,36 +126,37 @@ void choose_steps(Plan& plan) {
   }
 }
 
-Problem pose(Reduction reduction, bool backward, const Geometry& geometry, Type type,
-             const Machine& machine, bool in_doubles) {
+Problem pose(Fold fold, bool backward, const Geometry& geometry, Type type, const Machine& machine,
+             bool in_doubles) {
   Problem problem;
   problem.geometry = geometry;
   problem.machine = &machine;
-  problem.reduction = reduction;
+  problem.fold = fold;
+  const FoldTraits traits = problem.traits = traits_of(fold);
   problem.backward = backward;
   // A maximum of bools is that of their bytes. A minimum is not: an empty window would give 255.
-  const bool is_maximum = reduction == Reduction::Max || reduction == Reduction::ArgMax;
-  if (type == Type::Bool && is_maximum) type = Type::UInt8;
-  const bool finds_offsets = reduction == Reduction::ArgMax || reduction == Reduction::ArgMin;
+  if (type == Type::Bool && traits.picks == Picks::Greatest) type = Type::UInt8;
+  const bool finds_offsets = traits.finds_offsets();
   problem.lane = in_doubles ? Type::Float64 : lane_of(type, finds_offsets, geometry);
   const TapCounts taps(geometry, backward);
   // The axes share what the trees above the chains leave of the allowed error.
   if (problem.lane == Type::Float32 && taps.by_axis > kMaxChain)
     problem.longest_chain = kMaxChain * 3 / 4 / taps.axes;
-  problem.source = problem.dest = {type, problem.has_keys() ? bytes_of(type) : 0};
-  if (fields_of(reduction) > 1)
-    problem.source = problem.dest = {problem.lane, 0, fields_of(reduction)};
+  problem.source = problem.dest = {type, problem.traits.has_keys() ? bytes_of(type) : 0};
+  if (traits.fields > 1) problem.source = problem.dest = {problem.lane, 0, traits.fields};
   if (finds_offsets) problem.dest.offset_bytes = geometry.offset_bytes();
-  if (reduction == Reduction::MaxBackward) problem.source.offset_bytes = geometry.offset_bytes();
+  if (traits.follows_offsets()) problem.source.offset_bytes = geometry.offset_bytes();
   problem.isa = isa_for(geometry, problem.lane, machine.isa);
   problem.kernels = &kernels(problem.isa, problem.lane);
   return problem;
 }
 
 bool needs_doubles(const Job& job, const Geometry& geometry) {
-  if (job.op == Op::Variance) return most_elements(job) > kMaxExact;  // it counts them
+  const bool counts =
+      job.is_of(Family::Statistic) ? job.op == Op::Pool : job.divides() && job.parameters.min_count;
+  if (counts) return job.most_elements() > kMaxExact;
   // All the windows over an input may have it as their winner, and `scatter` adds them one by one.
-  return reduction_of(job) == Reduction::MaxBackward &&
+  return traits_of(fold_of(job)).follows_offsets() &&
          TapCounts(geometry, true).together > kMaxChain;
 }
 
@@ -168,12 +169,19 @@ Plan make_plan(const Job& job, const Machine& machine) {
   Plan plan;
   Problem& problem = plan.problem;
   const Geometry geometry = job.geometry.simplified();
-  problem = pose(reduction_of(job), is_backward(job.op), geometry, job.type, machine,
+  problem = pose(fold_of(job), is_backward(job.op), geometry, job.type, machine,
                  needs_doubles(job, geometry));
   problem.padding = job.padding;
-  problem.of_medians = job.of_medians;
+  problem.has_any_winners = job.is_of(Family::Rank);
   problem.divisor = divisor_of(job, problem.geometry);
-  if (job.widened_from) problem.source.type = *job.widened_from;
+  if (job.source.type != job.type) problem.source.type = job.source.type;
+  choose_steps(plan);
+  return plan;
+}
+
+Plan make_plan(Fold fold, const Geometry& geometry, Type type, const Machine& machine) {
+  Plan plan;
+  plan.problem = pose(fold, false, geometry, type, machine);
   choose_steps(plan);
   return plan;
 }

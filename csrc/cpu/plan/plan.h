@@ -2,17 +2,17 @@
 //
 // Note [Plans]
 // A plan is a list of steps. Each takes one or more pooled dimensions by one of the routes in
-// routes.cpp, or only converts elements. The destination is cut into rectangular tiles, and each
-// tile goes through all steps, by way of buffers that stay in cache. The plan ignores the number of
-// threads, which is why results do not depend on it.
+// routes/routes.cpp, or only converts elements. The destination is cut into rectangular tiles, and
+// each tile goes through all steps, by way of buffers that stay in cache. The plan ignores the
+// number of threads, which is why results do not depend on it.
 #pragma once
 
 #include <memory>
 #include <vector>
 
 #include "core/directed_axis.h"
-#include "core/job.h"
-#include "cpu/machine.h"
+#include "core/reductions/table.h"
+#include "cpu/machine/machine.h"
 #include "cpu/plan/view.h"
 
 namespace torch_pool::cpu {
@@ -25,30 +25,27 @@ struct Divisor {
   bool uneven() const { return counting != Counting::Constant; }
 };
 
-// One reduction of a job, or the part of one that runs on transposed data.
+// One fold of a job, or the part of one that runs on transposed data.
 struct Problem {
   Geometry geometry;
   const Machine* machine;
   Isa isa;
-  Reduction reduction;
+  Fold fold;
+  FoldTraits traits;
   bool backward;
   Divisor divisor;
   Format source, dest;
   Type lane;  // what it computes in
   const Kernels* kernels;
   Padding padding = Padding::Ignore;  // any other needs a step that takes it
-  bool of_medians = false;            // as for its Job
+  bool has_any_winners = false;       // its offsets are not those of extremes; see ToWinner
   int64_t longest_chain = 0;          // if not 0, an axis may add no more taps one by one
-  bool nested = false;                // it is such a part
-  bool chained = false;               // if nested: as for its Step
+  bool nested = false;                // it is the part that runs on transposed data
+  bool chained = false;               // if nested: the `chained` of the step that runs it
   int64_t weight = 1;                 // of the innermost axis; see Note [Offsets] in core/axis.h
 
   DirectedAxis axis(int dim) const { return {geometry.axes[dim], backward}; }
-  bool has_keys() const { return reduction == Reduction::Tied; }
-  bool has_offsets() const {
-    return !has_keys() && reduction != Reduction::Mean &&
-           (source.offset_bytes || dest.offset_bytes);
-  }
+  bool has_offsets() const { return traits.finds_offsets() || traits.follows_offsets(); }
   int64_t weight_of(int dim) const {
     return has_offsets() ? weight * geometry.product(&Axis::offset_range, dim + 1) : 0;
   }
@@ -96,9 +93,9 @@ struct Step {
   int64_t inner;       // elements after `last`
   Format reads, writes;
   bool takes_any_type = false, takes_any_divisor = false;
-  // If it is the whole plan: it can read the problem's padding in place; it can average under a
-  // mask.
-  bool takes_padding = false, takes_mask = false;
+  // These two hold only if it is the whole plan.
+  bool takes_padding = false;  // it reads the problem's padding in place
+  bool takes_mask = false;     // it has a kernel for MaskedMean
   Divisor divisor = {};
   std::shared_ptr<Plan> nested = nullptr;
 };
@@ -112,8 +109,8 @@ struct Plan {
 };
 
 // Without a divisor, and with elements of that type on both sides. `geometry` is simplified.
-Problem pose(Reduction reduction, bool backward, const Geometry& geometry, Type type,
-             const Machine& machine, bool in_doubles = false);
+Problem pose(Fold fold, bool backward, const Geometry& geometry, Type type, const Machine& machine,
+             bool in_doubles = false);
 
 // Whether lanes of float32 would round too much. `geometry` is the one that the plan will see.
 bool needs_doubles(const Job& job, const Geometry& geometry);
@@ -121,8 +118,11 @@ bool needs_doubles(const Job& job, const Geometry& geometry);
 // For a job that sums floats over this geometry.
 Divisor divisor_of(const Job& job, const Geometry& geometry);
 
-// For a reduction of dense tensors without a mask.
+// For a job on dense tensors without a mask.
 Plan make_plan(const Job& job, const Machine& machine);
+
+// For a fold without a divisor, of elements of that type.
+Plan make_plan(Fold fold, const Geometry& geometry, Type type, const Machine& machine);
 
 // Fills in the steps and cuts for `plan.problem`.
 void choose_steps(Plan& plan);

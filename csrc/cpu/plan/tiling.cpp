@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <functional>
 
-#include "cpu/plan/routes.h"
+#include "cpu/plan/route.h"
 
 namespace torch_pool::cpu {
 namespace {
@@ -111,10 +111,9 @@ void Tiling::print() const {
     outputs += times + std::to_string(problem_.geometry.axes[d].output_size);
     tile += times + std::to_string(extents_[d]);
   }
-  std::fprintf(stderr, "torch_pool: %s%s, %s to %s, %s: %s; tiles of %s\n",
-               kReductionNames[int(problem_.reduction)], problem_.backward ? " backward" : "",
-               inputs.c_str(), outputs.c_str(), kIsaNames[int(problem_.isa)],
-               describe(plan_).c_str(), tile.c_str());
+  std::fprintf(stderr, "torch_pool: %s%s, %s to %s, %s: %s; tiles of %s\n", problem_.traits.name,
+               problem_.backward ? " backward" : "", inputs.c_str(), outputs.c_str(),
+               kIsaNames[int(problem_.isa)], describe(plan_).c_str(), tile.c_str());
 }
 
 }  // namespace torch_pool::cpu

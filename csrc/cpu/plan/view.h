@@ -7,7 +7,7 @@
 namespace torch_pool::cpu {
 
 struct Format {
-  // For a stage that takes offsets as bytes or as lanes, whichever suits its neighbour.
+  // For a step that takes offsets as bytes or as lanes, whichever suits its neighbour.
   static constexpr int kEither = -1;
 
   Type type;
@@ -155,6 +155,16 @@ void for_each_slabs(const View& source, const View& dest, int first, int last, c
     }
     f(slabs, channels);
   }
+}
+
+// Calls f(position in a, position in b) for each element of two views with the same ranges.
+template <class F>
+void for_each_pair(const View& a, const View& b, const F& f) {
+  for_each_slabs(a, b, 0, -1, [&](const Slabs& runs, int64_t length) {
+    for (int64_t run = 0; run < runs.count; ++run) {
+      for (int64_t i = 0; i < length; ++i) f(runs.from(run) + i, runs.to(run) + i);
+    }
+  });
 }
 
 }  // namespace torch_pool::cpu

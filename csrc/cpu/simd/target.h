@@ -3,15 +3,15 @@
 // avx2.cpp and avx512.cpp describe theirs with POOL_TARGET (a namespace), POOL_VECTOR_BYTES,
 // POOL_X86 (the same number, where intrinsics may be used) and POOL_FEATURES.
 //
-// Headers that other code shares must be included here, before the switch. Were their inline
-// functions compiled for AVX-512, the linker could hand those copies to code for an older CPU.
+// Headers that other code shares must be included before the switch. Were their inline functions
+// compiled for AVX-512, the linker could hand those copies to code for an older CPU.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
-#include "cpu/simd/kernels.h"
+#include "cpu/simd/buffers.h"
 
 #ifndef POOL_TARGET
 #define POOL_TARGET cpu::baseline
@@ -35,7 +35,7 @@
 
 #define POOL_PRAGMA_TEXT(text) _Pragma(#text)
 #define POOL_PRAGMA(text) POOL_PRAGMA_TEXT(text)
-#if defined(__clang__)  // kernel_table.h pops it
+#if defined(__clang__)  // kernels/compiled.h pops it
 POOL_PRAGMA(clang attribute push(__attribute__((target(POOL_FEATURES))), apply_to = function))
 #else
 POOL_PRAGMA(GCC target(POOL_FEATURES))

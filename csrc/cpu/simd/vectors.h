@@ -121,4 +121,15 @@ POOL_INLINE Vec<T> with_nans_of(Vec<T> value, Vec<T> a, Vec<T> b) {
   return Vec<T>(IntVec<T>(value) | (a != a) | (b != b));  // all ones is a NaN
 }
 
+template <class T>
+POOL_INLINE Vec<T> square_root(Vec<T> value) {
+#if POOL_X86 == 64
+  if constexpr (std::is_same_v<T, float>) return _mm512_maskz_sqrt_ps(0xffff, value);
+#elif POOL_X86 == 32
+  if constexpr (std::is_same_v<T, float>) return _mm256_sqrt_ps(value);
+#endif
+  for (int i = 0; i < kLanes<T>; ++i) value[i] = std::sqrt(value[i]);
+  return value;
+}
+
 }  // namespace torch_pool::POOL_TARGET

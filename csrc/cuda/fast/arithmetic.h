@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "core/job.h"
+#include "core/reductions/table.h"
 #include "cuda/fast/packs.h"
 
 namespace torch_pool::cuda {
@@ -36,8 +36,8 @@ struct Tensors {
   Flip<E> minimum;
 
   static Tensors of(const Job& job) {
-    return {static_cast<const E*>(job.source), static_cast<E*>(job.dest),
-            static_cast<uint8_t*>(job.offsets), Flip<E>::of(job.minimum)};
+    return {static_cast<const E*>(job.source.data), static_cast<E*>(job.dest.data),
+            static_cast<uint8_t*>(job.offsets.data), Flip<E>::of(picks_of(job) == Picks::Least)};
   }
 
   template <class T>
@@ -46,25 +46,13 @@ struct Tensors {
   }
 };
 
-struct Tap {
-  float value;
-  int offset;
-};
+using Tap = State<Scalar<float, int>>;
 
-// Ties go to the earlier tap, and NaNs to the later.
-template <Kind Op>
-POOL_DEVICE Tap join(Tap earlier, Tap later) {
-  if constexpr (!KindTraits<Op>::kCompares) return {earlier.value + later.value, 0};
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  if constexpr (Op == Kind::Max) {
-    float value;
-    asm("max.NaN.f32 %0, %1, %2;" : "=f"(value) : "f"(earlier.value), "f"(later.value));
-    return {value, 0};
-  }
-#endif
-  const bool wins = (later.value > earlier.value) | (later.value != later.value);
-  return {wins ? later.value : earlier.value, wins ? later.offset : earlier.offset};
-}
+// The fold of a forward kernel.
+template <Kind Op, class L = Scalar<float, int>>
+using FoldOf = std::conditional_t<
+    Op == Kind::ArgMax, Maximum::WithOffsets<L, false>,
+    std::conditional_t<Op == Kind::Max, Maximum::Forward<L, false>, Add<L, false>>>;
 
 // Within one unit in the last place.
 POOL_DEVICE float reciprocal(float value) {

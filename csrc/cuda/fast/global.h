@@ -1,8 +1,8 @@
 // Global pooling of [outer, length, inner], where `inner` is 1 or whole packs of channels.
 #pragma once
 
-#include "cuda/access.h"
 #include "cuda/fast/arithmetic.h"
+#include "cuda/threads/access.h"
 
 namespace torch_pool::cuda {
 
@@ -119,7 +119,7 @@ struct Global {
         const int offset = tap + i / V * step + i % kTaps;
         const float value = widen(lane_of<E>(packs[i / V], i % V));
         Tap& total = (Op == Kind::Sum ? sums : totals)[i % N];
-        total = join<Op>(
+        total = FoldOf<Op>::join(
             total,
             {HasChannels || unsigned(offset) < unsigned(length) ? value : kIdentity, offset});
       }
@@ -140,9 +140,8 @@ struct Global {
     const int other = thread + (HasChannels ? half * (kBlockThreads >> shift) : half);
     POOL_UNROLL
     for (int n = 0; n < N; ++n) {
-      const Tap a = partials.get(thread, n), b = partials.get(other, n);
-      const bool swapped = b.offset < a.offset;  // the parts' taps interleave
-      partials.set(thread, n, join<Op>(swapped ? b : a, swapped ? a : b));
+      partials.set(thread, n,
+                   join_unordered<FoldOf<Op>>(partials.get(thread, n), partials.get(other, n)));
     }
   }
 

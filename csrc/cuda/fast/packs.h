@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/elements.h"
-#include "cuda/grid.h"
+#include "cuda/threads/grid.h"
 
 namespace torch_pool::cuda {
 

@@ -46,21 +46,25 @@ bool run_kind(const Job& job, const Image& image, Device& device) {
 
 template <class E, class Device>
 bool run_type(const Job& job, const Image& image, Device& device) {
-  if (job.op == Op::Sum) return run_kind<E, Kind::Sum>(job, image, device);
-  if (job.op == Op::SumBackward) return run_kind<E, Kind::SumBackward>(job, image, device);
-  if (job.op == Op::MaxBackward) return run_kind<E, Kind::MaxBackward>(job, image, device);
+  const bool backward = is_backward(job.op);
+  if (job.is_of(Family::Linear))
+    return backward ? run_kind<E, Kind::SumBackward>(job, image, device)
+                    : run_kind<E, Kind::Sum>(job, image, device);
+  if (backward) return run_kind<E, Kind::MaxBackward>(job, image, device);
   return job.offsets ? run_kind<E, Kind::ArgMax>(job, image, device)
                      : run_kind<E, Kind::Max>(job, image, device);
 }
 
-// Returns false, having done nothing, if there is no fast kernel for this reduction.
+// Returns false, having done nothing, if there is no fast kernel for this job, which needs no
+// staging.
 template <class Device>
 bool run_fast(const Job& job, Device& device) {
   const Geometry geometry = job.geometry.simplified();
   const int pooled = geometry.rank > 2 && geometry.axes[2].pooled ? 2 : 1;
   const bool has_inner = geometry.rank > pooled + 1;
   if (geometry.rank > pooled + 2 || (has_inner && geometry.axes[pooled + 1].pooled)) return false;
-  if ((uintptr_t(job.source) | uintptr_t(job.dest) | uintptr_t(job.offsets)) % kPackBytes)
+  if ((uintptr_t(job.source.data) | uintptr_t(job.dest.data) | uintptr_t(job.offsets.data)) %
+      kPackBytes)
     return false;
   if (geometry.larger_side() > kMaxFastElements) return false;
   const Image image = {geometry.axes[0].input_size,

@@ -143,7 +143,8 @@ struct Strips : KindTraits<Op> {
         for (int k = 0; k < Columns * N; ++k) {
           const int x = k / N, n = k % N, tap = j - x * Stride;
           if (tap == 0) folded[x][n] = {taps[n].value, 0};
-          if (0 < tap && tap < Kernel) folded[x][n] = join<Op>(folded[x][n], {taps[n].value, tap});
+          if (0 < tap && tap < Kernel)
+            folded[x][n] = FoldOf<Op>::join(folded[x][n], {taps[n].value, tap});
         }
       }
       POOL_UNROLL
@@ -154,7 +155,7 @@ struct Strips : KindTraits<Op> {
         for (int n = 0; n < N; ++n) {
           const Tap row = {folded[x][n].value, folded[x][n].offset + tap * row_weight};
           Tap& result = results[y][x][n];
-          result = tap ? join<Op>(result, row) : row;
+          result = tap ? FoldOf<Op>::join(result, row) : row;
           if (tap == Kernel - 1) result = finished(result, top + y * Stride, left + x * Stride);
         }
         if (tap == Kernel - 1) write(y, x, results[y][x]);

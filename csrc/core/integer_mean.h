@@ -1,0 +1,39 @@
+// Means of int64, rounded toward zero, whose sums may need more than 64 bits.
+//
+// Sums of int64 wrap, so they give the true ones modulo 2^64. Where the elements are large enough
+// for that to matter, a second sum, of only their upper halves, tells the rest.
+#pragma once
+
+#include "core/base.h"
+
+namespace torch_pool {
+
+__extension__ using Int128 = __int128;
+__extension__ using UInt128 = unsigned __int128;
+
+inline void require_summable(double elements) {
+  require(elements <= 0x1p32, "kernel_size gives windows of ", elements,
+          " elements, whose sums overflow; for such large int64 values the limit is 2^32");
+}
+
+// A product that stops growing once it is above every sum.
+POOL_INLINE UInt128 divisor_times(UInt128 divisor, uint64_t factor) {
+  const UInt128 above_every_sum = UInt128(1) << 96;
+  return divisor >> 64 && factor >> 32 ? above_every_sum : min(divisor * factor, above_every_sum);
+}
+
+// `upper` is null if the sum has not wrapped. A quotient beyond int64, which only a constant
+// divisor can give, wraps as a sum does.
+POOL_INLINE int64_t integer_mean(int64_t wrapped, const int64_t* upper, UInt128 divisor,
+                                 bool negates) {
+  uint64_t result;
+  if (upper || divisor >> 63) {
+    const Int128 near = upper ? Int128(*upper) * (int64_t(1) << 32) : wrapped;
+    result = uint64_t((near + uint64_t(wrapped - near)) / Int128(divisor));
+  } else {
+    result = wrapped / int64_t(divisor);
+  }
+  return negates ? 0 - result : result;
+}
+
+}  // namespace torch_pool

@@ -1,0 +1,55 @@
+#include "cpu/fold/fold.h"
+
+#include "cpu/fold/staged_fold.h"
+#include "cpu/plan/tiling.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+void run_plain(const Job& job, const Plan& plan) {
+  const View source = whole_source(plan.problem, job.source.data, job.offsets.data);
+  const View dest = whole_dest(plan.problem, job.dest.data, job.offsets.data);
+  const Tiling tiling(plan, dest, plan.cuts);
+  tiling.share([&](Range tiles) {
+    Pipeline pipeline(plan);
+    View tile = dest;
+    for (int64_t i = tiles.begin; i < tiles.end; ++i) {
+      tiling.place(i, tile);
+      pipeline.fill(source, tile);
+    }
+  });
+}
+
+bool divides_integers(const Job& job) { return job.type == Type::Int64 && job.divides(); }
+
+void run_staged(const Job& job, const Machine& machine, bool in_doubles) {
+  const StagedFold staged(job, machine, in_doubles);
+  const bool gives_winners = job.op == Op::Pool && job.is_of(Family::Extreme);
+  Format format = gives_winners ? staged.plan.problem.dest : Format{job.dest.type, 0};
+  if (job.as_indices) format.offset_bytes = sizeof(int64_t);
+  const auto make_worker = is_backward(job.op)            ? make_backward
+                           : job.is_of(Family::Statistic) ? make_statistic
+                           : divides_integers(job)        ? make_integer_average
+                                                          : make_forward;
+  run_tiles(staged, format, [&] { return make_worker(staged); });
+  if (staged.is_abandoned) run_staged(job, machine, true);
+}
+
+}  // namespace
+
+bool needs_staging(const Job& job) {
+  return job.mask || job.input || job.as_indices || job.parameters.min_count ||
+         job.is_of(Family::Statistic) || divides_integers(job) || may_round_integers(job) ||
+         !job.source.strides.empty() || !job.dest.strides.empty() || !job.offsets.strides.empty();
+}
+
+void fold(const Job& job, const Machine& machine) {
+  if (!needs_staging(job)) {
+    const Plan plan = make_plan(job, machine);
+    if (job.padding == Padding::Ignore || plan.is_one_step(&Step::takes_padding))
+      return run_plain(job, plan);
+  }
+  run_staged(job, machine, false);
+}
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,123 @@
+// Any windows over one or two dimensions, with the channels in the lanes. Each dimension lists runs
+// of destinations whose taps are alike, and the kernel folds those taps a few vectors at a time.
+//
+// Three taps at stride 2 with padding 1, over eight inputs, make two runs:
+//
+//   output 0         2 taps from input 0
+//   outputs 1 to 3   3 taps from input 1, then from 2 further each time
+#pragma once
+
+#include "cpu/kernels/access.h"
+
+namespace torch_pool::POOL_TARGET {
+
+// Where a pixel's taps start, where it goes, and its first tap's offset; or a step in those.
+struct Place {
+  int64_t from, to, offset;
+
+  POOL_INLINE void operator+=(Place by) { from += by.from, to += by.to, offset += by.offset; }
+};
+
+// A run of rows by a run of columns: pixels that all have the same grid of taps.
+struct PixelGrid {
+  int64_t rows, columns, channels;
+  int64_t row_taps, column_taps;
+  Place first = {}, row_step = {}, column_step = {};
+};
+
+template <class R, class E, class G>
+__attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid& params) {
+  using T = typename R::Lane;
+  using A = typename R::A;
+  constexpr int kCount = G::kCount;
+  const PixelGrid grid = params;  // a copy, which no store can alias
+  const Source source = p.source;
+  const double taps_of_each = max(grid.row_taps * grid.column_taps, 1);
+  const Writer<R> writer(p.dest, p.divides_by_taps ? Scale{taps_of_each, true} : p.scale);
+  const int64_t ahead = p.ahead, row_jump = p.rows.step * p.rows.source_pitch;
+  const int64_t jump = p.columns.step * p.columns.source_pitch;
+  const int64_t row_length = grid.column_taps * jump;
+  const Int<T> weight = p.columns.weight;
+  const auto row_step = splat(Int<T>(p.rows.offset_step * p.rows.weight));
+  const auto step = splat(Int<T>(p.columns.offset_step * p.columns.weight));
+
+  const auto fold = [&](A(&results)[kCount], int64_t at, IntVec<T> offset) POOL_LAMBDA {
+    const auto read_taps = [&](A(&taps)[kCount]) POOL_LAMBDA {
+      read<R, E, G::kPartial>(taps, source, at);
+      each<kCount>([&](int u) POOL_LAMBDA { taps[u] = R::tap(taps[u], offset, weight); });
+      at += jump;
+      offset += step;
+    };
+    IntVec<T> row_offset = offset;
+    int64_t row_end = at + row_length;
+    read_taps(results);
+    for (int64_t rows = grid.row_taps;;) {
+      A taps[2][kCount];
+      if constexpr ((R::kKeyed || !(R::kReadsOffsets || R::kWritesOffsets)) && !G::kPartial &&
+                    R::kFields == 1) {  // cheaper in pairs
+        while (at + jump < row_end) {
+          constexpr int kBytes = kCount * kLanes<T> * sizeof(E);
+          const E* next = static_cast<const E*>(source.values) + at;
+          if (ahead) each<2>([&](int i) POOL_LAMBDA { prefetch<kBytes>(next + i * jump, ahead); });
+          each<2>([&](int i) POOL_LAMBDA { read_taps(taps[i]); });
+          each<kCount>(
+              [&](int u) POOL_LAMBDA { results[u] = join<R>(results[u], taps[0][u], taps[1][u]); });
+        }
+      }
+      while (at != row_end) {
+        read_taps(taps[0]);
+        each<kCount>([&](int u) POOL_LAMBDA { results[u] = R::join(results[u], taps[0][u]); });
+      }
+      if (--rows == 0) return;
+      row_end += row_jump;
+      at = row_end - row_length;
+      offset = row_offset += row_step;
+    }
+  };
+
+  const bool empty = grid.row_taps == 0 || grid.column_taps == 0;
+  Place row = grid.first;
+  for (int64_t rows = grid.rows; rows > 0; --rows, row += grid.row_step) {
+    Place pixel = row;
+    for (int64_t columns = grid.columns; columns > 0; --columns, pixel += grid.column_step) {
+      for_each_group<T, G>(grid.channels, [&](int64_t channel, int64_t room) POOL_LAMBDA {
+        A results[kCount];
+        if (POOL_LIKELY(!empty)) {
+          fold(results, pixel.from + channel, splat(Int<T>(pixel.offset)));
+        } else {
+          each<kCount>([&](int u) POOL_LAMBDA { results[u] = R::identity(); });
+        }
+        writer.write(results, pixel.to + channel, room);
+      });
+    }
+  }
+}
+
+template <class R, class E>
+struct General {
+  static constexpr bool kExists = !R::kCounts;
+
+  static void run(const GeneralParams& p) {
+    const auto place = [](const TapRuns& axis, TapRun::Position at) {
+      return Place{at.source * axis.source_pitch, at.dest * axis.dest_pitch,
+                   at.offset * axis.weight};
+    };
+    for (const TapRun* row = p.rows.begin; row != p.rows.end; ++row) {
+      for (const TapRun* column = p.columns.begin; column != p.columns.end; ++column) {
+        PixelGrid grid = {row->dests, column->dests, p.channels, row->taps, column->taps};
+        grid.first = {p.source_at, p.dest_at, 0};
+        grid.first += place(p.rows, row->first);
+        grid.first += place(p.columns, column->first);
+        grid.row_step = place(p.rows, row->step);
+        const Place step = grid.column_step = place(p.columns, column->step);
+        // At stride 1 the channels of neighbouring pixels form one long run.
+        const bool joins = step.from == p.channels && step.to == p.channels && step.offset == 0;
+        if (joins) grid.channels *= std::exchange(grid.columns, 1);
+        visit_group<R, (R::kReadsOffsets && R::kWritesOffsets) || (R::kFields > 1)>(
+            grid.channels, [&](auto g) { fold_grid<R, E, decltype(g)>(p, grid); });
+      }
+    }
+  }
+};
+
+}  // namespace torch_pool::POOL_TARGET

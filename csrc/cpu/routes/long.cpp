@@ -1,0 +1,161 @@
+// Long windows that hardly overlap, as in global pooling of channels-last images. A window is
+// folded in short pieces, then the pieces' results, and so on up a tree. That reads memory in
+// order, keeps the rounding error of a sum small, and needs little scratch to convert elements.
+//
+// With pieces of 8 taps, a 7x7 image gives six results of 8 pixels and one of 1, then their fold.
+#include "cpu/routes/routes.h"
+
+namespace torch_pool::cpu {
+namespace {
+
+constexpr int64_t kBranches = 16;
+constexpr int kMaxLevels = 16;  // of a window of 2^60 taps
+constexpr int64_t kPieceElements = 4096;
+constexpr int64_t kMaxChannels = 2048;  // at a time
+
+class Long : public Runner {
+ public:
+  Long(const Problem& problem, const Step& step)
+      : Runner(problem, step),
+        axis_(problem.axis(step.last)),
+        type_(kernels_.general(problem.fold, step.chained, step.reads.type) ? step.reads.type
+                                                                            : problem.lane),
+        along_(!problem.backward && along_applies(problem, step)
+                   ? kernels_.along(problem.fold, false, type_)
+                   : nullptr),
+        fold_(kernels_.general(problem.fold, is_chained(), type_)),
+        fold_results_(kernels_.general(problem.fold, true, problem.lane)),
+        piece_(along_ ? min(kPieceElements, problem.machine->tuning.block)
+                      : clamp(kPieceElements / step.inner, 9, 33)) {}
+
+  void run(const View& source, const View& dest) override {
+    const int dim = step_.last;
+    source_ = source.source();
+    pitches_ = source.pitches + dim;
+    jump_ = axis_.step() * source.pitches[dim];
+    for_each_slabs(source, dest, dim, dim, [&](const Slabs& slabs, int64_t channels) {
+      const int64_t width = round_up(ceil_div(channels, ceil_div(channels, kMaxChannels)), 64);
+      for (int64_t slab = 0; slab < slabs.count; ++slab) {
+        for (int64_t i = 0; i < dest.ranges[dim].size(); ++i) {
+          const Taps taps = axis_.taps(dest.ranges[dim].begin + i);
+          const int64_t from =
+              slabs.from(slab) + (taps.first - source.ranges[dim].begin) * source.pitches[dim];
+          const int64_t to = slabs.to(slab) + i * dest.pitches[dim];
+          for (int64_t c = 0; c < channels; c += width) {
+            channels_ = min(width, channels - c);
+            fold({from + c, taps.count, taps.offset}, 0, dest.dest(), to + c, scale());
+          }
+        }
+      }
+    });
+  }
+
+  bool adopt(Reader& reader) override {
+    const int64_t fitting = problem_.machine->tuning.buffer / lane_bytes_;
+    if (axis_.longest_reach(1) > fitting / step_.inner) reader_ = &reader;
+    return reader_;
+  }
+
+ private:
+  // Here and below, `taps.first` is a position in the source.
+  void fold(Taps taps, int level, const Dest& dest, int64_t to, Scale scale) {
+    int64_t part = piece_;
+    while (ceil_div(taps.count, part) > kBranches) part *= kBranches;
+    const int64_t parts = ceil_div(taps.count, part), size = parts * channels_;
+    char* memory = results_[level].reserve(max(step_.writes.fields, 2) * size * lane_bytes_);
+    const Dest results = {memory, advance(memory, size, lane_bytes_), lane_bytes_, size};
+    // Pieces go together, unless their copy would leave the cache.
+    const int64_t fitting = 2 * problem_.machine->tuning.buffer / (part * channels_ * lane_bytes_);
+    const bool copies = reader_ || type_ != step_.reads.type;
+    const int64_t together = part > piece_ ? 1 : copies ? max(fitting, 1) : parts;
+    for (int64_t i = 0; i < parts; i += together) {
+      const int64_t done = i * part, count = min(together * part, taps.count - done);
+      const Taps own = {taps.first + done * jump_, count, taps.offset + done};
+      part > piece_ ? fold(own, level + 1, results, i * channels_, {})
+                    : fold_pieces(own, results, i * channels_);
+    }
+    const Source all = {results.values, results.offsets, lane_bytes_, size, size};
+    fold_run(fold_results_, {all, dest, 0, to, {}, {}, channels_, scale}, {1, parts, {}, {}},
+             channels_, 0);
+  }
+
+  // Folds pieces of equal length with the general kernel.
+  void fold_run(GeneralKernel kernel, GeneralParams params, TapRun run, int64_t jump,
+                int64_t weight) {
+    const TapRun one_row = {1, 1, {}, {}};
+    params.rows = {&one_row, &one_row + 1, 0, 0, 0, 0, 0};
+    params.columns = {&run, &run + 1, jump, channels_, 1, 1, weight};
+    kernel(params);
+  }
+
+  // These taps' channels in the source, seen as [outer, axis, inner].
+  View tile_of(Taps taps) const {
+    const int64_t outer = taps.first / pitches_[-1], inner = taps.first % pitches_[0];
+    const int64_t first = taps.first % pitches_[-1] / pitches_[0];
+    const int64_t span = (taps.count - 1) * axis_.step() + 1;
+    View tile;
+    tile.format = step_.reads, tile.at = taps.first, tile.rank = 3;
+    tile.ranges[0] = {outer, outer + 1}, tile.pitches[0] = pitches_[-1];
+    tile.ranges[1] = {first, first + span}, tile.pitches[1] = pitches_[0];
+    tile.ranges[2] = {inner, inner + channels_}, tile.pitches[2] = 1;
+    return tile;
+  }
+
+  void fold_pieces(Taps taps, const Dest& results, int64_t to) {
+    Source source = source_;
+    int64_t jump = jump_;
+    if (reader_) {
+      const View& copy = reader_->read(tile_of(taps));
+      source = copy.source(), taps.first = copy.at, jump = axis_.step() * copy.pitches[1];
+    }
+    if (type_ != step_.reads.type) {
+      const int64_t size = taps.count * channels_, runs = jump == channels_ ? 1 : taps.count;
+      void* lanes = converted_.reserve(size * lane_bytes_);
+      const Slabs slabs = {runs, std::exchange(taps.first, 0), 0, std::exchange(jump, channels_),
+                           channels_};
+      kernels_.convert(step_.reads.type, true)({source.values, lanes, slabs, size / runs, nullptr});
+      source = {lanes, nullptr, 0, size};
+    }
+    // The next piece is prefetched, unless its taps are long enough to be streams of their own.
+    const int64_t bytes = piece_ * jump * bytes_of(type_),
+                  ahead = bytes < 8 * kPrefetchBytes ? bytes : 0;
+    for (int64_t done = 0; done < taps.count;) {  // the whole pieces, then what is left
+      const int64_t length = min(taps.count - done, piece_), count = (taps.count - done) / length;
+      const int64_t from = taps.first + done * jump, at = to + done / piece_ * channels_,
+                    offset = taps.offset + done;
+      if (along_) {
+        along_({source, results, {count, from, at, length, 1}, length, offset, length, {}});
+      } else if (!problem_.has_offsets() && jump == channels_ && channels_ < kernels_.lanes) {
+        // The order of taps is free, so the pieces interleave, and their channels fill the lanes.
+        fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, ahead},
+                 {1, length, {}, {}}, count * jump, 0);
+      } else {
+        fold_run(fold_, {source, results, from, at, {}, {}, channels_, {}, ahead},
+                 {count, length, {0, 0, offset}, {length, 1, length}}, jump,
+                 problem_.weight_of(step_.last));
+      }
+      done += count * length;
+    }
+  }
+
+  const DirectedAxis axis_;
+  const Type type_;          // that the kernels read
+  const AlongKernel along_;  // if the taps are adjacent
+  const GeneralKernel fold_, fold_results_;
+  const int64_t piece_;  // in taps
+  Scratch results_[kMaxLevels], converted_;
+  Reader* reader_ = nullptr;
+  // Of the window at hand:
+  Source source_;
+  const int64_t* pitches_;  // the source's, from that of the axis
+  int64_t jump_;            // from one tap to the next
+  int64_t channels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> make_long(const Problem& problem, const Step& step) {
+  return std::make_unique<Long>(problem, step);
+}
+
+}  // namespace torch_pool::cpu

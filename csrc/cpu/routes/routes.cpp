@@ -1,0 +1,148 @@
+// The table of routes, and the crossovers between them. Those were measured on Zen 3 with AVX2.
+#include "cpu/routes/routes.h"
+
+#include <algorithm>
+
+namespace torch_pool::cpu {
+namespace {
+
+// Crossovers, in taps.
+constexpr int64_t kLongestJoined = 9;  // at stride 1, a longer window is worth transposing
+constexpr int64_t kLongestInOnePass = 16, kLargestInOnePass = 64;  // each tap is a stream
+constexpr int64_t kShortestInterleaved = 1 << 10;
+constexpr int64_t kLongestAlong = 1 << 15, kLongestTransposed = 1 << 16;
+
+bool always(const Problem&, const Step&) { return true; }
+bool not_nested(const Problem& problem, const Step&) { return !problem.nested; }
+bool is_narrow(const Problem& problem, const Step& step) {
+  return step.inner < problem.kernels->lanes;
+}
+bool has_two_left(const Problem& problem, const Step& step) {
+  return problem.geometry.axes[step.last - 1].pooled;
+}
+bool can_reuse_results(const Problem& problem, const Step&) {
+  return !problem.traits.follows_offsets();
+}
+bool scatter_applies(const Problem& problem, const Step& step) {
+  return problem.traits.follows_offsets() && !step.chained && !problem.nested;
+}
+
+// Whether a direct kernel would take all the dimensions at once, if `scatter` did not.
+bool takes_all_dimensions(const Problem& problem, Step step) {
+  const RouteSwitches switches = problem.machine->routes;
+  if (switches.forced || switches.off || step.last != 2) return false;
+  if (!planar_applies(problem, step)) return channels_last_applies(problem, step);
+  Cut cuts[kMaxRank];
+  set_up_planar(problem, step, cuts);
+  return step.first == 1;
+}
+
+void one_dimension(const Problem&, Step&, Cut*) {}
+void take_any_type(const Problem&, Step& step, Cut*) { step.takes_any_type = true; }
+
+// The other routes compare each offset with those of an input's taps, which must be plain bytes.
+// And if they take a dimension at a time, the offsets must be extremes'; see ToWinner in
+// core/reductions/extreme.h.
+bool must_scatter(const Problem& problem, const Step& step) {
+  if (problem.has_any_winners && step.last > 1 && !takes_all_dimensions(problem, step)) return true;
+  const Geometry& geometry = problem.geometry;
+  return problem.source.offset_bytes > 1 ||
+         !std::all_of(geometry.axes, geometry.axes + geometry.rank,
+                      [](const Axis& axis) { return axis.plain_offsets(); });
+}
+
+// Comparing costs every input a few instructions per window over it, but a vector at a time. The
+// figures are cycles per vector of inputs.
+bool scatter_pays(const Problem& problem, const Step& step) {
+  double comparing = 0, outputs = 1;  // per input
+  for (int d = step.last; d > 0; --d) {
+    const Axis& axis = problem.geometry.axes[d];
+    if (axis.pooled)
+      comparing += outputs * (1 + 1.5 * axis.kernel * axis.output_size / axis.input_size);
+    outputs *= double(axis.output_size) / axis.input_size;
+  }
+  if (planar_applies(problem, step) || channels_last_applies(problem, step)) {
+    comparing /= 2;
+  } else if (is_narrow(problem, step)) {
+    comparing += 2 + 4 * outputs;
+  }
+  return 1 + 4 * outputs * problem.kernels->lanes < comparing;
+}
+
+bool along_pays(const Problem& problem, const Step& step) {
+  const DirectedAxis axis = problem.axis(step.last);
+  const int64_t lanes = problem.kernels->lanes, taps = axis.max_taps();
+  if (problem.backward && (axis.axis.adaptive() || step.inner > 1))
+    return axis.dests() / axis.sources() > 4 * lanes;
+  if (problem.backward) return axis.axis.kernel > (has_two_left(problem, step) ? lanes : lanes / 2);
+  const bool few = axis.dests() <= 2;
+  const int64_t shortest = min(lanes, 16) * (problem.has_offsets() && !few ? 4 : 1);
+  return shortest <= taps && taps <= kLongestAlong && (few || taps <= 2 * axis.fresh_taps());
+}
+
+bool sliding_pays(const Problem& problem, const Step& step) {
+  const DirectedAxis axis = problem.axis(step.last);
+  if (is_narrow(problem, step) && axis.max_taps() <= kLongestJoined) return false;
+  return axis.max_taps() > 2 * axis.fresh_taps() + 4 && axis.dests() > 2;
+}
+
+bool transposed_pays(const Problem& problem, const Step& step) {
+  const DirectedAxis axis = problem.axis(step.last);
+  // At stride 1 the interior of a long row fills the lanes as it lies.
+  const bool joins = axis.axis.stride == 1 && axis.dests() / 32 >= axis.axis.span();
+  if (joins && axis.max_taps() <= kLongestJoined) return false;
+  // The route `long` fills the lanes with a few channels, too, if it may take the taps in any
+  // order.
+  const bool interleaves =
+      !along_applies(problem, step) && !problem.has_offsets() && axis.step() == 1;
+  const int64_t longest = interleaves ? kShortestInterleaved : kLongestAlong;
+  if (axis.max_taps() > longest && !sliding_pays(problem, step)) return false;
+  return 2 * step.inner <= problem.kernels->lanes &&
+         axis.longest_reach(1) * step.inner <= kLongestTransposed;
+}
+
+bool long_pays(const Problem& problem, const Step& step) {
+  return problem.axis(step.last).max_taps() > kLongestInOnePass;
+}
+
+// One pass over all taps, or two with a buffer between them.
+bool general_pays(const Problem& problem, const Step& step) {
+  const DirectedAxis rows = problem.axis(step.last - 1), columns = problem.axis(step.last);
+  const double taps = double(rows.max_taps()) * columns.max_taps();
+  const double apart = max(rows.fresh_taps(), 1) * (columns.max_taps() + 2) + rows.max_taps();
+  return !is_narrow(problem, step) && taps <= min(apart, kLargestInOnePass);
+}
+
+}  // namespace
+
+// clang-format off
+const Route kRoutes[] = {
+ // name           applies                pays             set-up                kernel
+ {"scatter",       scatter_applies,       scatter_pays,    set_up_scatter,       make_scatter},
+ {"planar",        planar_applies,        always,          set_up_planar,        make_planar},
+ {"channels-last", channels_last_applies, always,          set_up_channels_last, make_channels_last},
+ {"along",         along_applies,         along_pays,      set_up_along,         make_along},
+ {"transposed",    not_nested,            transposed_pays, set_up_transposed,    make_transposed},
+ {"sliding",       can_reuse_results,     sliding_pays,    one_dimension,        make_sliding},
+ {"long",          can_reuse_results,     long_pays,       take_any_type,        make_long},
+ {"general",       has_two_left,          general_pays,    set_up_general,       make_general},
+ {"separable",     always,                always,          set_up_separable,     make_general},
+};
+// clang-format on
+
+const Route& choose_route(const Problem& problem, const Step& step) {
+  // Only the first route follows every kind of offset, and only the last takes every window.
+  if (scatter_applies(problem, step) && must_scatter(problem, step)) return kRoutes[0];
+  const RouteSwitches switches = problem.machine->routes;
+  for (int i = 0; switches.forced && i < kRouteCount; ++i) {
+    if (switches.forced >> i & 1 && kRoutes[i].applies(problem, step)) return kRoutes[i];
+  }
+  for (int i = 0; i < kRouteCount - 1; ++i) {
+    const Route& route = kRoutes[i];
+    if (!(switches.off >> i & 1) && route.applies(problem, step) && route.pays(problem, step))
+      return route;
+  }
+  return kRoutes[kRouteCount - 1];
+}
+
+}  // namespace torch_pool::cpu

@@ -1,0 +1,14 @@
+// The parts of each route, which are in the file that has its name. routes.cpp has the table.
+#pragma once
+
+#include "cpu/plan/route.h"
+
+namespace torch_pool::cpu {
+
+Condition planar_applies, channels_last_applies, along_applies;
+SetUp set_up_scatter, set_up_planar, set_up_channels_last, set_up_along, set_up_transposed,
+    set_up_general, set_up_separable;
+MakeRunner make_scatter, make_planar, make_channels_last, make_along, make_transposed, make_sliding,
+    make_long, make_general;
+
+}  // namespace torch_pool::cpu

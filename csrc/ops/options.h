@@ -1,0 +1,77 @@
+// The options that every operator takes after its tensors.
+#pragma once
+
+#include <algorithm>
+#include <string>
+
+#include "core/reductions/table.h"
+#include "ops/abi.h"
+
+namespace torch_pool {
+
+// The lists from `dims` to `dilation` have an entry for each pooled dimension, and `padding` has
+// two: before and after. `dims` are negative and increasing. Stride 0 asks for adaptive windows of
+// at most `kernel_size` taps. `order` lists the result's dimensions from the outermost in memory,
+// and is empty for a contiguous one. The rest mean what they do in torch_pool.functional.
+constexpr const char* kOptionsSchema =
+    "str reduction, int[] dims, SymInt[] input_size, SymInt[] output_size, SymInt[] kernel_size, "
+    "SymInt[] stride, SymInt[] dilation, SymInt[] padding, int[] order, "
+    "str padding_mode='ignore', SymInt min_count=0, str ties='first', bool count_include_pad=True, "
+    "SymInt? divisor_override=None, float correction=1.0";
+
+struct Options {
+  std::string reduction;
+  Ints dims, input_size, output_size, kernel_size, stride, dilation, padding, order;
+  std::string padding_mode;
+  int64_t min_count;
+  std::string ties;
+  bool count_include_pad;
+  std::optional<int64_t> divisor_override;
+  double correction;
+
+  // In the schema's order.
+  template <class Source>
+  explicit Options(Source& source) {
+    const auto take = [&](auto&... fields) {
+      ((fields = source.template take<std::decay_t<decltype(fields)>>()), ...);
+    };
+    take(reduction, dims, input_size, output_size, kernel_size, stride, dilation, padding, order,
+         padding_mode, min_count, ties, count_include_pad, divisor_override, correction);
+  }
+};
+
+template <class Enum>
+Enum choice(const char* argument, const std::string& name,
+            std::initializer_list<std::string_view> names) {
+  const auto found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) fail(argument, " cannot be '", name, "'");
+  return Enum(found - names.begin());
+}
+
+// A job with these options, which lacks its tensors and geometry.
+inline Job job_with(Op op, const Options& options, bool has_mask) {
+  Job job;
+  job.op = op;
+  job.reduction = reduction_named(options.reduction);
+  job.padding =
+      choice<Padding>("padding_mode", options.padding_mode,
+                      {"ignore", "zeros", "replicate", "reflect", "circular", "symmetric"});
+  job.ties = choice<Ties>("ties", options.ties, {"first", "all", "split"});
+  job.parameters = {options.min_count, options.correction};
+  require(options.min_count >= 0, "min_count must not be negative, got ", options.min_count);
+  require(options.correction >= 0, "correction must not be negative, got ", options.correction);
+  require(options.divisor_override != 0, "divisor_override must not be 0");
+  // Without a mask, padded zeros change nothing in a sum but the number of its elements.
+  const bool skips_zeros =
+      job.is_of(Family::Linear) && job.padding == Padding::Zeros && !has_mask && !options.min_count;
+  if (skips_zeros) job.padding = Padding::Ignore;
+  if (job.reduction->averages) {
+    job.divisor = options.divisor_override.value_or(1);
+    job.counting = options.divisor_override                   ? Counting::Constant
+                   : options.count_include_pad || skips_zeros ? Counting::Padded
+                                                              : Counting::Elements;
+  }
+  return job;
+}
+
+}  // namespace torch_pool

@@ -1,1 +1,0 @@
-"""The back end of stock torch operators, for exported graphs and devices without our kernels."""

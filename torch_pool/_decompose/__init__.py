@@ -1,0 +1,1 @@
+"""Pooling from stock operators, for exported graphs and for devices without our kernels."""

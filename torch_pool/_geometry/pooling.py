@@ -1,0 +1,124 @@
+"""A resolved call: all that a pooling is, apart from its tensors."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from torch_pool._base import check
+from torch_pool._base.check import PoolError
+from torch_pool._base.symbolic import statically_known, sym_max, sym_min
+from torch_pool._geometry.windows import Axis, Windows, output_shape_of
+
+_PERIODIC_MODES = ("reflect", "circular", "symmetric")
+# A padded input is refused if it is both this large and this many times the input and the result.
+_LARGE_PADDED = 2**26
+_MAX_GROWTH = 64
+
+
+@dataclasses.dataclass
+class Pooling:
+    """Its fields are the operators' options, which csrc/ops/options.h describes."""
+
+    reduction: str
+    windows: Windows
+    padding_mode: str = "ignore"
+    min_count: int = 0
+    ties: str = "first"
+    count_include_pad: bool = True
+    divisor: int | None = None
+    correction: float = 1.0
+
+    def arguments(self) -> tuple[Any, ...]:
+        """As an operator takes it, after its tensors."""
+        axes = self.windows.axes
+        return (
+            self.reduction,
+            *[[axis[field] for axis in axes] for field in range(Axis._fields.index("before"))],
+            [amount for axis in axes for amount in (axis.before, axis.after)],
+            list(self.windows.order),
+            self.padding_mode,
+            self.min_count,
+            self.ties,
+            self.count_include_pad,
+            self.divisor,
+            self.correction,
+        )
+
+    @staticmethod
+    def from_arguments(reduction: str, *rest: Any) -> "Pooling":
+        """The reverse of `arguments`."""
+        *sizes, padding, order = rest[: len(Axis._fields)]
+        axes = zip(*sizes, padding[::2], padding[1::2], strict=True)
+        windows = Windows(tuple([Axis(*fields) for fields in axes]), tuple(order))
+        return Pooling(reduction, windows, *rest[len(Axis._fields) :])
+
+    @functools.cached_property
+    def text(self) -> str:
+        """The arguments as one string. See Note [Prepared] in csrc/ops/boxing.h."""
+        *first, divisor, correction = self.arguments()
+        return "".join(map(_words, [*first, [] if divisor is None else [divisor], correction]))
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, list):
+        return "".join(map(_words, [len(value), *value]))
+    if isinstance(value, float):
+        fraction, exponent = math.frexp(value)
+        return f"{int(fraction * 2**53)} {exponent - 53} "
+    return f"{value} " if isinstance(value, str) else f"{value:d} "
+
+
+def check_padded_size(shape: Sequence[int], windows: Windows, mode: str, sizes: list[int]) -> None:
+    """Refuses a padded input, with these pooled sizes, that dwarfs the input and the result."""
+    padded = list(shape)
+    for axis, size in zip(windows.axes, sizes, strict=True):
+        padded[axis.dim] = size
+    count = math.prod(padded)
+    needed = math.prod(shape) + math.prod(output_shape_of(shape, windows))
+    if statically_known(count > _LARGE_PADDED) and statically_known(count > _MAX_GROWTH * needed):
+        raise PoolError(
+            f"padding {[(a.before, a.after) for a in windows.axes]} with padding_mode={mode!r} "
+            f"needs a copy of {count} elements; only padding_mode='ignore' needs none"
+        )
+
+
+def _padding_mode(shape: Sequence[int], windows: Windows, mode: Any) -> str:
+    """The mode, or "ignore" if there is no padding to fill."""
+    mode = check.choice("padding_mode", mode, check.PADDING_MODES)
+    axes = windows.axes
+    if all(statically_known(axis.before + axis.after == 0) for axis in axes) or any(
+        statically_known(axis.input_size == 0) for axis in axes
+    ):
+        return "ignore"
+    if mode in _PERIODIC_MODES and any(
+        statically_known(sym_max(axis.before, axis.after) > axis.input_size) for axis in axes
+    ):  # even the kernels must visit every period that a window holds
+        held = [sym_min(a.before + a.input_size + a.after, a.output_size * a.kernel) for a in axes]
+        check_padded_size(shape, windows, mode, held)
+    return mode
+
+
+def pooling_of(
+    reduction: str,
+    shape: Sequence[int],
+    windows: Windows,
+    padding_mode: Any = "ignore",
+    min_count: Any = None,
+    ties: Any = "first",
+    count_include_pad: Any = True,
+    divisor_override: Any = None,
+    correction: Any = 1,
+) -> Pooling:
+    """Checks a public function's options, for an input of this shape."""
+    return Pooling(
+        reduction,
+        windows,
+        _padding_mode(shape, windows, padding_mode),
+        0 if min_count is None else check.min_count(min_count),
+        check.choice("ties", ties, check.TIES),
+        check.flag("count_include_pad", count_include_pad) and min_count is None,
+        None if divisor_override is None else check.divisor(divisor_override),
+        float(check.correction(correction)),
+    )

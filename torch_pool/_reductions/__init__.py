@@ -1,0 +1,1 @@
+"""Each reduction as one object. reduction.py says what that has."""

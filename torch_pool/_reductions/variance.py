@@ -1,0 +1,133 @@
+"""Variance and standard deviation.
+
+The kernels have the value and the gradient. All other derivatives come from the textbook formulas
+in float64, which lose no more to cancellation than the input has already lost to rounding.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from torch_pool._base.dtypes import FLOATS
+from torch_pool._base.torch_private import forward_mode, is_in_forward_mode
+from torch_pool._decompose.fold import Fields, fold
+from torch_pool._decompose.padded_input import padded_input
+from torch_pool._decompose.precision import in_doubles
+from torch_pool._decompose.taps import tap_counts
+from torch_pool._geometry.pooling import Pooling
+from torch_pool._reductions.reduction import Needs, Reduction
+from torch_pool._reductions.sum import SUM
+from torch_pool._runtime.operators import call
+
+_KEPT_MOMENTS = 3
+
+
+def _join(counts: Tensor, anchors: Tensor, rests: Tensor, squares: Tensor) -> Fields:
+    """See Note [Variance] in csrc/core/reductions/variance.h for the four fields."""
+    count = counts.sum(-1, keepdim=True)
+    anchor = anchors.gather(-1, counts.argmax(-1, keepdim=True))
+    means = torch.where(counts > 0, (anchors - anchor) + rests, 0)
+    rest = (counts * means).sum(-1, keepdim=True) / count.clamp(min=1)
+    deviations = torch.where(counts > 0, means - rest, 0)
+    square = (squares + counts * deviations * deviations).sum(-1, keepdim=True)
+    return [field.squeeze(-1) for field in (count, anchor, rest, square)]
+
+
+def _has_variance(counts: Tensor, pooling: Pooling) -> Tensor:
+    return (counts > pooling.correction) & (counts >= pooling.min_count)
+
+
+def _sum_of(pooling: Pooling) -> Pooling:
+    return Pooling(SUM.name, pooling.windows, pooling.padding_mode)
+
+
+class Variance(Reduction):
+    dtypes, is_curved = FLOATS, True
+
+    def __init__(self, name: str, takes_root: bool) -> None:
+        super().__init__(name)
+        self.takes_root = takes_root
+
+    def needs(self, pooling: Pooling) -> Needs:
+        return Needs(input=True, mask=True, kept=True)
+
+    def empty_kept(self, pooling: Pooling, values: Tensor) -> Tensor:
+        order = (values.dim(), *(pooling.windows.order or range(values.dim())))
+        dtype = torch.promote_types(values.dtype, torch.float32)
+        shape = (*values.shape, _KEPT_MOMENTS)
+        return torch.empty_permuted(shape, order, dtype=dtype, device=values.device)
+
+    def backward(self, pooling: Pooling, grad_output: Tensor, *saved: Any) -> Tensor:
+        if not (torch.is_grad_enabled() or is_in_forward_mode()):
+            return super().backward(pooling, grad_output, *saved)
+        input, mask, _ = saved
+        values, means, slopes = self._linearized(pooling, input, mask)
+        weights = torch.where(slopes == 0, 0, grad_output.double()) * slopes
+        of_values, of_means = (
+            call("pool_backward", _sum_of(pooling), each, None, mask, None)
+            for each in (weights, weights * means)
+        )
+        formula = (values * of_values - of_means).to(input.dtype)
+        # The kernel's value, with the formula's derivatives. Batched gradients have no `detach`.
+        with torch.no_grad(), forward_mode(False):
+            exact, constant = super().backward(pooling, grad_output, *saved), formula.clone()
+        return exact + (formula - constant).nan_to_num(0)
+
+    def jvp(self, pooling: Pooling, tangent: Tensor, *saved: Any) -> Tensor:
+        input, mask = forward_ad.unpack_dual(saved[0], level=0).primal, saved[1]
+        values, means, slopes = self._linearized(pooling, input, mask)
+        of_values, of_means = (
+            call("pool", _sum_of(pooling), each, mask)
+            for each in (tangent.double() * values, tangent.double())
+        )
+        return (torch.where(slopes == 0, 0, of_values - of_means * means) * slopes).to(input.dtype)
+
+    def _linearized(
+        self, pooling: Pooling, input: Tensor, mask: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """A window's derivative by one of its elements is `slope * (value - mean)`."""
+        results = call("pool", pooling, input.double(), mask)
+        values = input.double().nan_to_num(0, 0, 0)
+        counts = call("pool", _sum_of(pooling), torch.ones_like(values), mask)
+        if pooling.padding_mode == "zeros":  # which are elements too
+            how = (input.device, torch.float64)
+            zeros = tap_counts(pooling.windows, True, *how) - tap_counts(
+                pooling.windows, False, *how
+            )
+            counts = counts + zeros
+        means = call("pool", _sum_of(pooling), values, mask) / counts.clamp(min=1)
+        has_slope = _has_variance(counts, pooling)
+        if self.takes_root:
+            has_slope, run = has_slope & (results != 0), results
+        else:
+            run = torch.where(results.isnan(), math.nan, 0.5)
+        run = torch.where(has_slope, run, 1) * torch.where(
+            has_slope, counts - pooling.correction, 1
+        )
+        return values, means, has_slope / run
+
+    def decomposed(
+        self, pooling: Pooling, input: Tensor, mask: Tensor | None, with_indices: bool
+    ) -> list[Tensor]:
+        padded = padded_input(input.shape, pooling.windows, pooling.padding_mode, mask)
+        source = padded.of(in_doubles(input), 0)  # which hold the square of every float32
+        # What is not finite is set aside, lest it spoil the gradient of a window that gives none.
+        flaws = (source - source).detach()
+        source = source.nan_to_num(0, 0, 0)
+        anchors = source.detach()
+        fields = [padded.masked(torch.ones_like(anchors), 0), anchors, source - anchors, flaws]
+        counts, _, _, squares = fold(_join, [0, 0, 0, 0], fields, padded.windows)
+        exists = _has_variance(counts, pooling)
+        result = torch.where(exists, squares, 0) / torch.where(
+            exists, counts - pooling.correction, 1
+        )
+        result = result * (1 + 0 * torch.where(result.isnan(), result, 0).detach())  # a NaN slope
+        if self.takes_root:
+            result = torch.where(result == 0, 0, torch.where(result == 0, 1, result).sqrt())
+        return [torch.where(exists, result, math.nan)]
+
+
+VAR, STD = Variance("var", takes_root=False), Variance("std", takes_root=True)
