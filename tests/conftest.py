@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 
@@ -6,7 +7,9 @@ import torch
 
 import torch_pool
 from torch_pool._adoption import stand_in, substitutes
+from torch_pool._base import cache
 from torch_pool._pooling import decomposed
+from torch_pool._reductions.reduction import REDUCTIONS
 from torch_pool._runtime import devices, loader, self_check
 
 import support
@@ -53,17 +56,20 @@ def _portable_is_never_silent(request, monkeypatch):
     if request.node.get_closest_marker("portable"):
         return
 
-    def refuse(*args, **kwargs):
+    def refuse(operator, pooling, *tensors):
+        if support.has_cuda_kernels() and not REDUCTIONS[pooling.reduction].has_cuda_kernels:
+            return operator(pooling, *tensors)
         raise AssertionError("the portable back end ran in place of the kernels")
 
-    for name in decomposed.OPERATORS:
-        monkeypatch.setitem(decomposed.OPERATORS, name, refuse)
+    for name, operator in decomposed.OPERATORS.items():
+        monkeypatch.setitem(decomposed.OPERATORS, name, functools.partial(refuse, operator))
 
 
 @pytest.fixture(params=["native", pytest.param("portable", marks=pytest.mark.portable)])
 def backend(request, monkeypatch):
     if request.param == "portable":
         monkeypatch.setattr(loader, "DEVICES", set())
+        cache.entries.clear()  # which lead to the kernels
     return request.param
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations as _annotations  # so that `help` shows the short names
 
 from collections.abc import Sequence as _Sequence
+from typing import Any as _Any
 from typing import Literal as _Literal
 from typing import overload as _overload
 
@@ -275,10 +276,11 @@ def var_mean_pool(
     min_count: int | None = None,
 ) -> tuple[_Tensor, _Tensor]:
     """`var_pool`, and the average of each window's elements."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
-    call = (input, mask, window, padding_mode, min_count)
-    variance = _general.pool(_variance.VAR, *call, correction=correction)
-    return variance, _general.pool(_sum.MEAN, *call, count_include_pad=False)
+    call = (input, kernel_size, stride, padding)
+    options: dict[str, _Any] = {"dilation": dilation, "ceil_mode": ceil_mode, "dims": dims}
+    options |= {"padding_mode": padding_mode, "mask": mask, "min_count": min_count}
+    variance = var_pool(*call, correction=correction, **options)
+    return variance, avg_pool(*call, count_include_pad=False, **options)
 
 
 @_overload
@@ -343,7 +345,8 @@ def max_switches(
 ) -> _Tensor:
     """A bool tensor shaped like `input`: true where `max_pool` would send a window's gradient."""
     window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
-    return _general.switches(input, mask, window, padding_mode, None, ties=ties)
+    call = (input, mask, window, padding_mode, None)
+    return _general.pool(_extreme.MAX, *call, operator="max_switches", ties=ties)
 
 
 @_overload
@@ -652,7 +655,9 @@ def lp_pool1d(
     ceil_mode: bool = False,
 ) -> _Tensor:
     """`torch.nn.functional.lp_pool1d`, which takes no absolute value."""
-    return _drop_in.lp_pool(1, input, norm_type, kernel_size, stride, ceil_mode)
+    return _drop_in.lp_pool(
+        1, (avg_pool1d, max_pool1d), input, norm_type, kernel_size, stride, ceil_mode
+    )
 
 
 @_public
@@ -664,7 +669,9 @@ def lp_pool2d(
     ceil_mode: bool = False,
 ) -> _Tensor:
     """`torch.nn.functional.lp_pool2d`, which takes no absolute value."""
-    return _drop_in.lp_pool(2, input, norm_type, kernel_size, stride, ceil_mode)
+    return _drop_in.lp_pool(
+        2, (avg_pool2d, max_pool2d), input, norm_type, kernel_size, stride, ceil_mode
+    )
 
 
 @_public
@@ -676,7 +683,9 @@ def lp_pool3d(
     ceil_mode: bool = False,
 ) -> _Tensor:
     """`torch.nn.functional.lp_pool3d`, which takes no absolute value."""
-    return _drop_in.lp_pool(3, input, norm_type, kernel_size, stride, ceil_mode)
+    return _drop_in.lp_pool(
+        3, (avg_pool3d, max_pool3d), input, norm_type, kernel_size, stride, ceil_mode
+    )
 
 
 @_overload

@@ -70,7 +70,7 @@ void gather_padded(const Job& job, Device& device) {
       const int64_t input = axis.input_at(window, peel(offset, axis.padded.offset_range));
       found = input >= 0, position += input * weight, weight *= axis.given.input_size;
     }
-    const uint64_t missing = source ? 0 : -1;
+    const uint64_t missing = source ? 0 : ~uint64_t(0);
     store_bits(dest, bytes, index,
                !found   ? missing
                : source ? load_bits(source, bytes, position)

@@ -178,7 +178,7 @@ struct StagedFold {
             std::is_integral_v<T> ? value : T(is_lost ? filler : value / by.of(i)));
       if (dest.offsets)
         store_bits(dest.offsets, dest.offset_bytes, i,
-                   is_lost ? -1 : load_bits(results.offsets, 8, i));
+                   is_lost ? ~uint64_t(0) : load_bits(results.offsets, 8, i));
     });
   }
 

@@ -5,6 +5,7 @@
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
+#include <algorithm>
 #include <exception>
 #include <utility>
 #include <vector>
@@ -19,7 +20,46 @@ extern "C" __attribute__((weak)) void __cxa_call_terminate(void*) noexcept { std
 namespace torch_pool {
 
 using torch::stable::Tensor;
-using Ints = std::vector<int64_t>;
+
+// A list with an entry for each dimension. Allocating those would be much of a small call's time.
+class Ints {
+ public:
+  Ints() {}
+  Ints(const Ints& other) { *this = other; }
+  Ints(std::initializer_list<int64_t> list) { assign(list); }
+  Ints& operator=(const Ints& other) { return assign(other), *this; }
+
+  template <class List>
+  void assign(const List& list) {
+    resize(list.size());
+    for (size_t i = 0; i < size_; ++i) entries_[i] = list.begin()[i];
+  }
+  void resize(size_t size) {
+    require(size <= kCapacity, "a tensor or a list may have ", kCapacity,
+            " dimensions or entries, got ", size);
+    size_ = size;
+  }
+  void push_back(int64_t entry) { resize(size_ + 1), entries_[size_ - 1] = entry; }
+
+  size_t size() const { return size_; }
+  int64_t* begin() { return entries_; }
+  int64_t* end() { return entries_ + size_; }
+  const int64_t* begin() const { return entries_; }
+  const int64_t* end() const { return entries_ + size_; }
+  int64_t& operator[](size_t i) { return entries_[i]; }
+  int64_t operator[](size_t i) const { return entries_[i]; }
+
+  template <class List>
+  bool equals(const List& list) const {
+    return std::equal(begin(), end(), list.begin(), list.end());
+  }
+
+ private:
+  static constexpr size_t kCapacity = 65;  // torch's own operators take up to 64 dimensions
+
+  size_t size_ = 0;
+  int64_t entries_[kCapacity];
+};
 
 struct KnownType {
   Type type;
@@ -73,7 +113,7 @@ inline Device device_of(const Tensor& tensor) {
 inline Tensor empty(const Ints& sizes, const Ints& strides, Type type, Device device) {
   AtenTensorHandle handle = nullptr;
   const auto error =
-      aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(),
+      aoti_torch_empty_strided(sizes.size(), sizes.begin(), strides.begin(),
                                kKnownTypes[int(type)].code(), device.first, device.second, &handle);
   if (error != AOTI_TORCH_SUCCESS) {
     uint64_t bytes = bytes_of(type);

@@ -18,24 +18,32 @@ class Arguments {
   explicit Arguments(StableIValue* stack) : next_(stack) {}
 
   template <class T>
-  T take() {
-    if constexpr (std::is_same_v<T, Options>) {
-      return Options(*this);
-    } else if constexpr (std::is_same_v<T, std::string>) {  // torch's own conversion leaks
-      const auto handle = take<StringHandle>();
-      const char* data = nullptr;
-      size_t length = 0;
-      torch_string_length(handle, &length), torch_string_c_str(handle, &data);
-      std::string text(data, length);
-      torch_delete_string(handle);
-      return text;
-    } else {
-      return torch::stable::detail::to<T>(*next_++);
-    }
+  void read(T& value) {
+    value = torch::stable::detail::to<T>(*next_++);
+  }
+
+  Tensor tensor() { return torch::stable::detail::to<Tensor>(*next_++); }
+  void read(Options& options) { options.read(*this); }
+  void read(Ints& list) { list.assign(torch::stable::detail::to<std::vector<int64_t>>(*next_++)); }
+
+  // By hand, because torch's conversion to std::string leaks. It lasts as long as this object.
+  void read(std::string_view& text) {
+    auto& handle = strings_[string_count_++];
+    handle.reset(torch::stable::detail::to<StringHandle>(*next_++));
+    const char* data = nullptr;
+    size_t length = 0;
+    torch_string_length(handle.get(), &length), torch_string_c_str(handle.get(), &data);
+    text = {data, length};
   }
 
  private:
+  struct Delete {
+    void operator()(StringHandle text) const { torch_delete_string(text); }
+  };
+
   StableIValue* next_;
+  std::unique_ptr<std::remove_pointer_t<StringHandle>, Delete> strings_[4];
+  int string_count_ = 0;
 };
 
 // Note [Prepared]
@@ -44,81 +52,86 @@ class Arguments {
 // that Python has cached. That has a word and a space for each string, int or bool. A list comes
 // after its length, as an optional does, and a float is an int and the power of 2 to multiply it
 // by. No graph ever records such a call, and it has no derivative.
-constexpr const char* kPreparedSchema =
-    "Tensor first, str operator, str options, Tensor? second=None, Tensor? third=None, "
-    "Tensor? fourth=None";
-
 class PreparedArguments {
  public:
-  explicit PreparedArguments(StableIValue* stack) {
-    Arguments given(stack);
-    tensors_[0] = given.take<Tensor>();
-    name = given.take<std::string>(), text_ = given.take<std::string>();
-    for (int i = 1; i < 4; ++i) tensors_[i] = given.take<std::optional<Tensor>>();
+  PreparedArguments(StableIValue* stack, int tensors) : given_(stack) {
+    tensors_[0] = given_.tensor();
+    given_.read(text_);
+    for (int i = 1; i < tensors; ++i) given_.read(tensors_[i]);
+    read(name);
   }
 
-  template <class T>
-  T take() {
-    if constexpr (std::is_same_v<T, std::optional<Tensor>>) {
-      return std::move(tensors_[taken_++]);
-    } else if constexpr (std::is_same_v<T, Tensor>) {
-      require(tensors_[taken_].has_value(), "argument ", taken_, " must be a tensor, got None");
-      return std::move(*tensors_[taken_++]);
-    } else if constexpr (std::is_same_v<T, Options>) {
-      Options options(*this);
-      require(at_ == text_.size(), "options has more at its end: '", text_.c_str() + at_, "'");
-      return options;
-    } else if constexpr (std::is_same_v<T, Ints>) {
-      const int64_t length = number();
-      require(uint64_t(length) <= text_.size(), "options cannot hold a list of ", length);
-      Ints list(length);
-      for (int64_t& entry : list) entry = number();
-      return list;
-    } else if constexpr (std::is_same_v<T, std::optional<int64_t>>) {
-      return number() ? T(number()) : std::nullopt;
-    } else if constexpr (std::is_same_v<T, double>) {
-      const double significand = number();
-      return std::ldexp(significand, clamp(number(), -4096, 4096));
-    } else if constexpr (std::is_same_v<T, std::string>) {
-      const size_t end = text_.find(' ', at_), begin = std::exchange(at_, end + 1);
-      require(end != text_.npos, "options must go on with a word, got '", text_.c_str() + begin,
-              "'");
-      return text_.substr(begin, end - begin);
-    } else {
-      return T(number());
-    }
+  Tensor tensor() {
+    require(tensors_[taken_].has_value(), "argument ", taken_, " must be a tensor, got None");
+    return std::move(*tensors_[taken_++]);
   }
 
-  std::string name;
+  void read(std::optional<Tensor>& tensor) { tensor = std::move(tensors_[taken_++]); }
+
+  void read(Options& options) {
+    options.read(*this);
+    require(text_.empty(), "call has more at its end: '", text_.data(), "'");
+  }
+
+  void read(std::string_view& word) {
+    const size_t length = text_.find(' ');
+    require(length != text_.npos, "call must go on with a word, got '", text_.data(), "'");
+    word = text_.substr(0, length);
+    text_.remove_prefix(length + 1);
+  }
+
+  void read(Ints& list) {
+    list.resize(number());
+    for (int64_t& entry : list) entry = number();
+  }
+
+  void read(int64_t& value) { value = number(); }
+  void read(bool& value) { value = number(); }
+  void read(std::optional<int64_t>& value) {
+    if (number()) value = number();
+  }
+  void read(double& value) {
+    value = number();
+    if (const int64_t exponent = number()) value = std::ldexp(value, clamp(exponent, -4096, 4096));
+  }
+
+  std::string_view name;
 
  private:
   int64_t number() {
     int64_t value = 0;
-    const char* const begin = text_.c_str() + at_;
-    const auto [stop, error] = std::from_chars(begin, text_.c_str() + text_.size(), value);
-    require(error == std::errc{} && *stop == ' ', "options must go on with an int, got '", begin,
-            "'");
-    at_ += stop + 1 - begin;
+    const auto [stop, error] = std::from_chars(text_.data(), text_.data() + text_.size(), value);
+    require(error == std::errc{} && *stop == ' ', "call must go on with an int, got '",
+            text_.data(), "'");
+    text_.remove_prefix(stop + 1 - text_.data());
     return value;
   }
 
+  Arguments given_;
   std::optional<Tensor> tensors_[4];
-  std::string text_;
-  size_t taken_ = 0, at_ = 0;
+  std::string_view text_;  // what is left, before a null
+  int taken_ = 0;
 };
 
-// Calls the function with arguments from the source, and leaves its results on the stack.
-template <class Source, class Result, class... Taken>
-void call_with(Result (*function)(Taken...), Source& source, StableIValue* stack) {
+// Reads the function's remaining arguments one by one, calls it, and puts its results on the stack.
+template <class Source, class Result, class... Taken, class... Read>
+void call_with(Result (*function)(Taken...), Source& source, StableIValue* stack,
+               const Read&... read) {
   namespace abi = torch::stable::detail;
-  // Braces evaluate from left to right.
-  const std::tuple<std::decay_t<Taken>...> arguments{
-      source.template take<std::decay_t<Taken>>()...};
-  const Result result = std::apply(function, arguments);
-  if constexpr (std::is_same_v<Result, Pair>) {
-    stack[0] = abi::from(result.first), stack[1] = abi::from(result.second);
+  if constexpr (sizeof...(Read) < sizeof...(Taken)) {
+    using Next = std::decay_t<std::tuple_element_t<sizeof...(Read), std::tuple<Taken...>>>;
+    if constexpr (std::is_same_v<Next, Tensor>) {
+      call_with(function, source, stack, read..., source.tensor());
+    } else {
+      Next next;
+      source.read(next);
+      call_with(function, source, stack, read..., next);
+    }
+  } else if constexpr (std::is_same_v<Result, Pair>) {
+    const Pair results = function(read...);
+    stack[0] = abi::from(results.first), stack[1] = abi::from(results.second);
   } else {
-    stack[0] = abi::from(result);
+    stack[0] = abi::from(function(read...));
   }
 }
 

@@ -25,7 +25,7 @@ template <class Backend>
 class Call {
  public:
   // `first` is the source, if the job has one, and gives the shape and the device.
-  Call(Job options_of_job, const Tensor& first, const char* name, const Options& options,
+  Call(Job&& options_of_job, const Tensor& first, const char* name, const Options& options,
        Numbering numbering)
       : job(std::move(options_of_job)),
         dest_side_(is_backward(job.op) ? Side::Input : Side::Output),
@@ -82,19 +82,17 @@ class Call {
     const Type type = job.kept_type();
     Ints sizes = layout_.sizes(Side::Output), strides = layout_.strides(Side::Output);
     sizes.push_back(fields), strides.push_back(layout_.volume(Side::Output));
-    const auto are = [](const Ints& a, auto b) {
-      return std::equal(a.begin(), a.end(), b.begin(), b.end());
-    };
     if (given) {
       check_kind(defined(*given, "kept"), "kept", type);
-      require(are(sizes, given->sizes()), "kept must have the output's shape, and then ", fields);
+      require(sizes.equals(given->sizes()), "kept must have the output's shape, and then ", fields);
       require(given->numel() == 0 || given->const_data_ptr(), "kept has no storage");
     }
-    const bool is_ready = given && are(strides, given->strides());
+    const bool is_ready = given && strides.equals(given->strides());
     Tensor& kept = copies_.emplace_back(is_ready ? *given : fresh(sizes, strides, type));
     if (given && !is_ready && kept.numel() > 0) torch::stable::copy_(kept, *given);
     for (int i = 0; i < fields; ++i)
-      job.kept[i] = {advance(kept.data_ptr(), strides.back() * i, bytes_of(type)), type};
+      job.kept[i] = {advance(kept.data_ptr(), layout_.volume(Side::Output) * i, bytes_of(type)),
+                     type};
     return kept;
   }
 
@@ -165,7 +163,7 @@ class Call {
     asked_.emplace(layout_);
     if (follows) layout_.follow(first);
     if (row_major) layout_.sort_pooled();
-    if (layout_.order() == asked_->order()) asked_.reset();
+    if (layout_.order().equals(asked_->order())) asked_.reset();
   }
 
   Tensor fresh(const Layout& layout, Side side, Type type) const {

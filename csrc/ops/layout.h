@@ -25,8 +25,7 @@ class Layout {
     check_length("stride", options.stride, pooled);
     check_length("dilation", options.dilation, pooled);
     check_length("padding", options.padding, 2 * pooled);
-    const auto sizes = tensor.sizes();
-    input_sizes_.assign(sizes.begin(), sizes.end());
+    input_sizes_.assign(tensor.sizes());
     output_sizes_ = input_sizes_;
     for (size_t i = 0; i < pooled; ++i) {
       const int64_t dim = options.dims[i],
@@ -66,7 +65,8 @@ class Layout {
   }
 
   Ints strides(Side side) const {
-    Ints strides(rank_);
+    Ints strides;
+    strides.resize(rank_);
     for (int64_t i = rank_ - 1, stride = 1; i >= 0; --i) {
       strides[order_[i]] = stride;
       stride *= max(sizes(side)[order_[i]], 1);
@@ -77,7 +77,7 @@ class Layout {
   // False too for a tensor that only broadcasts to that side.
   bool is_dense(const Tensor& tensor, Side side) const {
     const auto sizes = tensor.sizes(), strides = tensor.strides();
-    if (!std::equal(sizes.begin(), sizes.end(), this->sizes(side).begin())) return false;
+    if (!this->sizes(side).equals(sizes)) return false;
     for (int64_t i = rank_ - 1, stride = 1; i >= 0; stride *= sizes[order_[i--]]) {
       if (sizes[order_[i]] != 1 && strides[order_[i]] != stride) return false;
     }
@@ -89,7 +89,9 @@ class Layout {
     const auto sizes = tensor.sizes(), strides = tensor.strides();
     const auto moves = [&](int64_t d) { return sizes[d] > 1 && strides[d] > 0; };
     Ints sorted;
-    std::copy_if(order_.begin(), order_.end(), std::back_inserter(sorted), moves);
+    for (const int64_t d : order_) {
+      if (moves(d)) sorted.push_back(d);
+    }
     std::stable_sort(sorted.begin(), sorted.end(),
                      [&](int64_t a, int64_t b) { return strides[a] > strides[b]; });
     auto next = sorted.begin();
@@ -161,7 +163,7 @@ class Layout {
   }
 
   void check_order() {
-    if (order_.empty()) {
+    if (order_.size() == 0) {
       order_.resize(rank_);
       return std::iota(order_.begin(), order_.end(), 0);
     }

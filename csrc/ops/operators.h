@@ -16,7 +16,7 @@ struct Operators {
 
   // Also gives what backward needs of each window: its winner's offset, or what a statistic keeps.
   static Pair pool_and_keep(const Tensor& input, const Optional& mask, const Options& options) {
-    if (reduction_named(options.reduction)->family != Family::Statistic)
+    if (options.reduction->family != Family::Statistic)
       return with_winners(input, mask, options, false);
     Call<Backend> call = pooling(input, mask, options, Numbering::None);
     const Tensor kept = call.use_kept();
@@ -24,7 +24,7 @@ struct Operators {
   }
 
   static Pair pool_with_indices(const Tensor& input, const Optional& mask, const Options& options) {
-    if (Backend::kTakesViews && reduction_named(options.reduction)->family == Family::Extreme)
+    if (Backend::kTakesViews && options.reduction->family == Family::Extreme)
       return with_winners(input, mask, options, true);
     const auto [values, offsets] = with_winners(input, mask, options, false);
     return {values, offsets_to_indices(offsets, options)};
@@ -63,8 +63,9 @@ struct Operators {
   }
 
   static Tensor max_switches(const Tensor& input, const Optional& mask, const Options& options) {
-    require(reduction_named(options.reduction)->family == Family::Extreme && !options.min_count,
-            "switches need a maximum or a minimum without min_count, got ", options.reduction);
+    require(options.reduction->family == Family::Extreme && !options.min_count,
+            "switches need a maximum or a minimum without min_count, got ",
+            options.reduction->name);
     return derivative<Op::Switches>(input, input, mask, {}, options);
   }
 
@@ -97,16 +98,21 @@ struct Operators {
           (std::string(row.name) + "(" + arguments + ") -> " + kResults[row.kernels.results])
               .c_str());
     }
-    const std::string prepared = std::string("(") + kPreparedSchema + ") -> ";
-    library.def(("_run_prepared" + prepared + kResults[1]).c_str());
-    library.def(("_run_prepared.pair" + prepared + kResults[2]).c_str());
+    // Each further argument costs time, even if it is left out.
+    const std::string more =
+        "(Tensor first, str call, Tensor? second=None, Tensor? third=None, Tensor? fourth=None) "
+        "-> ";
+    library.def("_run_prepared(Tensor first, str call) -> Tensor");
+    library.def(("_run_prepared.more" + more + kResults[1]).c_str());
+    library.def(("_run_prepared.pair" + more + kResults[2]).c_str());
   }
 
   template <class Library>
   static void implement(Library& library) {
     for (const Row& row : table()) library.impl(row.name.data(), row.kernels.boxed);
-    library.impl("_run_prepared", guarded<run_prepared<1>>);
-    library.impl("_run_prepared.pair", guarded<run_prepared<2>>);
+    library.impl("_run_prepared", guarded<run_prepared<1, 1>>);
+    library.impl("_run_prepared.more", guarded<run_prepared<4, 1>>);
+    library.impl("_run_prepared.pair", guarded<run_prepared<4, 2>>);
   }
 
  private:
@@ -136,14 +142,14 @@ struct Operators {
     return rows;
   }
 
-  template <int Results>
+  template <int Tensors, int Results>
   static void run_prepared(StableIValue* stack) {
-    PreparedArguments arguments(stack);
+    PreparedArguments arguments(stack, Tensors);
     for (const Row& row : table()) {
       if (row.name == arguments.name && row.kernels.results == Results)
         return row.kernels.prepared(arguments, stack);
     }
-    fail("there is no operator '", arguments.name, "' with ", Results, " results");
+    fail("there is no operator '", std::string(arguments.name), "' with ", Results, " results");
   }
 
   static Call<Backend> pooling(const Tensor& input, const Optional& mask, const Options& options,

@@ -19,44 +19,43 @@ constexpr const char* kOptionsSchema =
     "str padding_mode='ignore', SymInt min_count=0, str ties='first', bool count_include_pad=True, "
     "SymInt? divisor_override=None, float correction=1.0";
 
+template <class Enum>
+Enum choice(const char* argument, std::string_view name,
+            std::initializer_list<std::string_view> names) {
+  const auto found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) fail(argument, " cannot be '", std::string(name), "'");
+  return Enum(found - names.begin());
+}
+
 struct Options {
-  std::string reduction;
+  const Reduction* reduction;
   Ints dims, input_size, output_size, kernel_size, stride, dilation, padding, order;
-  std::string padding_mode;
+  Padding padding_mode;
   int64_t min_count;
-  std::string ties;
+  Ties ties;
   bool count_include_pad;
   std::optional<int64_t> divisor_override;
   double correction;
 
   // In the schema's order.
   template <class Source>
-  explicit Options(Source& source) {
-    const auto take = [&](auto&... fields) {
-      ((fields = source.template take<std::decay_t<decltype(fields)>>()), ...);
-    };
-    take(reduction, dims, input_size, output_size, kernel_size, stride, dilation, padding, order,
-         padding_mode, min_count, ties, count_include_pad, divisor_override, correction);
+  void read(Source& source) {
+    std::string_view name, mode, rule;
+    const auto read_all = [&](auto&... fields) { (source.read(fields), ...); };
+    read_all(name, dims, input_size, output_size, kernel_size, stride, dilation, padding, order,
+             mode, min_count, rule, count_include_pad, divisor_override, correction);
+    reduction = reduction_named(name);
+    padding_mode = choice<Padding>(
+        "padding_mode", mode, {"ignore", "zeros", "replicate", "reflect", "circular", "symmetric"});
+    ties = choice<Ties>("ties", rule, {"first", "all", "split"});
   }
 };
-
-template <class Enum>
-Enum choice(const char* argument, const std::string& name,
-            std::initializer_list<std::string_view> names) {
-  const auto found = std::find(names.begin(), names.end(), name);
-  if (found == names.end()) fail(argument, " cannot be '", name, "'");
-  return Enum(found - names.begin());
-}
 
 // A job with these options, which lacks its tensors and geometry.
 inline Job job_with(Op op, const Options& options, bool has_mask) {
   Job job;
   job.op = op;
-  job.reduction = reduction_named(options.reduction);
-  job.padding =
-      choice<Padding>("padding_mode", options.padding_mode,
-                      {"ignore", "zeros", "replicate", "reflect", "circular", "symmetric"});
-  job.ties = choice<Ties>("ties", options.ties, {"first", "all", "split"});
+  job.reduction = options.reduction, job.padding = options.padding_mode, job.ties = options.ties;
   job.parameters = {options.min_count, options.correction};
   require(options.min_count >= 0, "min_count must not be negative, got ", options.min_count);
   require(options.correction >= 0, "correction must not be negative, got ", options.correction);

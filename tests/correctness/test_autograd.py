@@ -58,7 +58,7 @@ def test_extremes_keep_only_the_narrowest_offsets(pool, kernel, size, width):
         (output.shape, output.numel() * width)
     ]
     fake = torch.ops.torch_pool.pool_and_keep(
-        input.to("meta"), None, *output.grad_fn.pooling.arguments()
+        input.to("meta"), None, *output.grad_fn.call[1].arguments()
     )
     assert fake[1].dtype == saved[0].dtype
 

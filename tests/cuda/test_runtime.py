@@ -73,6 +73,7 @@ def test_the_self_check_never_runs_during_capture(monkeypatch):
     input, pool = images(), torch_pool.nn.MaxPool2d(2)
     expected = with_gradient(torch.nn.MaxPool2d(2), input)
     monkeypatch.setattr(self_check, "failures", {})
+    torch_pool._base.cache.entries.clear()
     graph, results = captured(pool, input)
     assert self_check.failures == {}
     graph.replay()

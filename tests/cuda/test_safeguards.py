@@ -7,6 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_pool
 from torch_pool import functional as P
+from torch_pool._base import cache
 from torch_pool._runtime import loader, self_check
 
 import support
@@ -21,6 +22,7 @@ def unchecked(monkeypatch):
     monkeypatch.setattr(self_check, "CHECKED", {"cpu"})
     monkeypatch.setattr(self_check, "failures", {})
     monkeypatch.setattr(self_check, "_reported", set())
+    cache.entries.clear()
 
 
 def spoil(monkeypatch, name, change):

@@ -68,8 +68,8 @@ def test_a_prepared_call_is_the_same_call(sample):
     text = Pooling.from_arguments(*arguments[count:]).text
     with torch.no_grad():
         expected = operator(*arguments)
-        run = ops._run_prepared.pair if isinstance(expected, tuple) else ops._run_prepared.default
-        actual = run(arguments[0], operator._opname, text, *arguments[1:count])
+        run = ops._run_prepared.pair if isinstance(expected, tuple) else ops._run_prepared.more
+        actual = run(arguments[0], f"{operator._opname} {text}", *arguments[1:count])
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True, check_stride=True)
 
 
@@ -80,10 +80,10 @@ TEXT = Pooling.from_arguments(*options()).text
     ("name", "text", "message"),
     [
         ("pool", "", "with a word, got ''"),
-        ("pool", TEXT[:-1], "with an int, got '-52'"),
+        ("pool", TEXT[:-1], "with an int, got '0'"),
         ("pool", f"max {2**63} ", "with an int, got '922"),
-        ("pool", TEXT.replace("max ", "max 99"), "cannot hold a list of 992"),
-        ("pool", TEXT.replace("max ", "max -"), "cannot hold a list of -2"),
+        ("pool", TEXT.replace("max ", "max 99"), "65 dimensions or entries, got 992"),
+        ("pool", TEXT.replace("max ", "max -"), "65 dimensions or entries"),
         ("pool", TEXT + "7 ", "more at its end: '7 '"),
         ("pool_and_keep", TEXT, "no operator 'pool_and_keep' with 1 results"),
         ("unpool", TEXT, "argument 1 must be a tensor"),
@@ -91,7 +91,7 @@ TEXT = Pooling.from_arguments(*options()).text
 )
 def test_bad_prepared_calls_are_named(name, text, message):
     with pytest.raises(RuntimeError, match=message):
-        ops._run_prepared.default(inputs(False), name, text)
+        ops._run_prepared.default(inputs(False), f"{name} {text}")
 
 
 def test_a_tensor_without_storage_is_refused():

@@ -1,15 +1,16 @@
 """The cache of resolved calls: checking arguments takes longer than pooling a small tensor."""
 
-import marshal
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-from torch import Tensor
-from torch.compiler import is_compiling
-
-_Result = TypeVar("_Result")
 _MAX_ENTRIES = 1024
-entries: dict[Any, Any] = {}
+entries: dict[Any, Callable[..., Any]] = {}
+
+
+def form_of(tensor: Any) -> Any:
+    """All that resolving may ask of a tensor. Raises an AttributeError for anything else."""
+    device = tensor.is_cpu or tensor.device
+    return type(tensor), tensor.shape, tensor.stride(), tensor.dtype, tensor.layout, device
 
 
 def _is_builtin(value: Any) -> bool:
@@ -21,21 +22,8 @@ def _is_builtin(value: Any) -> bool:
     return value is None or type(value) in (int, bool, float, str)
 
 
-def cached(resolve: Callable[..., _Result], input: Tensor, *arguments: Any) -> _Result:
-    """`resolve(input, *arguments)`, which may look at the input's shape, strides and dtype."""
-    if is_compiling():
-        return resolve(input, *arguments)
-    try:
-        # Unlike the arguments themselves, their bytes tell 1 from True and 1.0.
-        key = (resolve, input.shape, input.stride(), input.dtype, marshal.dumps(arguments, 2))
-        return entries[key]
-    except KeyError:
-        may_keep = _is_builtin(arguments)
-    except (TypeError, ValueError):  # a symbolic size, or an unusual argument
-        may_keep = False
-    result = resolve(input, *arguments)
-    if may_keep:
+def store(key: Any, arguments: Any, call: Callable[..., Any]) -> None:
+    if _is_builtin(arguments):
         if len(entries) >= _MAX_ENTRIES:
             entries.clear()
-        entries[key] = result
-    return result
+        entries[key] = call

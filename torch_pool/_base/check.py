@@ -163,18 +163,14 @@ def same_device(name: str, value: Tensor, other: Tensor) -> None:
         raise PoolError(f"{name} must be on {other.device} too, got {value.device}")
 
 
-def mask(value: Any, beside: Tensor, input_size: Sequence[int] | None = None) -> Tensor | None:
-    """The mask with the input's rank. By default the input is the tensor `beside` it."""
-    if value is None:
-        return None
+def mask(value: Any, input_size: Sequence[int], beside: Tensor) -> None:
     tensor("mask", value, (torch.bool,))
     same_device("mask", value, beside)
-    shape = beside.shape if input_size is None else input_size
-    fits = value.dim() <= len(shape)
+    fits = value.dim() <= len(input_size)
     for d in range(-value.dim() if fits else 0, 0):
-        fits = fits and (statically_known(value.shape[d] == 1) or value.shape[d] == shape[d])
+        fits = fits and (statically_known(value.shape[d] == 1) or value.shape[d] == input_size[d])
     if not fits:
         raise PoolError(
-            f"mask of shape {tuple(value.shape)} does not broadcast to the input's, {tuple(shape)}"
+            f"mask of shape {tuple(value.shape)} does not broadcast to the input's, "
+            f"{tuple(input_size)}"
         )
-    return value[(None,) * (len(shape) - value.dim())] if value.dim() < len(shape) else value

@@ -7,7 +7,7 @@ from typing import Any, TypeGuard, TypeVar
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -43,11 +43,17 @@ def _records_before_dispatch() -> bool:
 
 
 def is_unwatched() -> bool:
-    """Whether operators just run, with no tracer, transform or dispatch mode watching."""
+    """Whether operators just run, with no tracer, transform or dispatch mode watching.
+
+    Every eager call asks this, so it calls as few Python functions as it can.
+    """
     return not (
-        is_compiling()
-        or may_be_transformed()
+        is_dynamo_compiling()
+        or torch.compiler._is_compiling_flag
+        or _transforms_active()
+        or forward_ad._current_level >= 0
         or _dispatch_modes()
+        or is_tracing()
         or (_function_modes() and _records_before_dispatch())
     )
 
@@ -116,9 +122,9 @@ def bare(overload: Any) -> Callable[..., Any]:
     return overload._op
 
 
-def apply_to_plain(function: Any, first: Tensor, *rest: Any) -> Any:
+def apply_to_plain(function: Any, first: Tensor, rest: Any) -> Any:
     """A Function's `apply` without its Python wrapper, for when no transform is active."""
-    return super(torch.autograd.Function, function).apply(_unwrap_if_dead(first), *rest)
+    return super(torch.autograd.Function, function).apply(_unwrap_if_dead(first), rest)
 
 
 def apply_at_one_level(function: Any, *arguments: Any) -> Any:

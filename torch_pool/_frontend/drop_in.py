@@ -14,16 +14,16 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from torch_pool._base import check
-from torch_pool._base.cache import cached
 from torch_pool._base.check import PoolError
 from torch_pool._base.dtypes import HALVES, average_dtype, widened
 from torch_pool._base.torch_private import is_exporting, may_be_differentiated
 from torch_pool._decompose.precision import in_doubles
 from torch_pool._frontend import compiled, exported, unrolled
+from torch_pool._frontend.general import with_full_mask
 from torch_pool._geometry.memory_order import channels_last, in_order, looks_channels_last
 from torch_pool._geometry.pooling import Pooling, pooling_of
 from torch_pool._geometry.windows import Windows, adaptive, sliding, unpooling
-from torch_pool._pooling.route import route
+from torch_pool._pooling.route import Prepared
 
 _NUMBERS: Any = (int, float, Tensor, numpy.number, torch.SymInt, torch.SymFloat)
 
@@ -109,13 +109,13 @@ def resolve_adaptive(input: Tensor, rank: int, output_size: Any, reduction: str)
     return Pooling(reduction, windows, count_include_pad=False)
 
 
-def _resolve_unpooling(input: Tensor, rank: int, is_cuda: bool, *arguments: Any) -> Pooling:
+def _resolve_unpooling(input: Tensor, rank: int, *arguments: Any) -> Pooling:
     order = _order(input, rank)
     # torch unpools 1-D as 2-D with a width of 1. In 3-D or on CUDA its result is contiguous.
     if rank == 1 and order and not looks_channels_last((*input.shape, 1), (*input.stride(), 1)):
         order = ()
     windows = unpooling(input.shape, rank, *arguments)
-    return Pooling("max", windows.with_order(() if rank == 3 or is_cuda else order))
+    return Pooling("max", windows.with_order(() if rank == 3 or input.is_cuda else order))
 
 
 def _torchs(family: str, rank: int) -> Any:
@@ -127,17 +127,38 @@ def _graph() -> Any:
     return exported if is_exporting() else compiled
 
 
-def _maximum(pooling: Pooling, input: Tensor, mask: Tensor | None, return_indices: bool) -> Any:
-    if is_compiling() and not is_exporting() and mask is None and compiled.unrolls(input, pooling):
-        return unrolled.max_pool(input, pooling.windows, bool(return_indices))
-    return route("pool_with_indices" if return_indices else "pool", pooling, input, mask)
-
-
 def autocast(input: Tensor) -> Tensor:
     """For the operators that torch runs in float32 under CPU autocast."""
     if input.dtype in HALVES and input.is_cpu and torch.is_autocast_enabled("cpu"):
         return input.float()
     return input
+
+
+def _with_autocast(input: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    return with_full_mask(autocast(input), mask)
+
+
+def _unpooling_tensors(input: Tensor, indices: Tensor, mask: None) -> tuple[Tensor, Tensor]:
+    return autocast(input), indices
+
+
+def _prepared(
+    name: str, pooling: Pooling, input: Tensor, mask: Tensor | None, autocasts: bool
+) -> Prepared:
+    if mask is not None:
+        check.mask(mask, input.shape, input)
+    if autocasts and input.dtype in HALVES:
+        return Prepared(name, pooling, _with_autocast)
+    return Prepared(name, pooling, None if mask is None else with_full_mask)
+
+
+def _maximum(
+    pooling: Pooling, input: Tensor, mask: Tensor | None, return_indices: bool, autocasts: bool
+) -> Any:
+    if is_compiling() and not is_exporting() and mask is None and compiled.unrolls(input, pooling):
+        return unrolled.max_pool(input, pooling.windows, bool(return_indices))
+    name = "pool_with_indices" if return_indices else "pool"
+    return _prepared(name, pooling, input, mask, autocasts)
 
 
 def max_pool(
@@ -156,10 +177,8 @@ def max_pool(
     ):
         return exported.mark_as_torchs(_torchs("max_pool", rank)(input, *window, return_indices))
     is_contiguous = rank == 1 and not return_indices and not input.is_cuda  # as torch's result is
-    pooling = cached(resolve_max, input, rank, window, is_contiguous, padding_mode, ties)
-    if rank == 3 and not return_indices:
-        input = autocast(input)
-    return _maximum(pooling, input, check.mask(mask, input), return_indices)
+    pooling = resolve_max(input, rank, window, is_contiguous, padding_mode, ties)
+    return _maximum(pooling, input, mask, return_indices, rank == 3 and not return_indices)
 
 
 def avg_pool(
@@ -170,9 +189,9 @@ def avg_pool(
     divisor_override: int | None,
     padding_mode: str,
     mask: Tensor | None,
-) -> Tensor:
+) -> Any:
     divisor = (count_include_pad, divisor_override)
-    pooling = cached(resolve_average, input, rank, window, *divisor, padding_mode)
+    pooling = resolve_average(input, rank, window, *divisor, padding_mode)
     if (
         is_compiling()
         and (mask is None and padding_mode == "ignore")
@@ -182,51 +201,54 @@ def avg_pool(
         options = (ceil_mode, bool(count_include_pad), divisor_override)[: 2 if rank == 1 else 3]
         stride = [] if stride is None else stride
         return _torchs("avg_pool", rank)(input, kernel_size, stride, padding, *options)
-    if rank == 3:
-        input = autocast(input)
-    return route("pool", pooling, input, check.mask(mask, input))
+    return _prepared("pool", pooling, input, mask, rank == 3)
 
 
 def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices: bool) -> Any:
     if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, False, return_indices):
         result = _torchs("adaptive_max_pool", rank)(input, output_size, return_indices)
         return exported.mark_as_torchs(result)
-    pooling = cached(resolve_adaptive, input, rank, output_size, "max")
-    if rank == 3:
-        input = autocast(input)
-    return _maximum(pooling, input, None, return_indices)
+    pooling = resolve_adaptive(input, rank, output_size, "max")
+    return _maximum(pooling, input, None, return_indices, rank == 3)
 
 
-def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
+def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Any:
     if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, True, False):
         return _torchs("adaptive_avg_pool", rank)(input, output_size)
-    pooling = cached(resolve_adaptive, input, rank, output_size, "mean")
-    if rank == 3:
-        input = autocast(input)
+    pooling = resolve_adaptive(input, rank, output_size, "mean")
     if is_compiling() and input.is_floating_point() and pooling.windows.is_global():
+        input = autocast(input) if rank == 3 else input
         # Inductor fuses this form, and both it and ONNX Runtime add float32 up too coarsely.
         mean = in_doubles(input).mean(list(range(-rank, 0)), keepdim=True)
         return in_order(mean.to(input.dtype), pooling.windows.order)
-    return route("pool", pooling, input, None)
+    return _prepared("pool", pooling, input, None, rank == 3)
 
 
-def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Tensor:
+def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Any:
     """Takes kernel_size, stride, padding and output_size."""
     if is_exporting() and exported.leaves_unpool(input, indices, rank, arguments):
         return _torchs("max_unpool", rank)(input, indices, *arguments)
-    pooling = cached(_resolve_unpooling, input, rank, input.is_cuda, *arguments)
+    pooling = _resolve_unpooling(input, rank, *arguments)
     check.tensor("indices", indices, (torch.int64,))
     check.same_device("indices", indices, input)
     if indices.shape != input.shape:
         raise PoolError(
             f"indices must have the input's shape, {tuple(input.shape)}, got {tuple(indices.shape)}"
         )
-    return route("unpool", pooling, autocast(input), indices)
+    return Prepared("unpool", pooling, _unpooling_tensors)
 
 
 def lp_pool(
-    rank: int, input: Tensor, norm_type: Any, kernel_size: Any, stride: Any, ceil_mode: Any
+    rank: int,
+    pools: tuple[Any, Any],
+    input: Tensor,
+    norm_type: Any,
+    kernel_size: Any,
+    stride: Any,
+    ceil_mode: Any,
 ) -> Tensor:
+    """`pools` are the public average and maximum of this rank."""
+    average, maximum = pools
     if isinstance(norm_type, bool) or not isinstance(norm_type, _NUMBERS):
         raise TypeError(f"norm_type must be a number, got {norm_type!r}")
     window = (kernel_size, stride, 0, 1, ceil_mode)
@@ -235,7 +257,7 @@ def lp_pool(
             raise PoolError("norm_type must not be 0")
         if abs(norm_type) == math.inf:
             sizes = input.abs() if norm_type > 0 else -input.abs()
-            largest = max_pool(rank, sizes, window, False, "ignore", None, "first")
+            largest = maximum(sizes, kernel_size, stride, ceil_mode=ceil_mode)
             return largest if norm_type > 0 else -largest
     if rank == 3:
         input = autocast(input)
@@ -244,7 +266,7 @@ def lp_pool(
     if input.is_floating_point() and not isinstance(norm_type, Tensor):
         norm_type = float(norm_type)  # torch cannot differentiate a symbolic int power
     powers = widened(input.to(average_dtype(input.dtype))).pow(norm_type)
-    means = avg_pool(rank, powers, window, True, None, "ignore", None)
+    means = average(powers, kernel_size, stride, ceil_mode=ceil_mode)
     taps = math.prod(check.positives("kernel_size", kernel_size, rank))
     if may_be_differentiated(means):  # as in torch, a zero passes none of the root's infinite slope
         means = torch.where(means == 0, 0, means)

@@ -1,54 +1,76 @@
-"""The decorator of the public functions, for inputs that are no ordinary tensors."""
+"""The decorator of the public functions, which looks a call up before it resolves it.
+
+A public function takes one or two tensors, then options, and perhaps the keyword `mask`. If a call
+comes down to one operator, the function returns that as a `Prepared`, and the decorator runs it.
+"""
 
 import functools
 from collections.abc import Callable
+from marshal import dumps
 from typing import Any, TypeVar
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from torch_pool._base import check
-from torch_pool._base.dtypes import DTYPES
-from torch_pool._base.torch_private import is_tracing, script_as
+from torch_pool._base.cache import entries, form_of, store
+from torch_pool._base.torch_private import is_tracing, is_unwatched, script_as
 from torch_pool._frontend import scriptable
 from torch_pool._frontend.fallback import fall_back, refuse_torchscript
+from torch_pool._pooling.route import Prepared
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_DTYPES = frozenset(DTYPES)
-_STRIDED = torch.strided
 
 
 def public(function: _Function) -> _Function:
-    name = function.__name__
-    first = function.__code__.co_varnames[0]
+    name, parameters = function.__name__, function.__code__.co_varnames
+    count = 2 if parameters[1] in ("input", "indices") else 1  # of its leading tensors
     stock = getattr(F, name, None)
     takes_complex = name.startswith("adaptive_avg")  # torch does, for an output size of 1
 
     @functools.wraps(function)
-    def checked(*args: Any, **kwargs: Any) -> Any:
-        input = args[0] if args else kwargs.get(first)
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        mask = kwargs.get("mask")
+        key: Any = None
+        if args and type(args[0]) is Tensor and is_unwatched():
+            options = (args[count:], kwargs if mask is None else {**kwargs, "mask": True})
+            try:  # unlike the options themselves, their bytes tell 1 from True and 1.0
+                key = (function, dumps(options, 2), form_of(args[0]))
+                if count == 2 or mask is not None:
+                    key += (*map(form_of, args[1:count]), mask is None or form_of(mask))
+                call = entries.get(key)
+            except (AttributeError, RuntimeError, TypeError, ValueError):  # an unusual argument
+                key = call = None
+            if call:
+                return call(*args[:count], mask)
+
+        input = args[0] if args else kwargs.get(parameters[0])
         if not isinstance(input, Tensor):
             if has_torch_function_unary(input):  # an fx proxy, which records the call
-                return handle_torch_function(checked, (input,), *args, **kwargs)
-            check.tensor(first, input)
-        elif input.dtype not in _DTYPES or input.layout is not _STRIDED or input.is_nested:
-            if input.is_quantized or input.is_mkldnn or (takes_complex and input.is_complex()):
-                return fall_back(function, stock, args, kwargs)
-            check.tensor(first, input)
-        elif not is_dynamo_compiling() and is_tracing():
-            return fall_back(function, stock, args, kwargs)
-        return function(*args, **kwargs)
+                return handle_torch_function(entry, (input,), *args, **kwargs)
+        elif input.is_quantized or input.is_mkldnn or (takes_complex and input.is_complex()):
+            return fall_back(entry, stock, args, kwargs)
+        check.tensor(parameters[0], input)
+        if not is_dynamo_compiling() and is_tracing():
+            return fall_back(entry, stock, args, kwargs)
+
+        result = function(*args, **kwargs)
+        if not isinstance(result, Prepared):
+            return result
+        if key is not None:
+            store(key, options, result.for_plain_tensors_like(args[0]))
+        leading = [args[i] if i < len(args) else kwargs[parameters[i]] for i in range(count)]
+        return result.run(*leading, mask)
 
     def refuse() -> None:
         raise refuse_torchscript(name)
 
     # torch.compile counts recompilations per code object, so each function gets its own.
-    checked.__code__ = checked.__code__.replace(co_name=name)  # type: ignore[attr-defined]
+    entry.__code__ = entry.__code__.replace(co_name=name)  # type: ignore[attr-defined]
     if stock is None:
-        checked.__prepare_scriptable__ = refuse  # type: ignore[attr-defined]
+        entry.__prepare_scriptable__ = refuse  # type: ignore[attr-defined]
     else:
-        script_as(checked, scriptable.FUNCTIONS.get(name, stock))
-    return checked  # type: ignore[return-value]
+        script_as(entry, scriptable.FUNCTIONS.get(name, stock))
+    return entry  # type: ignore[return-value]

@@ -68,7 +68,7 @@ def fall_back(function: Callable[..., Any], stock: Any, args: Any, kwargs: Any) 
     input = bound.args[0]
     obstacle = beyond_torch(function, bound.arguments) if stock else function.__name__
     if obstacle is None:
-        ours = function.__kwdefaults__ or {}
+        ours = inspect.unwrap(function).__kwdefaults__ or {}
         given = {name: value for name, value in bound.arguments.items() if name not in ours}
         if given.get("stride", ()) is None and not inspect.isfunction(stock):
             given["stride"] = []

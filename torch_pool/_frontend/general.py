@@ -1,7 +1,7 @@
 """The general names and their gradients, whose results lie in the input's own memory order.
 
-`window` is kernel_size, stride, padding, dilation, ceil_mode and dims. `common` is padding_mode and
-min_count, and `own` holds the options that only some reductions have.
+`window` is kernel_size, stride, padding, dilation, ceil_mode and dims. `own` holds the options that
+only some reductions have.
 """
 
 from __future__ import annotations
@@ -13,30 +13,41 @@ import torch
 from torch import Tensor
 
 from torch_pool._base import check
-from torch_pool._base.cache import cached
 from torch_pool._base.check import Ints, Padding, PoolError
 from torch_pool._base.dtypes import FLOATS
 from torch_pool._geometry.memory_order import memory_order
 from torch_pool._geometry.pooling import Pooling, pooling_of
 from torch_pool._geometry.windows import check_size, output_shape_of, sliding_or_whole
-from torch_pool._pooling.route import route
-from torch_pool._reductions.extreme import MAX
-from torch_pool._reductions.reduction import REDUCTIONS, Reduction
+from torch_pool._pooling.route import Prepared
+from torch_pool._reductions.reduction import Reduction
 
-_Window = tuple[Any, ...]
+
+def with_full_mask(input: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """The operators take a mask of the input's rank."""
+    if mask is None or mask.dim() == input.dim():
+        return input, mask
+    return input, mask[(None,) * (input.dim() - mask.dim())]
 
 
 def _resolve(
-    like: Tensor, size: Any, reduction: str, window: _Window, common: Any, own: dict[str, Any]
+    reduction: Reduction,
+    like: Tensor,
+    shape: Sequence[int],
+    mask: Tensor | None,
+    window: tuple[Any, ...],
+    padding_mode: str,
+    min_count: int | None,
+    **own: Any,
 ) -> Pooling:
-    """For an input of this size, if given, that has the dtype and the memory order of `like`."""
-    check.tensor("input", like, REDUCTIONS[reduction].dtypes)
-    shape = like.shape if size is None else size
+    """For an input of this shape, with the dtype, the device and the memory order of `like`."""
+    check.tensor("input", like, reduction.dtypes)
     windows = sliding_or_whole(shape, *window).with_order(memory_order(like.shape, like.stride()))
-    pooling = pooling_of(reduction, shape, windows, *common, **own)
-    dtype = REDUCTIONS[reduction].result_dtype(like.dtype)
-    if common[1] is not None and not dtype.is_floating_point:
-        raise PoolError(f"min_count={common[1]} needs a result that can be NaN, got {dtype}")
+    pooling = pooling_of(reduction.name, shape, windows, padding_mode, min_count, **own)
+    if mask is not None:
+        check.mask(mask, shape, like)
+    dtype = reduction.result_dtype(like.dtype)
+    if min_count is not None and not dtype.is_floating_point:
+        raise PoolError(f"min_count={min_count} needs a result that can be NaN, got {dtype}")
     return pooling
 
 
@@ -44,65 +55,49 @@ def pool(
     reduction: Reduction,
     input: Tensor,
     mask: Tensor | None,
-    window: _Window,
-    *common: Any,
+    *rest: Any,
+    operator: str = "pool",
     return_indices: Any = False,
     **own: Any,
 ) -> Any:
-    pooling = cached(_resolve, input, None, reduction.name, window, common, own)
-    name = "pool_with_indices" if check.flag("return_indices", return_indices) else "pool"
-    return route(name, pooling, input, check.mask(mask, input))
+    """`rest` is the window, padding_mode and min_count."""
+    pooling = _resolve(reduction, input, input.shape, mask, *rest, **own)
+    name = "pool_with_indices" if check.flag("return_indices", return_indices) else operator
+    return Prepared(name, pooling, None if mask is None else with_full_mask)
 
 
-def switches(
-    input: Tensor, mask: Tensor | None, window: _Window, *common: Any, **own: Any
-) -> Tensor:
-    pooling = cached(_resolve, input, None, MAX.name, window, common, own)
-    return route("max_switches", pooling, input, check.mask(mask, input))
+def _backward_tensors(grad_output: Tensor, *rest: Any) -> tuple[Tensor | None, ...]:
+    input = rest[0].detach() if len(rest) == 2 else None
+    return grad_output, input, with_full_mask(grad_output, rest[-1])[1], None
 
 
-def _gradient(
-    pooling: Pooling, grad_output: Tensor, input: Tensor | None, shape: Sequence[int], mask: Any
-) -> Tensor:
+def _gradient(pooling: Pooling, grad_output: Tensor, shape: Sequence[int]) -> Prepared:
     expected = tuple(output_shape_of(shape, pooling.windows))
     if tuple(grad_output.shape) != expected:
         raise PoolError(
             f"grad_output must have the result's shape, {expected}, got {tuple(grad_output.shape)}"
         )
-    mask = check.mask(mask, grad_output, shape)
-    return route("pool_backward", pooling, grad_output, input, mask, None)
+    return Prepared("pool_backward", pooling, _backward_tensors)
 
 
 def gradient_at_input(
-    reduction: Reduction,
-    grad_output: Tensor,
-    input: Tensor,
-    mask: Any,
-    window: _Window,
-    *common: Any,
-    **own: Any,
-) -> Tensor:
+    reduction: Reduction, grad_output: Tensor, input: Tensor, *rest: Any, **own: Any
+) -> Any:
     check.tensor("grad_output", grad_output, FLOATS)
     check.tensor("input", input, (grad_output.dtype,))
     check.same_device("input", input, grad_output)
-    pooling = cached(_resolve, input, None, reduction.name, window, common, own)
-    return _gradient(pooling, grad_output, input.detach(), input.shape, mask)
+    return _gradient(
+        _resolve(reduction, input, input.shape, *rest, **own), grad_output, input.shape
+    )
 
 
 def gradient_for_size(
-    reduction: Reduction,
-    grad_output: Tensor,
-    input_size: Any,
-    mask: Any,
-    window: _Window,
-    *common: Any,
-    **own: Any,
-) -> Tensor:
+    reduction: Reduction, grad_output: Tensor, input_size: Any, *rest: Any, **own: Any
+) -> Any:
     check.tensor("grad_output", grad_output, FLOATS)
     shape = check.shape("input_size", input_size)
     check_size("input_size", input_size, shape)
-    pooling = cached(_resolve, grad_output, shape, reduction.name, window, common, own)
-    return _gradient(pooling, grad_output, None, shape, mask)
+    return _gradient(_resolve(reduction, grad_output, shape, *rest, **own), grad_output, shape)
 
 
 def output_shape(

@@ -65,8 +65,8 @@ def _words(value: Any) -> str:
     if isinstance(value, list):
         return "".join(map(_words, [len(value), *value]))
     if isinstance(value, float):
-        fraction, exponent = math.frexp(value)
-        return f"{int(fraction * 2**53)} {exponent - 53} "
+        numerator, denominator = value.as_integer_ratio()
+        return f"{numerator} {1 - denominator.bit_length()} "
     return f"{value} " if isinstance(value, str) else f"{value:d} "
 
 

@@ -1,11 +1,11 @@
 """The two autograd Functions, which serve every reduction.
 
-Each takes the one tensor that it is differentiable in, a way to run operators, an operator's name,
-the Pooling, and a tuple of that operator's other tensors.
+Each takes the one tensor that it is differentiable in, and the rest of the call as one tuple, since
+torch inspects every argument.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from torch import Tensor
 from torch.autograd import Function
@@ -14,27 +14,19 @@ from torch_pool._base.torch_private import forward_mode
 from torch_pool._decompose.indexing import add_at
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._reductions.reduction import REDUCTIONS
+from torch_pool._runtime import operators
 from torch_pool._runtime.operators import call
 
-_Run = Callable[..., Any]
-_Others = tuple[Tensor | None, ...]
-_NO_GRADIENTS = (None,) * 4
-
-
-def _save(ctx: Any, pooling: Pooling, *tensors: Tensor | None) -> None:
-    ctx.pooling = pooling
-    ctx.set_materialize_grads(False)
-    ctx.save_for_backward(*tensors)
-    ctx.save_for_forward(*tensors)
+# A way to run operators, an operator's name, its options, and its other tensors.
+_Rest: TypeAlias = tuple[Callable[..., Any], str, Pooling, tuple[Tensor | None, ...]]
 
 
 class Pool(Function):
     """The operators that pool. The reduction says what to save, and has the derivatives."""
 
     @staticmethod
-    def forward(
-        ctx: Any, input: Tensor, run: _Run, name: str, pooling: Pooling, others: _Others
-    ) -> Any:
+    def forward(ctx: Any, input: Tensor, rest: _Rest) -> Any:
+        run, name, pooling, others = rest
         (mask,), needs = others, REDUCTIONS[pooling.reduction].needs(pooling)
         if needs.kept:
             values, kept = result = run("pool_and_keep", pooling, input, mask)
@@ -44,25 +36,29 @@ class Pool(Function):
                 result = values, run("offsets_to_indices", pooling, kept)
         else:
             result, kept = run(name, pooling, input, mask), None
-        ctx.has_two_results = name != "pool"
-        if ctx.has_two_results:
+        if name != "pool":
             ctx.mark_non_differentiable(result[1])
-        _save(ctx, pooling, input if needs.input else None, mask if needs.mask else None, kept)
+        saved = (input if needs.input else None, mask if needs.mask else None, kept)
+        ctx.call = name, pooling
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*saved)
+        if run is not operators.run:  # which serves only plain tensors
+            ctx.save_for_forward(*saved)
         return result
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor | None, *_: Any) -> Any:
-        if gradient is not None:
-            reduction = REDUCTIONS[ctx.pooling.reduction]
-            gradient = reduction.backward(ctx.pooling, gradient, *ctx.saved_tensors)
-        return gradient, *_NO_GRADIENTS
+        if gradient is None:
+            return None, None
+        pooling = ctx.call[1]
+        return REDUCTIONS[pooling.reduction].backward(pooling, gradient, *ctx.saved_tensors), None
 
     @staticmethod
     def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Any:
+        name, pooling = ctx.call
         with forward_mode(True):  # for the outer levels of a transform
-            reduction = REDUCTIONS[ctx.pooling.reduction]
-            tangent = reduction.jvp(ctx.pooling, tangent, *ctx.saved_tensors)
-        return (tangent, None) if ctx.has_two_results else tangent
+            tangent = REDUCTIONS[pooling.reduction].jvp(pooling, tangent, *ctx.saved_tensors)
+        return tangent if name == "pool" else (tangent, None)
 
 
 TRANSPOSES = {
@@ -77,26 +73,28 @@ class Linear(Function):
     """The operators that are linear, so that their derivatives are themselves and TRANSPOSES."""
 
     @staticmethod
-    def forward(
-        ctx: Any, first: Tensor, run: _Run, name: str, pooling: Pooling, others: _Others
-    ) -> Any:
-        ctx.operator = name
-        _save(ctx, pooling, *others)
+    def forward(ctx: Any, first: Tensor, rest: _Rest) -> Any:
+        run, name, pooling, others = rest
+        ctx.call = name, pooling
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*others)
+        ctx.save_for_forward(*others)
         return run(name, pooling, first, *others)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor | None) -> Any:
-        pooling, others = ctx.pooling, ctx.saved_tensors
-        if gradient is not None and ctx.operator == "unpool_backward":
+        (name, pooling), others = ctx.call, ctx.saved_tensors
+        if gradient is not None and name == "unpool_backward":
             gradient = add_at(gradient, others[0], pooling.windows)  # duplicates add up
         elif gradient is not None:
-            gradient = call(TRANSPOSES[ctx.operator], pooling, gradient, *others)
-        return gradient, *_NO_GRADIENTS
+            gradient = call(TRANSPOSES[name], pooling, gradient, *others)
+        return gradient, None
 
     @staticmethod
     def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Any:
+        name, pooling = ctx.call
         with forward_mode(True):
-            return call(ctx.operator, ctx.pooling, tangent, *ctx.saved_tensors)
+            return call(name, pooling, tangent, *ctx.saved_tensors)
 
 
 FUNCTIONS: dict[str, type[Function]] = {

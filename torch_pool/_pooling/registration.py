@@ -64,7 +64,7 @@ def _autograd(name: str, operator: Any, *arguments: Any) -> Any:
         with torch.set_grad_enabled(records), forward_mode(pushes_tangents), below_autograd():
             return dispatch(*call)
 
-    return apply_at_one_level(FUNCTIONS[name], first, run, name, pooling, tuple(others))
+    return apply_at_one_level(FUNCTIONS[name], first, (run, name, pooling, tuple(others)))
 
 
 def _fake(name: str, *arguments: Any) -> Any:

@@ -1,7 +1,8 @@
 """Sends an operator's call to the kernels, to the decomposition, or to each shard of a DTensor."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -9,29 +10,54 @@ from torch_pool._base.torch_private import apply_to_plain, is_plain, is_tracked
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._pooling import decomposed, legacy, registration
 from torch_pool._pooling.distributed import is_distributed, on_shards
-from torch_pool._pooling.functions import FUNCTIONS
+from torch_pool._pooling.functions import FUNCTIONS, Pool
 from torch_pool._reductions.reduction import REDUCTIONS
 from torch_pool._runtime import loader
 from torch_pool._runtime.devices import has_kernels
-from torch_pool._runtime.operators import dispatch, run
+from torch_pool._runtime.operators import dispatch, run, runner
 
 if loader.DEVICES:
     registration.register()
     legacy.register()
 
 
+def _has_kernels(pooling: Pooling, first: Tensor) -> bool:
+    return has_kernels(first, REDUCTIONS[pooling.reduction].has_cuda_kernels)
+
+
 def route(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) -> Any:
     """The arguments have been checked."""
-    is_quick = is_plain(first)
-    if not is_quick and is_distributed(first):
+    if is_distributed(first):
         # Partial sums stay partial, but for int64, whose means are rounded.
-        is_linear = pooling.reduction in ("sum", "mean") and first.is_floating_point()
+        is_linear = REDUCTIONS[pooling.reduction].is_linear and first.is_floating_point()
         on_one = functools.partial(route, name, pooling)
         return on_shards(on_one, [first, *others], pooling.windows, is_linear)
-    if not has_kernels(first, REDUCTIONS[pooling.reduction].has_cuda_kernels):
+    if not _has_kernels(pooling, first):
         return decomposed.OPERATORS[name](pooling, first, *others)
-    if not is_quick or first.is_meta:
+    if not is_plain(first) or first.is_meta:
         return dispatch(name, pooling, first, *others)
     if is_tracked(first) and name in FUNCTIONS:
-        return apply_to_plain(FUNCTIONS[name], first, run, name, pooling, others)
+        return apply_to_plain(FUNCTIONS[name], first, (run, name, pooling, others))
     return run(name, pooling, first, *others)
+
+
+class Prepared(NamedTuple):
+    """An operator's call that lacks only its tensors."""
+
+    name: str
+    pooling: Pooling
+    # From a public function's leading tensors and mask to the operator's, if those differ.
+    arrange: Callable[..., tuple[Tensor | None, ...]] | None = None
+
+    def run(self, *tensors: Any) -> Any:
+        return route(
+            self.name, self.pooling, *(self.arrange(*tensors) if self.arrange else tensors)
+        )
+
+    def for_plain_tensors_like(self, first: Tensor) -> Callable[..., Any]:
+        """`run`, without the questions whose answers are known for those."""
+        is_simple = FUNCTIONS.get(self.name) is Pool and self.arrange is None
+        if not is_simple or first.is_meta or not _has_kernels(self.pooling, first):
+            return self.run
+        rest = (run, self.name, self.pooling, (None,))
+        return runner(self.name, self.pooling, lambda input: apply_to_plain(Pool, input, rest))

@@ -27,6 +27,7 @@ class Reduction:
     # Whether its slopes change with the input. If not, `jvp` and `backward` are linear maps that
     # are each other's transpose, and that gives every higher derivative.
     is_curved = False
+    is_linear = False
     has_cuda_kernels = True
 
     def __init__(self, name: str) -> None:

@@ -27,6 +27,8 @@ def _padded_input(shape: Sequence[int], pooling: Pooling, mask: Tensor | None) -
 
 
 class Sum(Reduction):
+    is_linear = True
+
     def result_dtype(self, input: torch.dtype) -> torch.dtype:
         return input if input.is_floating_point else torch.int64
 

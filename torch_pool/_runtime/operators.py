@@ -1,34 +1,54 @@
 """Calls an operator of csrc/ops/operators.h by its name, with a Pooling and its tensors."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from torch_pool._base.check import PoolError
-from torch_pool._base.torch_private import bare, is_plain, is_tracked
+from torch_pool._base.torch_private import bare, is_unwatched
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._runtime import loader
 
 WITH_TWO_RESULTS = ("pool_and_keep", "pool_with_indices")
 
 if loader.DEVICES:
-    _for_one = bare(torch.ops.torch_pool._run_prepared.default)
-    _for_two = bare(torch.ops.torch_pool._run_prepared.pair)
+    _overloads = torch.ops.torch_pool._run_prepared
+    _alone, _with_others, _for_pair = map(
+        bare, (_overloads.default, _overloads.more, _overloads.pair)
+    )
+
+
+def _translated(error: RuntimeError) -> RuntimeError:
+    """Through the stable ABI, C++ can raise no other class."""
+    if str(error).startswith("CUDA out of memory"):
+        return torch.OutOfMemoryError(str(error))
+    return PoolError(str(error)) if str(error).startswith("indices must be") else error
 
 
 def run(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) -> Any:
     """The quick way, for plain tensors. It has no derivatives."""
+    operator = _for_pair if name in WITH_TWO_RESULTS else _with_others
     try:
-        return (_for_two if name in WITH_TWO_RESULTS else _for_one)(
-            first, name, pooling.text, *others
-        )
-    except RuntimeError as error:  # through the stable ABI, C++ can raise no other class
-        if str(error).startswith("CUDA out of memory"):
-            raise torch.OutOfMemoryError(str(error)) from None
-        if str(error).startswith("indices must be"):  # only the kernel looks at them
-            raise PoolError(str(error)) from None
-        raise
+        return operator(first, f"{name} {pooling.text}", *others)
+    except RuntimeError as error:
+        raise _translated(error) from None
+
+
+def runner(name: str, pooling: Pooling, with_grad: Callable[[Tensor], Any]) -> Callable[..., Any]:
+    """`run` at its quickest, for an input without a mask, unless that needs a gradient."""
+    operator, text = _for_pair if name in WITH_TWO_RESULTS else _alone, f"{name} {pooling.text}"
+
+    def run_on(input: Tensor, mask: None = None) -> Any:
+        if input.requires_grad and torch.is_grad_enabled():
+            return with_grad(input)
+        try:
+            return operator(input, text)
+        except RuntimeError as error:
+            raise _translated(error) from None
+
+    return run_on
 
 
 def dispatch(name: str, pooling: Pooling, *tensors: Tensor | None) -> Any:
@@ -38,5 +58,7 @@ def dispatch(name: str, pooling: Pooling, *tensors: Tensor | None) -> Any:
 
 def call(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) -> Any:
     """Whichever of the two fits."""
-    is_quick = is_plain(first) and not is_tracked(first)
+    is_quick = (
+        type(first) is Tensor and not (first.requires_grad or first.is_meta) and is_unwatched()
+    )
     return (run if is_quick else dispatch)(name, pooling, first, *others)
