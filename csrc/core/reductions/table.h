@@ -20,7 +20,8 @@ constexpr Reduction describe(int number) {
   if constexpr (R::kFamily == Family::Linear) row.averages = R::kAverages;
   if constexpr (R::kFamily == Family::Extreme) row.with_offsets = kFold<R::template WithOffsets>;
   if constexpr (R::kFamily == Family::Statistic) {
-    static_assert(R::kKept <= kMaxKept);
+    constexpr int kFields = R::template Forward<Scalar<double>, true>::kFields;
+    static_assert(R::kKept <= kMaxKept && R::kKept < kFields, "the outcome replaces the state");
     row.kept = R::kKept, row.safe_elements = R::kSafeElements, row.safe_results = R::kSafeResults;
   }
   return row;

@@ -8,7 +8,7 @@ StagedFold::StagedFold(const Job& job, const Machine& machine, bool in_doubles)
   make_serving_plans();
   const Problem& problem = plan.problem;
   const bool buffers = divides_by_counts() || problem.traits.has_keys() ||
-                       problem.dest.fields > 1 || job.as_indices ||
+                       job.is_of(Family::Statistic) || job.as_indices ||
                        (problem.backward && !geometry.is_input);
   buffer_bytes = buffers ? bytes_of(problem.lane) * problem.dest.fields : 0;
   choose_cuts();
@@ -27,17 +27,17 @@ void StagedFold::make_own_plan(bool in_doubles) {
   problem = pose(fold_of(job), backward, geometry.padded, type, machine, in_doubles);
   if (job.source && job.source.type != job.type) problem.source.type = job.source.type;
   problem.has_any_winners = job.is_of(Family::Rank);
-  if (backward) {
+  if (job.is_of(Family::Statistic)) {
+    problem.source.type = problem.dest.type = problem.lane;
+    // Where each position is one element, the first step needs only the values.
+    if (!backward && !job.mask && !geometry.unfolded) problem.source.fields = 1;
+  } else if (backward) {
     if (divides_by_counts() || job.parameters.min_count) problem.source.type = problem.lane;
-    const bool is_final =
-        geometry.is_input && !problem.traits.has_keys() && problem.dest.fields == 1;
+    const bool is_final = geometry.is_input && !problem.traits.has_keys();
     problem.dest.type = is_final ? job.dest.type : problem.lane;
   } else if (problem.traits.is_linear()) {
     if (geometry.weighted) problem.source.type = problem.lane;
     if (divides_by_counts()) problem.dest.type = problem.lane;
-  } else if (!job.mask && !geometry.unfolded) {
-    problem.source.fields =
-        1;  // each position is one element, so its value is all there is to read
   }
   if (!divides_by_counts() && is_float(job.type))
     problem.divisor = divisor_of(job, geometry.padded);

@@ -39,7 +39,7 @@ struct PlanarParams {
   // What is prefetched first, and how many bytes that moves on with each row of windows.
   uintptr_t ahead;
   int64_t advance;
-  bool pads_with_zeros;  // in place of the stand-ins
+  bool pads_with_zeros;  // if not, the padding repeats the inputs in `stand_ins`
 };
 
 constexpr int64_t kPlanarMargin = 2 * 64 + 4;

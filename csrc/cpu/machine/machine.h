@@ -10,7 +10,7 @@ namespace torch_pool::cpu {
 // small tensors.
 struct Tuning {
   int64_t block = 5 << 10;        // what a kernel reads more than once, so that it stays in L1
-  int64_t buffer = 24 << 10;      // between two stages, where the windows allow
+  int64_t buffer = 24 << 10;      // between two steps, where the windows allow
   int64_t largest = 256 << 10;    // beyond this a buffer is cut even at the price of recomputing
   int64_t staged = 192 << 10;     // the copy of a source that has strides, padding or a mask
   int64_t tile = 64 << 10;        // of the tensor

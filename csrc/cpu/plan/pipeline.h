@@ -33,7 +33,8 @@ class Buffer {
 
 class Pipeline {
  public:
-  // With a reader, sources only say which tile it is to bring.
+  // With a reader, a source has no memory of its own: it only names the tile for the reader to
+  // bring.
   explicit Pipeline(const Plan& plan, Reader* reader = nullptr) : plan_(plan) {
     runners_.reserve(plan.steps.size());
     for (const Step& step : plan.steps) {
@@ -125,7 +126,7 @@ class Pipeline {
   }
 
   const Plan& plan_;
-  Reader* reader_ = nullptr;  // unless the first stage calls it
+  Reader* reader_ = nullptr;  // null if there is none, or if the first step calls it itself
   std::vector<Cut> reading_cuts_;
   std::vector<std::unique_ptr<Runner>> runners_;
   std::unique_ptr<Buffer[]> buffers_;  // after each step but the last

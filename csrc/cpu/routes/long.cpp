@@ -139,8 +139,8 @@ class Long : public Runner {
   }
 
   const DirectedAxis axis_;
-  const Type type_;          // that the kernels read
-  const AlongKernel along_;  // if the taps are adjacent
+  const Type type_;          // of the elements that the kernels read
+  const AlongKernel along_;  // null unless the taps are adjacent
   const GeneralKernel fold_, fold_results_;
   const int64_t piece_;  // in taps
   Scratch results_[kMaxLevels], converted_;

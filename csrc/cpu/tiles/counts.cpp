@@ -14,6 +14,19 @@ void plan_sum(Staging& staging) {
   staging.plan = make_plan(kFold<Add>, staging.geometry.padded, staging.job.type, staging.machine);
 }
 
+// Most counts are not, so it skips blocks of them, in a loop that compilers vectorise.
+template <class T>
+const T* find_below(const T* at, const T* end, double least) {
+  constexpr int kBlock = 16;
+  const T limit = least > kMaxExact && sizeof(T) == 4 ? INFINITY : least;  // which must not round
+  for (; end - at >= kBlock && *at >= limit; at += kBlock) {
+    int below = 0;
+    for (int i = 0; i < kBlock; ++i) below += at[i] < limit;
+    if (below) break;
+  }
+  return std::find_if(at, end, [=](T count) { return count < limit; });
+}
+
 class SumOfOnes : public Worker {
  public:
   explicit SumOfOnes(const Staging& staging)
@@ -113,10 +126,15 @@ void Counter::fill_where_too_few(const View& windows, double value) {
   const int bytes = bytes_of(windows.format.type), offset_bytes = windows.format.offset_bytes;
   const uint64_t bits = bits_of(value, windows.format.type);
   const auto fill = [&](const auto* count, double least) {
-    for_each_pair(counts, windows, [&](int64_t from, int64_t to) {
-      if (count[from] >= least) return;
-      memcpy(advance(windows.values, to, bytes), &bits, bytes);
-      if (offset_bytes) memset(advance(windows.offsets, to, offset_bytes), 0xff, offset_bytes);
+    for_each_slabs(counts, windows, 0, -1, [&](const Slabs& runs, int64_t length) {
+      for (int64_t run = 0; run < runs.count; ++run) {
+        const auto *first = count + runs.from(run), *end = first + length;
+        for (auto* at = first; (at = find_below(at, end, least)) != end; ++at) {
+          const int64_t to = runs.to(run) + (at - first);
+          memcpy(advance(windows.values, to, bytes), &bits, bytes);
+          if (offset_bytes) memset(advance(windows.offsets, to, offset_bytes), 0xff, offset_bytes);
+        }
+      }
     });
   };
   const double least = staging_.job.parameters.min_count;

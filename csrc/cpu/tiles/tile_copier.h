@@ -70,7 +70,7 @@ class TileCopier {
     int loops = 0;
     Segment::Kind kind = Segment::Input;
     double weight = 1;
-    uint64_t integer_weight = 1;  // which wraps
+    uint64_t integer_weight = 1;  // the same modulo 2^64, for integers
   };
 
   void start(Action action, const void* tensor, int64_t at, const View& tile, const View& buffer);
