@@ -8,8 +8,7 @@ import torch
 import torch_pool
 from torch_pool._adoption import stand_in, substitutes
 from torch_pool._base import cache
-from torch_pool._pooling import decomposed
-from torch_pool._reductions.reduction import REDUCTIONS
+from torch_pool._pooling import decomposed, route
 from torch_pool._runtime import devices, loader, self_check
 
 import support
@@ -57,7 +56,7 @@ def _portable_is_never_silent(request, monkeypatch):
         return
 
     def refuse(operator, pooling, *tensors):
-        if support.has_cuda_kernels() and not REDUCTIONS[pooling.reduction].has_cuda_kernels:
+        if support.has_cuda_kernels() and not route.has_cuda_kernels(pooling):
             return operator(pooling, *tensors)
         raise AssertionError("the portable back end ran in place of the kernels")
 

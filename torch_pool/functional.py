@@ -8,7 +8,11 @@ from typing import Literal as _Literal
 from typing import overload as _overload
 
 from torch import Tensor as _Tensor
+from torch import stack as _stack
 
+from torch_pool._base import check as _check
+from torch_pool._base.check import Footprint as _Footprint
+from torch_pool._base.check import Interpolation as _Interpolation
 from torch_pool._base.check import Ints as _Ints
 from torch_pool._base.check import OutputSize as _OutputSize
 from torch_pool._base.check import Padding as _Padding
@@ -50,6 +54,8 @@ __all__ = [
     "max_unpool3d",
     "median_pool",
     "min_pool",
+    "mode_pool",
+    "quantile_pool",
     "std_pool",
     "sum_pool",
     "var_mean_pool",
@@ -59,29 +65,32 @@ __all__ = [
 
 @_overload
 def max_pool(
-    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
-    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    input: _Tensor, kernel_size: _Ints | None = ..., stride: _Ints | None = ...,
+    padding: _Padding = ..., *, dilation: _Ints = ..., ceil_mode: bool = ...,
+    dims: _Ints | None = ..., footprint: _Footprint | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
     return_indices: _Literal[False] = ..., min_count: int | None = ...,
 ) -> _Tensor: ...  # fmt: skip
 @_overload
 def max_pool(
-    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
-    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    input: _Tensor, kernel_size: _Ints | None = ..., stride: _Ints | None = ...,
+    padding: _Padding = ..., *, dilation: _Ints = ..., ceil_mode: bool = ...,
+    dims: _Ints | None = ..., footprint: _Footprint | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
     return_indices: _Literal[True] = ..., min_count: int | None = ...,
 ) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_overload
 def max_pool(
-    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
-    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    input: _Tensor, kernel_size: _Ints | None = ..., stride: _Ints | None = ...,
+    padding: _Padding = ..., *, dilation: _Ints = ..., ceil_mode: bool = ...,
+    dims: _Ints | None = ..., footprint: _Footprint | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
     return_indices: bool = ..., min_count: int | None = ...,
 ) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_public
 def max_pool(
     input: _Tensor,
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -90,6 +99,7 @@ def max_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     ties: _Ties = "first",
     return_indices: bool = False,
     min_count: int | None = None,
@@ -99,7 +109,7 @@ def max_pool(
     Args:
         input: A tensor of floats, integers or bool.
         kernel_size: Taps per window. Here and below, one entry per pooled dimension or one for all.
-            None is the whole of each dimension in `dims`.
+            None is the footprint's shape, or else the whole of each dimension in `dims`.
         stride: The step between windows; by default the kernel size.
         padding: Ints or `(before, after)` pairs, or "valid", "same", "same_lower" or "causal".
         dilation: The step between taps.
@@ -108,6 +118,7 @@ def max_pool(
         padding_mode: Under "ignore" the padding holds no elements. "zeros", "replicate", "reflect",
             "symmetric" and "circular" fill it with elements.
         mask: A bool tensor that broadcasts to `input`; where it is false there is no element.
+        footprint: Bools shaped like the kernel; where it is false a window has no tap.
         ties: Who gets the gradient: the "first" of the greatest elements, "all" of them, or each
             an equal share ("split").
         return_indices: Also return each winner's row-major position among the pooled dimensions.
@@ -115,36 +126,39 @@ def max_pool(
 
     A window with no element gives `-inf` or the type's least value, and index -1.
     """
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (input, mask, window, padding_mode, min_count)
     return _general.pool(_extreme.MAX, *call, ties=ties, return_indices=return_indices)
 
 
 @_overload
 def min_pool(
-    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
-    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    input: _Tensor, kernel_size: _Ints | None = ..., stride: _Ints | None = ...,
+    padding: _Padding = ..., *, dilation: _Ints = ..., ceil_mode: bool = ...,
+    dims: _Ints | None = ..., footprint: _Footprint | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
     return_indices: _Literal[False] = ..., min_count: int | None = ...,
 ) -> _Tensor: ...  # fmt: skip
 @_overload
 def min_pool(
-    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
-    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    input: _Tensor, kernel_size: _Ints | None = ..., stride: _Ints | None = ...,
+    padding: _Padding = ..., *, dilation: _Ints = ..., ceil_mode: bool = ...,
+    dims: _Ints | None = ..., footprint: _Footprint | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
     return_indices: _Literal[True] = ..., min_count: int | None = ...,
 ) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_overload
 def min_pool(
-    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
-    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    input: _Tensor, kernel_size: _Ints | None = ..., stride: _Ints | None = ...,
+    padding: _Padding = ..., *, dilation: _Ints = ..., ceil_mode: bool = ...,
+    dims: _Ints | None = ..., footprint: _Footprint | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
     return_indices: bool = ..., min_count: int | None = ...,
 ) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_public
 def min_pool(
     input: _Tensor,
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -153,12 +167,13 @@ def min_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     ties: _Ties = "first",
     return_indices: bool = False,
     min_count: int | None = None,
 ) -> _Tensor | tuple[_Tensor, _Tensor]:
     """The least element of each window, or NaN if it holds one. Arguments as for `max_pool`."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (input, mask, window, padding_mode, min_count)
     return _general.pool(_extreme.MIN, *call, ties=ties, return_indices=return_indices)
 
@@ -166,7 +181,7 @@ def min_pool(
 @_public
 def sum_pool(
     input: _Tensor,
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -175,17 +190,18 @@ def sum_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     min_count: int | None = None,
 ) -> _Tensor:
     """The sum of each window; int64 for integers and bool. Arguments as for `max_pool`."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     return _general.pool(_sum.SUM, input, mask, window, padding_mode, min_count)
 
 
 @_public
 def avg_pool(
     input: _Tensor,
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -194,6 +210,7 @@ def avg_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
     min_count: int | None = None,
@@ -206,7 +223,7 @@ def avg_pool(
 
     int64 gives int64, rounded toward zero; other integers and bool give float32.
     """
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (input, mask, window, padding_mode, min_count)
     return _general.pool(
         _sum.MEAN, *call, count_include_pad=count_include_pad, divisor_override=divisor_override
@@ -216,7 +233,7 @@ def avg_pool(
 @_public
 def var_pool(
     input: _Tensor,
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -225,16 +242,17 @@ def var_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     correction: float = 1,
     min_count: int | None = None,
 ) -> _Tensor:
-    """`torch.var` of each window's elements, for floats. The other arguments are as for `max_pool`.
+    """`torch.var` of each window's elements; float32 for integers. The rest is as for `max_pool`.
 
     The squared deviations are divided by the number of elements less `correction`. Unless that is
     positive, the result is NaN and there is no gradient. It is never negative, exactly 0 where the
     elements are equal, and accurate however far their mean is from zero.
     """
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (input, mask, window, padding_mode, min_count)
     return _general.pool(_variance.VAR, *call, correction=correction)
 
@@ -242,7 +260,7 @@ def var_pool(
 @_public
 def std_pool(
     input: _Tensor,
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -251,11 +269,12 @@ def std_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     correction: float = 1,
     min_count: int | None = None,
 ) -> _Tensor:
     """The square root of `var_pool`. Where it is 0, so is its gradient."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (input, mask, window, padding_mode, min_count)
     return _general.pool(_variance.STD, *call, correction=correction)
 
@@ -263,7 +282,7 @@ def std_pool(
 @_public
 def var_mean_pool(
     input: _Tensor,
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -272,42 +291,51 @@ def var_mean_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     correction: float = 1,
     min_count: int | None = None,
 ) -> tuple[_Tensor, _Tensor]:
     """`var_pool`, and the average of each window's elements."""
     call = (input, kernel_size, stride, padding)
     options: dict[str, _Any] = {"dilation": dilation, "ceil_mode": ceil_mode, "dims": dims}
-    options |= {"padding_mode": padding_mode, "mask": mask, "min_count": min_count}
+    options |= {
+        "padding_mode": padding_mode,
+        "mask": mask,
+        "footprint": footprint,
+        "min_count": min_count,
+    }
     variance = var_pool(*call, correction=correction, **options)
     return variance, avg_pool(*call, count_include_pad=False, **options)
 
 
 @_overload
 def median_pool(
-    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
-    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    input: _Tensor, kernel_size: _Ints | None = ..., stride: _Ints | None = ...,
+    padding: _Padding = ..., *, dilation: _Ints = ..., ceil_mode: bool = ...,
+    dims: _Ints | None = ..., footprint: _Footprint | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ...,
     return_indices: _Literal[False] = ..., min_count: int | None = ...,
 ) -> _Tensor: ...  # fmt: skip
 @_overload
 def median_pool(
-    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
-    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    input: _Tensor, kernel_size: _Ints | None = ..., stride: _Ints | None = ...,
+    padding: _Padding = ..., *, dilation: _Ints = ..., ceil_mode: bool = ...,
+    dims: _Ints | None = ..., footprint: _Footprint | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ...,
     return_indices: _Literal[True] = ..., min_count: int | None = ...,
 ) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_overload
 def median_pool(
-    input: _Tensor, kernel_size: _Ints | None, stride: _Ints | None = ..., padding: _Padding = ...,
-    *, dilation: _Ints = ..., ceil_mode: bool = ..., dims: _Ints | None = ...,
+    input: _Tensor, kernel_size: _Ints | None = ..., stride: _Ints | None = ...,
+    padding: _Padding = ..., *, dilation: _Ints = ..., ceil_mode: bool = ...,
+    dims: _Ints | None = ..., footprint: _Footprint | None = ...,
     padding_mode: _PaddingMode = ..., mask: _Tensor | None = ...,
     return_indices: bool = ..., min_count: int | None = ...,
 ) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
 @_public
 def median_pool(
     input: _Tensor,
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -316,6 +344,7 @@ def median_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     return_indices: bool = False,
     min_count: int | None = None,
 ) -> _Tensor | tuple[_Tensor, _Tensor]:
@@ -324,15 +353,16 @@ def median_pool(
     The gradient goes to the first element that equals it. A window with no element gives NaN, or 0
     for integers, and index -1.
     """
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (input, mask, window, padding_mode, min_count)
-    return _general.pool(_rank.MEDIAN, *call, return_indices=return_indices)
+    return _general.pool(_rank.QUANTILE, *call, return_indices=return_indices)
 
 
 @_public
-def max_switches(
+def quantile_pool(
     input: _Tensor,
-    kernel_size: _Ints | None,
+    q: float | _Sequence[float] | _Tensor,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -341,10 +371,72 @@ def max_switches(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
+    interpolation: _Interpolation = "linear",
+    min_count: int | None = None,
+) -> _Tensor:
+    """`torch.quantile` of each window's elements. The other arguments are as for `max_pool`.
+
+    `q` is from 0 to 1, and a sequence of them adds a first dimension to the result. Between two
+    elements, `interpolation` gives the "lower", the "higher" or the "nearest" one, their
+    "midpoint", or a "linear" blend. The last two make float32 of integers, or float64 from int32
+    up. NaNs, empty windows and the gradient are as for `median_pool`; two elements share the
+    gradient by their weights.
+    """
+    if _check.is_sequence(q):
+        options: dict[str, _Any] = {"dilation": dilation, "ceil_mode": ceil_mode, "dims": dims}
+        options |= {"padding_mode": padding_mode, "mask": mask, "footprint": footprint}
+        options |= {"interpolation": interpolation, "min_count": min_count}
+        rest = (kernel_size, stride, padding)
+        return _stack(
+            [quantile_pool(input, each, *rest, **options) for each in _check.quantiles(q)]
+        )
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    call = (input, mask, window, padding_mode, min_count)
+    return _general.pool(_rank.QUANTILE, *call, q=q, interpolation=interpolation)
+
+
+@_public
+def mode_pool(
+    input: _Tensor,
+    kernel_size: _Ints | None = None,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
+    min_count: int | None = None,
+) -> _Tensor:
+    """The most frequent element of each window, and the least of several such.
+
+    It is for labels: integers and bool. A window with no element gives 0. The arguments are as for
+    `max_pool`, but `min_count` is refused, since the result cannot be NaN.
+    """
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    return _general.pool(_rank.MODE, input, mask, window, padding_mode, min_count)
+
+
+@_public
+def max_switches(
+    input: _Tensor,
+    kernel_size: _Ints | None = None,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     ties: _Ties = "first",
 ) -> _Tensor:
     """A bool tensor shaped like `input`: true where `max_pool` would send a window's gradient."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (input, mask, window, padding_mode, None)
     return _general.pool(_extreme.MAX, *call, operator="max_switches", ties=ties)
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence as _Sequence
 
 from torch import Tensor as _Tensor
 
+from torch_pool._base.check import Footprint as _Footprint
 from torch_pool._base.check import Ints as _Ints
 from torch_pool._base.check import Padding as _Padding
 from torch_pool._base.check import PaddingMode as _PaddingMode
@@ -26,7 +27,7 @@ __all__ = ["avg_pool", "max_pool", "min_pool", "sum_pool"]
 def max_pool(
     grad_output: _Tensor,
     input: _Tensor,
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -35,11 +36,12 @@ def max_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     ties: _Ties = "first",
     min_count: int | None = None,
 ) -> _Tensor:
     """The gradient of `functional.max_pool` at `input`."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (mask, window, padding_mode, min_count)
     return _general.gradient_at_input(_extreme.MAX, grad_output, input, *call, ties=ties)
 
@@ -48,7 +50,7 @@ def max_pool(
 def min_pool(
     grad_output: _Tensor,
     input: _Tensor,
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -57,11 +59,12 @@ def min_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     ties: _Ties = "first",
     min_count: int | None = None,
 ) -> _Tensor:
     """The gradient of `functional.min_pool` at `input`."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (mask, window, padding_mode, min_count)
     return _general.gradient_at_input(_extreme.MIN, grad_output, input, *call, ties=ties)
 
@@ -70,7 +73,7 @@ def min_pool(
 def sum_pool(
     grad_output: _Tensor,
     input_size: _Sequence[int],
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -79,10 +82,11 @@ def sum_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     min_count: int | None = None,
 ) -> _Tensor:
     """The gradient of `functional.sum_pool` for an input of shape `input_size`."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (mask, window, padding_mode, min_count)
     return _general.gradient_for_size(_sum.SUM, grad_output, input_size, *call)
 
@@ -91,7 +95,7 @@ def sum_pool(
 def avg_pool(
     grad_output: _Tensor,
     input_size: _Sequence[int],
-    kernel_size: _Ints | None,
+    kernel_size: _Ints | None = None,
     stride: _Ints | None = None,
     padding: _Padding = 0,
     *,
@@ -100,12 +104,13 @@ def avg_pool(
     dims: _Ints | None = None,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
     min_count: int | None = None,
 ) -> _Tensor:
     """The gradient of `functional.avg_pool` for an input of shape `input_size`."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode, dims)
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (mask, window, padding_mode, min_count)
     return _general.gradient_for_size(
         _sum.MEAN,

@@ -35,6 +35,8 @@ __all__ = [
     "MaxUnpool3d",
     "MedianPool",
     "MinPool",
+    "ModePool",
+    "QuantilePool",
     "StdPool",
     "SumPool",
     "VarPool",
@@ -67,6 +69,18 @@ class AvgPool(_general.Average):
     """`functional.avg_pool` as a module; `forward` takes the mask."""
 
     _function = staticmethod(_functional.avg_pool)
+
+
+class QuantilePool(_general.Quantile):
+    """`functional.quantile_pool` as a module; `forward` takes the mask."""
+
+    _function = staticmethod(_functional.quantile_pool)
+
+
+class ModePool(_general.General):
+    """`functional.mode_pool` as a module; `forward` takes the mask."""
+
+    _function = staticmethod(_functional.mode_pool)
 
 
 class VarPool(_general.Variance):

@@ -20,6 +20,8 @@ __all__ = [
     "median_pool",
     "min_pool",
     "min_pool_grad",
+    "mode_pool",
+    "quantile_pool",
     "std_pool",
     "sum_pool",
     "sum_pool_grad",
@@ -73,8 +75,11 @@ class _Windows:
         padding_mode: str = "ignore",
         mask: _Any = None,
         min_count: int | None = None,
+        footprint: _Any = None,
     ) -> None:
         self.shape = shape = tuple(shape)
+        if kernel_size is None and footprint is not None:
+            kernel_size = _np.shape(footprint)
         if kernel_size is None and dims is not None:
             kernel_size = [shape[d] for d in _np.atleast_1d(dims)]
         if dims is None and not _np.ndim(kernel_size):
@@ -120,6 +125,8 @@ class _Windows:
         position = _sliding_window_view(position, spans, self.dims)[(*starts, *steps)]  # type: ignore[call-overload]
         taps = _np.prod(position.shape[len(shape) :], dtype=int)
         self.position = position.reshape(*position.shape[: len(shape)], taps)
+        if footprint is not None:
+            self.position = self.position[..., _np.asarray(footprint, bool).reshape(taps)]
         self.is_element = self.position >= _ZERO
         self.counts_elements = mask is not None or min_count is not None
         self.too_few = self.is_element.sum(-1) < (min_count or 0)
@@ -222,21 +229,21 @@ def _extreme_grad(
 
 
 def max_pool(
-    input: _Any, kernel_size: _Any, stride: _Any = None, padding: _Any = 0, **options: _Any
+    input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> _Any:
     """The greatest element of each window."""
     return _extreme(_np.maximum, input, kernel_size, stride, padding, **options)
 
 
 def min_pool(
-    input: _Any, kernel_size: _Any, stride: _Any = None, padding: _Any = 0, **options: _Any
+    input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> _Any:
     """The least element of each window."""
     return _extreme(_np.minimum, input, kernel_size, stride, padding, **options)
 
 
 def sum_pool(
-    input: _Any, kernel_size: _Any, stride: _Any = None, padding: _Any = 0, **options: _Any
+    input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> _Array:
     """The sum of each window's elements."""
     input = _np.asarray(input)
@@ -248,7 +255,7 @@ def sum_pool(
 
 def avg_pool(
     input: _Any,
-    kernel_size: _Any,
+    kernel_size: _Any = None,
     stride: _Any = None,
     padding: _Any = 0,
     *,
@@ -271,7 +278,7 @@ def avg_pool(
 
 def var_mean_pool(
     input: _Any,
-    kernel_size: _Any,
+    kernel_size: _Any = None,
     stride: _Any = None,
     padding: _Any = 0,
     *,
@@ -288,29 +295,32 @@ def var_mean_pool(
     rests = values.sum(-1, where=windows.is_element) / _np.maximum(counts, 1)
     squares = ((values - rests[..., None]) ** 2).sum(-1, where=windows.is_element)
     variances = squares / _np.where(counts > correction, counts - correction, _np.nan)
+    if input.dtype.kind != "f":
+        mean = avg_pool(input, kernel_size, stride, padding, count_include_pad=False, **options)
+        return variances.astype(_np.float32), mean
     return variances.astype(input.dtype), windows.required(means.astype(input.dtype))
 
 
 def var_pool(
-    input: _Any, kernel_size: _Any, stride: _Any = None, padding: _Any = 0, **options: _Any
+    input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> _Array:
     """The squared deviations of each window's elements, over their number less `correction`."""
     return var_mean_pool(input, kernel_size, stride, padding, **options)[0]
 
 
 def std_pool(
-    input: _Any, kernel_size: _Any, stride: _Any = None, padding: _Any = 0, **options: _Any
+    input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> _Array:
     """The square root of `var_pool`."""
     input = _np.asarray(input)
     return _np.sqrt(var_pool(input.astype(float), kernel_size, stride, padding, **options)).astype(
-        input.dtype
+        input.dtype if input.dtype.kind == "f" else _np.float32
     )
 
 
 def median_pool(
     input: _Any,
-    kernel_size: _Any,
+    kernel_size: _Any = None,
     stride: _Any = None,
     padding: _Any = 0,
     *,
@@ -331,10 +341,67 @@ def median_pool(
     )
 
 
+def quantile_pool(
+    input: _Any,
+    q: _Any,
+    kernel_size: _Any = None,
+    stride: _Any = None,
+    padding: _Any = 0,
+    *,
+    interpolation: str = "linear",
+    **options: _Any,
+) -> _Array:
+    """The value that lies `q` of the way through each window's sorted elements."""
+    input, q = _np.asarray(input), _np.asarray(q, float)
+    if not ((q >= 0) & (q <= 1)).all():
+        raise _PoolError(f"q must be from 0 to 1, got {q}")
+    windows = _Windows(input.shape, kernel_size, stride, padding, **options)
+    values, counts = windows.read(input), windows.is_element.sum(-1)
+    ordered = _np.take_along_axis(values, _np.lexsort((values, ~windows.is_element)), -1)
+    places = _np.multiply.outer(q, _np.maximum(counts - 1, 0))
+
+    def at(ranks: _Array) -> _Array:
+        return _np.take_along_axis(ordered[(None,) * q.ndim], ranks.astype(int)[..., None], -1)[
+            ..., 0
+        ]
+
+    roundings: dict[str, _Any] = {"lower": _np.floor, "higher": _np.ceil, "nearest": _np.round}
+    if interpolation in roundings:
+        result = at(roundings[interpolation](places))
+    elif interpolation in ("linear", "midpoint"):
+        low, high = at(_np.floor(places)).astype(float), at(_np.ceil(places)).astype(float)
+        weight = places % 1 if interpolation == "linear" else 0.5
+        with _np.errstate(invalid="ignore"):
+            result = _np.where(low == high, low, (1 - weight) * low + weight * high)
+        small = _np.float32 if input.itemsize < 4 else _np.float64
+        result = result.astype(input.dtype if input.dtype.kind == "f" else small)
+    else:
+        raise _PoolError(f"interpolation {interpolation!r} is unknown")
+    if result.dtype.kind == "f":
+        result[..., (counts == 0) | (values != values).any(-1, where=windows.is_element)] = _np.nan
+    return windows.required(result)
+
+
+def mode_pool(
+    input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
+) -> _Array:
+    """The most frequent of each window's elements, and the least of several such."""
+    input = _np.asarray(input)
+    if input.dtype.kind == "f":
+        raise _PoolError(f"input must hold integers or bools, got {input.dtype}")
+    windows = _Windows(input.shape, kernel_size, stride, padding, **options)
+    values = windows.read(input)
+    result, most = _np.zeros(values.shape[:-1], input.dtype), _np.zeros(values.shape[:-1], int)
+    for label in _np.unique(values):
+        votes = (windows.is_element & (values == label)).sum(-1)
+        result, most = _np.where(votes > most, label, result), _np.maximum(votes, most)
+    return windows.required(result)
+
+
 def max_pool_grad(
     grad_output: _Any,
     input: _Any,
-    kernel_size: _Any,
+    kernel_size: _Any = None,
     stride: _Any = None,
     padding: _Any = 0,
     **options: _Any,
@@ -346,7 +413,7 @@ def max_pool_grad(
 def min_pool_grad(
     grad_output: _Any,
     input: _Any,
-    kernel_size: _Any,
+    kernel_size: _Any = None,
     stride: _Any = None,
     padding: _Any = 0,
     **options: _Any,
@@ -358,7 +425,7 @@ def min_pool_grad(
 def sum_pool_grad(
     grad_output: _Any,
     input_size: _Any,
-    kernel_size: _Any,
+    kernel_size: _Any = None,
     stride: _Any = None,
     padding: _Any = 0,
     **options: _Any,
@@ -371,7 +438,7 @@ def sum_pool_grad(
 def avg_pool_grad(
     grad_output: _Any,
     input_size: _Any,
-    kernel_size: _Any,
+    kernel_size: _Any = None,
     stride: _Any = None,
     padding: _Any = 0,
     *,

@@ -47,6 +47,7 @@ struct BasicAxis {
   // period = dilation / gcd apart, and inverse * (stride / gcd) is 1 modulo period.
   I gcd, period, inverse;
   bool pooled;
+  bool has_footprint = false;  // then its offsets stay plain, to be places in that
 
   // Adaptive windows divide the input as evenly as they can; `kernel` bounds their length.
   POOL_INLINE bool adaptive() const { return stride == 0; }
@@ -107,8 +108,15 @@ struct BasicAxis {
   // The same windows with another index type, in which everything must fit.
   template <class J>
   BasicAxis<J> cast() const {
-    return {J(input_size), J(output_size),  J(kernel), J(stride), J(dilation), J(before),
-            J(after),      J(offset_range), J(gcd),    J(period), J(inverse),  pooled};
+    return {J(input_size), J(output_size), J(kernel),       J(stride), J(dilation),
+            J(before),     J(after),       J(offset_range), J(gcd),    J(period),
+            J(inverse),    pooled,         has_footprint};
+  }
+
+  // Whether every tap of every window lies inside the input, or inside the padded input.
+  POOL_INLINE bool has_whole_windows(bool padded) const {
+    return !adaptive() && (padded || before == 0) &&
+           stop(output_size - 1) <= input_size + (padded ? after : 0);
   }
 
   // This dimension's factor of window i's divisor; never zero.

@@ -8,7 +8,19 @@
 
 namespace torch_pool {
 
-enum class Type { Float64, Float32, Float16, BFloat16, Bool, UInt8, Int8, Int16, Int32, Int64 };
+enum class Type {
+  Float64,
+  Float32,
+  Float16,
+  BFloat16,
+  Bool,
+  UInt8,
+  Int8,
+  UInt16,
+  Int16,
+  Int32,
+  Int64
+};
 
 struct Half {
   uint16_t bits;
@@ -107,6 +119,7 @@ auto visit(Type type, F&& f) {
     case Type::Bool: return f(Tag<bool>{});
     case Type::UInt8: return f(Tag<uint8_t>{});
     case Type::Int8: return f(Tag<int8_t>{});
+    case Type::UInt16: return f(Tag<uint16_t>{});
     case Type::Int16: return f(Tag<int16_t>{});
     case Type::Int32: return f(Tag<int32_t>{});
     case Type::Int64: break;
@@ -144,6 +157,16 @@ inline void replicate(void* memory, int64_t filled, int64_t count, int element_b
   }
 }
 
+// An integer type of that many bytes.
+inline Type integer_of(int bytes) {
+  constexpr Type kIntegers[] = {Type::UInt8, Type::Int16, Type::Int32, Type::Int64};
+  return kIntegers[__builtin_ctz(bytes)];
+}
+
 inline bool is_float(Type type) { return type <= Type::BFloat16; }
+
+inline bool is_unsigned(Type type) {
+  return type == Type::Bool || type == Type::UInt8 || type == Type::UInt16;
+}
 
 }  // namespace torch_pool

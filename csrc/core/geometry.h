@@ -1,6 +1,7 @@
 // A dense tensor's dimensions in memory order, each with its windows.
 #pragma once
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -71,17 +72,23 @@ inline Axis pooled_axis(int64_t input_size, int64_t output_size, int64_t kernel,
           after,      offset_range, gcd,    period, inverse,  true};
 }
 
+inline Axis with_footprint(Axis axis) {
+  axis.has_footprint = true, axis.offset_range = axis.kernel;
+  return axis;
+}
+
 // Dimension 0 always passes through, and no two dimensions that pass through are neighbours.
 struct Geometry {
   int rank = 1;
   Axis axes[kMaxRank];
+  const uint8_t* footprint = nullptr;  // for each offset, whether a window has that tap; or null
 
   Geometry() { axes[0] = pass_through_axis(1); }
 
   // Copying the unused axes too would be a good part of a small call's time.
   Geometry(const Geometry& other) { *this = other; }
   Geometry& operator=(const Geometry& other) {
-    rank = other.rank;
+    rank = other.rank, footprint = other.footprint;
     for (int d = 0; d < rank; ++d) axes[d] = other.axes[d];
     return *this;
   }
@@ -101,6 +108,7 @@ struct Geometry {
   // dimension passes through. Dimension 1 of the result is always pooled.
   Geometry simplified() const {
     Geometry result;
+    result.footprint = footprint;
     for (int d = 0; d < rank; ++d) {
       const Axis& axis = axes[d];
       const bool copies = axis.offset_range == 1 && axis.input_size == axis.output_size &&
@@ -110,6 +118,7 @@ struct Geometry {
     }
     if (result.rank > 1) return result;
     Geometry copy;
+    copy.footprint = footprint;
     copy.append(global_axis(1));
     copy.append(result.axes[0]);
     return copy;
@@ -128,6 +137,8 @@ struct Geometry {
   }
 
   int64_t taps() const { return product(&Axis::offset_range); }
+
+  int64_t footprint_taps() const { return std::count(footprint, footprint + taps(), 1); }
 
   int offset_bytes() const {
     const int64_t count = taps();

@@ -50,7 +50,7 @@ enum class Ties { First, All, Split };
 struct Job {
   Op op = Op::Pool;
   const Reduction* reduction = nullptr;
-  Type type = Type::Float32;  // of the elements, to which a sum widens integers in its source
+  Type type = Type::Float32;  // of the result, or for a derivative of the input
   Geometry geometry;
 
   Padding padding = Padding::Ignore;
@@ -89,6 +89,19 @@ struct Job {
     return taps;
   }
 
+  // The type of Pool's result, for an input of type `own`.
+  Type result_type(Type own) const {
+    if (is_float(own)) return own;
+    if (is_of(Family::Linear))
+      return reduction->averages && own != Type::Int64 ? Type::Float32 : Type::Int64;
+    if (is_of(Family::Statistic)) return Type::Float32;
+    const bool interpolates = reduction->rank && parameters.interpolates();
+    return !interpolates ? own : bytes_of(own) < 4 ? Type::Float32 : Type::Float64;
+  }
+
+  // Whether its winners may lie anywhere in their windows, unlike those of a plain extreme.
+  bool has_any_winners() const { return is_of(Family::Rank) || geometry.footprint; }
+
   // Whether sums are divided by something other than 1.
   bool divides() const { return counting != Counting::Constant || divisor != 1; }
 };
@@ -100,9 +113,7 @@ inline std::optional<double> common_divisor(const Job& job, const Geometry& geom
   double divisor = 1;
   for (int d = 0; d < geometry.rank; ++d) {
     const Axis& axis = geometry.axes[d];
-    const bool whole =
-        !axis.adaptive() && (padded || axis.before == 0) &&
-        axis.stop(axis.output_size - 1) <= axis.input_size + (padded ? axis.after : 0);
+    const bool whole = axis.has_whole_windows(padded);
     // Adaptive windows are all alike if each overlaps the next, as 63 over 64 inputs do.
     const bool alike = axis.adaptive() && axis.input_size % axis.output_size == 1;
     if (!whole && !alike && axis.output_size > 1) return std::nullopt;

@@ -43,7 +43,7 @@ class PaddedAxis {
     const int64_t taps = ignores      ? axis.offset_range
                          : is_uniform ? min(axis.kernel, size + 2)
                                       : axis.kernel;
-    unfolded = may_unfold && taps <= length / kSparse / outputs;
+    unfolded = may_unfold && !axis.has_footprint && taps <= length / kSparse / outputs;
     weighted = unfolded && !ignores && taps < axis.kernel;
     repeats = is_wide() || (unfolded && (is_periodic() || mode == Padding::Replicate) &&
                             axis.span() > axis.stride);
@@ -54,6 +54,7 @@ class PaddedAxis {
     } else if (!is_input) {
       padded = pooled_axis(axis.before + size + used_after, outputs, axis.kernel, axis.stride,
                            axis.dilation, 0, 0);
+      if (axis.has_footprint) padded = with_footprint(padded);
     }
   }
 

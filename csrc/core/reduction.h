@@ -49,9 +49,23 @@ enum class Family {
   Rank,       // selected, not folded; see reductions/rank.h
 };
 
+enum class Interpolation { Linear, Lower, Higher, Midpoint, Nearest };
+
 struct Parameters {
   int64_t min_count = 0;  // a window with fewer elements gives NaN, no winner and no gradient
   double correction = 0;
+  double q = 0.5;
+  Interpolation interpolation = Interpolation::Lower;
+
+  bool interpolates() const {
+    return interpolation == Interpolation::Linear || interpolation == Interpolation::Midpoint;
+  }
+};
+
+// A place among a window's sorted elements: `weight` of the way from rank `lower` to the next.
+struct Rank {
+  int64_t lower;
+  double weight;
 };
 
 // The magnitudes with which float32 neither overflows nor underflows.
@@ -69,7 +83,7 @@ struct Reduction {
   Fold forward, with_offsets, backward;
   int kept;  // of a statistic, as are the ranges
   SafeRange safe_elements, safe_results;
-  int64_t (*rank)(int64_t count);
+  Rank (*rank)(int64_t count, const Parameters&);  // null for one that selects the most frequent
 };
 
 }  // namespace torch_pool

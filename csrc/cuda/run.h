@@ -53,6 +53,7 @@ template <class Device>
 void run(const Job& job, Device& device, bool always_64_bits = false) {
   if (!job.only_indexes()) {
     require(!job.is_of(Family::Rank), "reduction '", job.reduction->name, "' has no CUDA kernel");
+    require(!job.geometry.footprint, "footprints have no CUDA kernel");
     if (needs_staging(job)) return StagedFold<Device>{job, device}.run();
     if (!always_64_bits && run_fast(job, device)) return;
   }

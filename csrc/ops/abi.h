@@ -76,6 +76,7 @@ inline const KnownType kKnownTypes[] = {
     {Type::Bool, aoti_torch_dtype_bool, "bool"},
     {Type::UInt8, aoti_torch_dtype_uint8, "uint8"},
     {Type::Int8, aoti_torch_dtype_int8, "int8"},
+    {Type::UInt16, aoti_torch_dtype_uint16, "uint16"},
     {Type::Int16, aoti_torch_dtype_int16, "int16"},
     {Type::Int32, aoti_torch_dtype_int32, "int32"},
     {Type::Int64, aoti_torch_dtype_int64, "int64"},

@@ -26,6 +26,17 @@ class Arguments {
   void read(Options& options) { options.read(*this); }
   void read(Ints& list) { list.assign(torch::stable::detail::to<std::vector<int64_t>>(*next_++)); }
 
+  void read(Footprint& footprint) {
+    std::optional<Tensor> tensor;
+    read(tensor);
+    if (!tensor) return;
+    require(type_of(*tensor, "footprint") == Type::Bool && tensor->is_cpu() &&
+                tensor->is_contiguous() && tensor->const_data_ptr(),
+            "footprint must be a contiguous tensor of bools on the CPU");
+    const auto* flags = static_cast<const uint8_t*>(tensor->const_data_ptr());
+    for (int64_t i = 0; i < tensor->numel(); ++i) footprint.push_back(flags[i] != 0);
+  }
+
   // By hand, because torch's conversion to std::string leaks. It lasts as long as this object.
   void read(std::string_view& text) {
     auto& handle = strings_[string_count_++];
@@ -51,7 +62,8 @@ class Arguments {
 // call goes through `_run_prepared`, which takes an operator's name and its options as one string
 // that Python has cached. That has a word and a space for each string, int or bool. A list comes
 // after its length, as an optional does, and a float is an int and the power of 2 to multiply it
-// by. No graph ever records such a call, and it has no derivative.
+// by. A footprint is a word of 0s and 1s. No graph ever records such a call, and it has no
+// derivative.
 class PreparedArguments {
  public:
   PreparedArguments(StableIValue* stack, int tensors) : given_(stack) {
@@ -83,6 +95,13 @@ class PreparedArguments {
   void read(Ints& list) {
     list.resize(number());
     for (int64_t& entry : list) entry = number();
+  }
+
+  void read(Footprint& footprint) {
+    std::string_view digits;
+    read(digits);
+    footprint.resize(digits.size());
+    for (size_t i = 0; i < digits.size(); ++i) footprint[i] = digits[i] == '1';
   }
 
   void read(int64_t& value) { value = number(); }

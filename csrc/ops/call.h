@@ -34,13 +34,12 @@ class Call {
         device_(device_of(first)),
         takes_views_(Backend::kTakesViews && numbering != Numbering::OnlyIndexes),
         has_elements_(first.numel() > 0) {
-    choose_order(first, numbering != Numbering::None);
-    const Type own = job.type = type_of(first, name);
-    if (job.op == Op::Pool && job.is_of(Family::Linear) && !is_float(own))
-      job.type = job.reduction->averages && own != Type::Int64 ? Type::Float32 : Type::Int64;
-    const bool needs_floats =
-        job.op == Op::Backward || (job.op == Op::Jvp && numbering != Numbering::OnlyIndexes) ||
-        (job.op == Op::Pool && (job.is_of(Family::Statistic) || job.parameters.min_count));
+    choose_order(first, numbering != Numbering::None || !options.footprint.empty());
+    const Type own = type_of(first, name);
+    job.type = job.op == Op::Pool ? job.result_type(own) : own;
+    const bool needs_floats = job.op == Op::Backward ||
+                              (job.op == Op::Jvp && numbering != Numbering::OnlyIndexes) ||
+                              (job.op == Op::Pool && job.parameters.min_count);
     require(is_float(job.type) || !needs_floats, name, " cannot have dtype ", name_of(own),
             " here");
     job.geometry = job.op >= Op::Unpool ? layout_.flat_geometry() : layout_.geometry();
@@ -57,16 +56,17 @@ class Call {
 
   void read_mask(const std::optional<Tensor>& mask) {
     if (mask) job.mask = read(*mask, "mask", Side::Input, Type::Bool, true);
+    // If no window is cut short, the footprint's taps are a constant divisor.
+    const Geometry& geometry = job.geometry;
+    if (!mask && geometry.footprint && job.counting != Counting::Constant && has_whole_windows())
+      job.counting = Counting::Constant, job.divisor = geometry.footprint_taps();
   }
 
   void read_offsets(const Tensor& offsets, const char* argument) {
     job.offsets = read(offsets, argument, Side::Output, offset_type());
   }
 
-  Type offset_type() const {
-    constexpr Type kIntegers[] = {Type::UInt8, Type::Int16, Type::Int32, Type::Int64};
-    return kIntegers[__builtin_ctz(job.offset_bytes())];
-  }
+  Type offset_type() const { return integer_of(job.offset_bytes()); }
 
   // Memory for the job to write its offsets or indices to.
   Tensor allocate_offsets(Type type) {
@@ -121,6 +121,12 @@ class Call {
 
  private:
   bool has_source() const { return job.op != Op::Indices && job.op != Op::Switches; }
+
+  bool has_whole_windows() const {
+    const bool padded = job.counting == Counting::Padded || job.padding != Padding::Ignore;
+    return std::all_of(job.geometry.axes, job.geometry.axes + job.geometry.rank,
+                       [=](const Axis& axis) { return axis.has_whole_windows(padded); });
+  }
 
   static const Tensor& defined(const Tensor& tensor, const char* argument) {
     require(tensor.defined(), argument, " must be a tensor, got None");

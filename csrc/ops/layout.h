@@ -130,11 +130,21 @@ class Layout {
     const Options& o = options_;
     for (const int64_t d : order_) {
       const int i = pooled_number(d);
-      geometry.append(i < 0 ? pass_through_axis(input_sizes_[d])
-                            : pooled_axis(o.input_size[i], o.output_size[i], o.kernel_size[i],
-                                          o.stride[i], o.dilation[i], o.padding[2 * i],
-                                          o.padding[2 * i + 1]));
+      if (i < 0) {
+        geometry.append(pass_through_axis(input_sizes_[d]));
+        continue;
+      }
+      const Axis axis =
+          pooled_axis(o.input_size[i], o.output_size[i], o.kernel_size[i], o.stride[i],
+                      o.dilation[i], o.padding[2 * i], o.padding[2 * i + 1]);
+      require(o.footprint.empty() || o.stride[i], "adaptive windows cannot have a footprint");
+      geometry.append(o.footprint.empty() ? axis : with_footprint(axis));
     }
+    if (o.footprint.empty()) return geometry;
+    require(geometry.taps() == int64_t(o.footprint.size()), "footprint must have the kernel's ",
+            geometry.taps(), " entries, got ", o.footprint.size());
+    geometry.footprint = o.footprint.data();
+    require(geometry.footprint_taps() > 0, "footprint must have a true entry");
     return geometry;
   }
 

@@ -163,7 +163,8 @@ struct Operators {
   static Pair with_winners(const Tensor& input, const Optional& mask, const Options& options,
                            bool as_indices) {
     Call<Backend> call = pooling(input, mask, options, Numbering::Offsets);
-    require(call.job.is_of(Family::Extreme) || call.job.is_of(Family::Rank), "reduction '",
+    const bool has_one_winner = call.job.reduction->rank && !call.job.parameters.interpolates();
+    require(call.job.is_of(Family::Extreme) || has_one_winner, "reduction '",
             call.job.reduction->name, "' has no winners");
     const Type type = as_indices ? Type::Int64 : call.offset_type();
     const Tensor offsets = call.allocate_offsets(type);

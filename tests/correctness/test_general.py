@@ -92,13 +92,16 @@ def test_sums(name, backend):
                 check_gradients(rng, name, input, options)
 
 
+NOT_FOR_SHAPES = ("mask", "padding_mode", "footprint")
+
+
 @pytest.mark.parametrize("ties", TIES)
 def test_switches_and_output_shape(ties, backend):
     rng = random.Random(f"switches {ties}")
     for _ in range(100):
         input, options = random_call(rng, rng.choice(DTYPES))
         with summary(input, options):
-            geometry = {k: v for k, v in options.items() if k not in ("mask", "padding_mode")}
+            geometry = {k: v for k, v in options.items() if k not in NOT_FOR_SHAPES}
             ones = np.ones(torch_pool.output_shape(input.shape, **geometry))
             expected = reference.max_pool_grad(
                 ones, to_numpy(input), ties=ties, **for_numpy(options)
@@ -113,6 +116,7 @@ def test_drop_in_names_and_modules_take_the_further_options(name):
     rng = random.Random(f"further {name}")
     for _ in range(200):
         input, options = random_call(rng, torch.float32)
+        options.pop("footprint", None)
         rank = len(options["dims"])
         if (
             rank > 3

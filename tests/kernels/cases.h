@@ -196,7 +196,7 @@ class Array {
 // Small whole numbers, so that ties are common and sums exact in any order.
 inline Values random_values(Random& random, int64_t count, Type type) {
   const int64_t most = type == Type::Bool ? 1 : random.pick({0, 1, 3, 127});
-  const int64_t least = type == Type::Bool || type == Type::UInt8 ? 0 : -most - (most == 127);
+  const int64_t least = is_unsigned(type) ? 0 : -most - (most == 127);
   const int rarity = is_float(type) ? random.pick({0, 0, 0, 1, 3, 200, count / 3 + 1}) : 0;
   const int64_t kinds = random.between(0, 3);
   const double specials[] = {-INFINITY, INFINITY, NAN, -0.0};
@@ -209,7 +209,7 @@ inline Values random_values(Random& random, int64_t count, Type type) {
 }
 
 inline bool holds(Type integer, const Values& values) {
-  const double low = integer == Type::Bool || integer == Type::UInt8 ? 0 : -128;
+  const double low = is_unsigned(integer) ? 0 : -128;
   const double high = integer == Type::Bool ? 1 : 127;
   return std::all_of(values.begin(), values.end(), [=](double v) { return low <= v && v <= high; });
 }

@@ -13,8 +13,6 @@
 namespace torch_pool::testing {
 namespace {
 
-constexpr Type kIntegers[] = {Type::UInt8, Type::Int16, Type::Int32, Type::Int64};
-
 class Case {
  public:
   // Without dimensions, the seed chooses those too.
@@ -24,10 +22,12 @@ class Case {
         random_(seed),
         dims_(dims.empty() ? random_dimensions(random_, with_options && seed % 3 == 0) : dims),
         shapes_(random_, dims_) {
+    if (takes_views && seed % 7 < 2) choose_footprint();
     for (const Dimension& dim : dims_) {
-      job_.geometry.append(dim.pooled ? pooled_axis(dim.input_size, dim.output_size, dim.kernel,
-                                                    dim.stride, dim.dilation, dim.before, dim.after)
-                                      : pass_through_axis(dim.input_size));
+      const Axis axis = dim.pooled ? pooled_axis(dim.input_size, dim.output_size, dim.kernel,
+                                                 dim.stride, dim.dilation, dim.before, dim.after)
+                                   : pass_through_axis(dim.input_size);
+      job_.geometry.append(dim.pooled && !footprint_.empty() ? with_footprint(axis) : axis);
       input_size_ *= dim.input_size;
       pooled_ += dim.pooled;
     }
@@ -37,7 +37,8 @@ class Case {
     minimum_ = random_.one_in(3);
     job_.reduction = reduction_named(minimum_ ? "min" : "max");
     if (with_options && random_.between(0, 2)) job_.padding = random_padding(random_, dims_);
-    windows_ = list_windows(dims_, job_.padding);
+    windows_ = footprint_.empty() ? list_windows(dims_, job_.padding)
+                                  : list_windows(dims_, job_.padding, footprint_);
     if (with_options && random_.one_in(2)) choose_mask();
     if (with_options && is_float(job_.type) && random_.one_in(4)) choose_min_count();
     input_ = random_values(random_, input_size_, job_.type);
@@ -53,9 +54,11 @@ class Case {
       check_sums();
     }
     if (seed_ % 5 < 2) check_derivatives();
-    if (backend.is_cpu && seed_ % 5 == 2) check_medians();
+    if (backend.is_cpu && seed_ % 5 == 2) check_ranks();
     if (seed_ % 5 == 3 && is_float(job_.type) && !has_huge_sums()) check_variances();
-    if (job_.padding != Padding::Ignore || mask_ || job_.parameters.min_count) return;
+    if (job_.padding != Padding::Ignore || mask_ || !footprint_.empty() ||
+        job_.parameters.min_count)
+      return;
     if (pooled_ == 1) check_positions();
   }
 
@@ -63,6 +66,19 @@ class Case {
   Placement place(const std::vector<int64_t>& sizes, int64_t count, bool may_be_view) {
     return may_be_view && takes_views_ && random_.one_in(5) ? Placement(random_, sizes, false)
                                                             : Placement(count);
+  }
+
+  void choose_footprint() {
+    double taps = 1, work = 1;
+    for (const Dimension& dim : dims_) {
+      if (dim.stride == 0 || max(dim.before, dim.after) > 1000) return;
+      taps *= dim.kernel, work *= double(dim.kernel) * dim.output_size;
+    }
+    if (work > 1e5) return;
+    const int64_t percent = random_.pick({10, 60, 95});
+    for (int i = 0; i < taps; ++i) footprint_.push_back(random_.between(0, 99) < percent);
+    footprint_[random_.between(0, taps - 1)] = 1;
+    job_.geometry.footprint = footprint_.data();
   }
 
   void choose_mask() {
@@ -136,7 +152,7 @@ class Case {
     Job job = job_;
     expect("extreme", job, Op::Pool, &input_, extremes);
     const Placement placement = place(shapes_.output, windows_.size(), true);
-    const Array offsets(placement.size(), kIntegers[__builtin_ctz(job.offset_bytes())], random_);
+    const Array offsets(placement.size(), integer_of(job.offset_bytes()), random_);
     job.offsets = offsets.operand(placement.strides);
     expect("extreme with offsets", job, Op::Pool, &input_, extremes);
     if (backend_->is_cpu) check_indices(job, extremes, indices);
@@ -216,6 +232,8 @@ class Case {
     Job job = job_;
     job.counting = Counting(random_.between(0, 2));
     job.divisor = random_.pick({1, 1, 4, 3, -7});
+    if (job.parameters.min_count && job.counting == Counting::Padded)
+      job.counting = Counting::Elements;
     job.reduction = reduction_named(job.divides() ? "mean" : "sum");
     Linear sums = apply(
         input_, [](const Window& window) -> const Values& { return window.repeats; },
@@ -263,23 +281,38 @@ class Case {
            tolerances(exact.forward_sizes, is_exact, 16));
   }
 
-  void check_medians() {
-    Values medians, indices, scattered(input_size_);
-    for (size_t w = 0; w < windows_.size(); ++w) {
-      const int64_t tap = median_of(windows_[w], input_);
-      const int64_t input_at = tap < 0 ? kZero : windows_[w].inputs[tap];
-      medians.push_back(tap < 0 && is_float(job_.type) ? NAN : value_at(input_, input_at));
-      indices.push_back(tap < 0 ? -1 : windows_[w].indices[tap]);
-      if (input_at != kZero) scattered[input_at] += gradient_[w];
-    }
+  void check_ranks() {
     Job job = job_;
-    job.reduction = reduction_named("median");
-    expect("median", job, Op::Pool, &input_, medians);
-    const Array offsets(windows_.size(), kIntegers[__builtin_ctz(job.offset_bytes())], random_);
+    job.reduction = reduction_named("quantile");
+    const double q = job.parameters.q = random_.pick({0, 1, 4, 4, 4, 4, 7, 8}) / 8.0;
+    Values lower, linear, modes, indices, scattered(input_size_);
+    for (size_t w = 0; w < windows_.size(); ++w) {
+      const Window& window = windows_[w];
+      const double place =
+          q * (std::accumulate(window.repeats.begin(), window.repeats.end(), 0.0) - 1);
+      const int64_t tap = of_rank(window, input_, std::floor(place));
+      const int64_t input_at = tap < 0 ? kZero : window.inputs[tap];
+      lower.push_back(tap < 0 && is_float(job_.type) ? NAN : value_at(input_, input_at));
+      const double upper =
+          tap < 0 ? NAN
+                  : value_at(input_, window.inputs[of_rank(window, input_, std::ceil(place))]);
+      const double weight = place - std::floor(place);
+      linear.push_back(upper == lower[w] ? upper : (1 - weight) * lower[w] + weight * upper);
+      indices.push_back(tap < 0 ? -1 : window.indices[tap]);
+      if (input_at != kZero) scattered[input_at] += gradient_[w];
+      if (!is_float(job.type)) modes.push_back(mode_of(window, input_));
+    }
+    expect("quantile", job, Op::Pool, &input_, lower);
+    Job other = job;
+    other.parameters.interpolation = Interpolation::Linear;
+    if (!is_float(job.type)) other.reduction = reduction_named("mode");
+    is_float(job.type) ? expect("linear quantile", other, Op::Pool, &input_, linear)
+                       : expect("mode", other, Op::Pool, &input_, modes);
+    const Array offsets(windows_.size(), integer_of(job.offset_bytes()), random_);
     job.offsets = offsets.operand();
-    expect("median with offsets", job, Op::Pool, &input_, medians);
-    expect("median's indices", job, Op::Indices, nullptr, indices);
-    if (is_float(job.type)) expect("median backward", job, Op::Backward, &gradient_, scattered);
+    expect("quantile with offsets", job, Op::Pool, &input_, lower);
+    expect("quantile's indices", job, Op::Indices, nullptr, indices);
+    if (is_float(job.type)) expect("quantile backward", job, Op::Backward, &gradient_, scattered);
   }
 
   void check_variances() {
@@ -347,7 +380,11 @@ class Case {
   [[noreturn]] void report(const char* what, size_t at, double actual, double expected) const {
     std::printf("seed %llu, %s, type %d, padding %d%s: %s: element %zu is %.9g, not %.9g\n",
                 (unsigned long long)seed_, backend_->name.c_str(), int(job_.type),
-                int(job_.padding), mask_ ? ", masked" : "", what, at, actual, expected);
+                int(job_.padding),
+                mask_                     ? ", masked"
+                : job_.geometry.footprint ? ", footprint"
+                                          : "",
+                what, at, actual, expected);
     for (const Dimension& dim : dims_) {
       std::printf("  input, output, kernel, stride, dilation, before, after:");
       for (const long long field : {dim.input_size, dim.output_size, dim.kernel, dim.stride,
@@ -365,6 +402,7 @@ class Case {
   const std::vector<Dimension> dims_;
   const Shapes shapes_;
   std::optional<Array> mask_;
+  std::vector<uint8_t> footprint_;
   Job job_;
   int64_t input_size_ = 1, pooled_ = 0;
   std::vector<Window> windows_;

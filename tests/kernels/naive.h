@@ -43,7 +43,7 @@ inline Window window_along(const Dimension& dim, int64_t i, Padding padding) {
   const int64_t start = i * dim.stride - dim.before;
   const int64_t last = min(start + (dim.kernel - 1) * dim.dilation, size + dim.after - 1);
   const auto taps_up_to = [&](int64_t p) {
-    return p < start ? 0 : (min(p, last) - start) / dim.dilation + 1;
+    return min(p, last) < start ? 0 : (min(p, last) - start) / dim.dilation + 1;
   };
   const auto add_side = [&](int64_t input, int64_t count) {
     if (count && padding == Padding::Zeros) window.add(kZero, kZero, count);
@@ -125,19 +125,48 @@ inline int64_t winner(const Window& window, const Values& input, bool minimum) {
   return best;
 }
 
-// The same for the lower median.
-inline int64_t median_of(const Window& window, const Values& input) {
+// The same for the element that has `rank` below it.
+inline int64_t of_rank(const Window& window, const Values& input, double rank) {
   const int64_t greatest = winner(window, input, false);
   if (greatest < 0 || std::isnan(value_at(input, window.inputs[greatest]))) return greatest;
   std::map<double, double> counts;
-  double total = 0;
   for (size_t t = 0; t < window.inputs.size(); ++t)
-    counts[value_at(input, window.inputs[t])] += window.repeats[t], total += window.repeats[t];
-  auto median = counts.begin();
-  for (double seen = median->second; 2 * seen < total; seen += median->second) ++median;
+    counts[value_at(input, window.inputs[t])] += window.repeats[t];
+  auto found = counts.begin();
+  for (double seen = found->second; seen <= rank; seen += found->second) ++found;
   int64_t first = 0;
-  while (value_at(input, window.inputs[first]) != median->first) ++first;
+  while (value_at(input, window.inputs[first]) != found->first) ++first;
   return first;
+}
+
+inline double mode_of(const Window& window, const Values& input) {
+  std::map<double, double> counts;
+  for (size_t t = 0; t < window.inputs.size(); ++t)
+    counts[value_at(input, window.inputs[t])] += window.repeats[t];
+  std::pair<double, double> best = {0, 0};
+  for (const auto& entry : counts) {
+    if (entry.second > best.second) best = entry;
+  }
+  return best.first;
+}
+
+// The same windows with only the taps where the footprint is true: the union of one-tap windows.
+inline std::vector<Window> list_windows(const std::vector<Dimension>& dims, Padding padding,
+                                        const std::vector<uint8_t>& footprint) {
+  std::vector<Window> windows;
+  for (size_t tap = 0; tap < footprint.size(); ++tap) {
+    if (!footprint[tap]) continue;
+    std::vector<Dimension> single = dims;
+    for (size_t d = dims.size(), rest = tap; d-- > 0; rest /= dims[d].kernel)
+      single[d].kernel = 1, single[d].before -= rest % dims[d].kernel * dims[d].dilation;
+    const std::vector<Window> parts = list_windows(single, padding);
+    windows.resize(parts.size(), {{}, {}, {}, 0});
+    for (size_t w = 0; w < parts.size(); ++w) {
+      windows[w].padded_taps += parts[w].padded_taps;
+      if (!parts[w].inputs.empty()) windows[w].add(parts[w].inputs[0], parts[w].indices[0], 1);
+    }
+  }
+  return windows;
 }
 
 struct Moments {
@@ -174,7 +203,7 @@ inline Values shares_of(const Window& window, const Values& input, bool minimum,
 
 inline double divisor_of(const Window& window, const Job& job) {
   if (job.counting == Counting::Constant) return job.divisor;
-  if (job.counting == Counting::Padded && !job.mask.data) return window.padded_taps;
+  if (job.counting == Counting::Padded && !job.mask.data) return max(window.padded_taps, 1);
   return max(std::accumulate(window.repeats.begin(), window.repeats.end(), 0.0), 1);
 }
 

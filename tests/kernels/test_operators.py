@@ -11,7 +11,20 @@ from torch_pool._geometry.pooling import Pooling
 from support.operator_samples import SAMPLES, indices, inputs, kept, ops, options, outputs
 
 EXTREMES = [-(2**63), -(2**31), -1, 0, 1, 2, 5, 9, 2**31 - 1, 2**31, 2**62, 2**63 - 1]
-WORDS = ["", "max", "sum", "mean", "std", "median", "all", "split", "zeros", "circular"]
+WORDS = [
+    "",
+    "max",
+    "sum",
+    "mean",
+    "std",
+    "quantile",
+    "mode",
+    "linear",
+    "all",
+    "split",
+    "zeros",
+    "circular",
+]
 
 
 @pytest.mark.parametrize(
@@ -29,6 +42,9 @@ WORDS = ["", "max", "sum", "mean", "std", "median", "all", "split", "zeros", "ci
         ({"padding": [-1, 1, 1, 1]}, "padding.*got -1"),
         ({"order": [0, 1, 2, 2]}, "order must list"),
         ({"padding_mode": "wrap"}, "padding_mode cannot be 'wrap'"),
+        ({"q": 1.5}, "q must be from 0 to 1, got 1.5"),
+        ({"footprint": torch.ones(8) > 0}, "kernel's 9 entries, got 8"),
+        ({"footprint": torch.ones(9) < 0}, "must have a true entry"),
         ({"ties": "last"}, "ties cannot be 'last'"),
         ({"min_count": -1}, "min_count.*got -1"),
         ({"divisor_override": 0}, "divisor_override must not be 0"),
@@ -80,7 +96,7 @@ TEXT = Pooling.from_arguments(*options()).text
     ("name", "text", "message"),
     [
         ("pool", "", "with a word, got ''"),
-        ("pool", TEXT[:-1], "with an int, got '0'"),
+        ("pool", TEXT[:-2], "with a word, got 'lower'"),
         ("pool", f"max {2**63} ", "with an int, got '922"),
         ("pool", TEXT.replace("max ", "max 99"), "65 dimensions or entries, got 992"),
         ("pool", TEXT.replace("max ", "max -"), "65 dimensions or entries"),
@@ -143,10 +159,12 @@ def test_spoiled_arguments_never_crash(sample):
     for _ in range(1500):
         arguments = list(valid)
         for at in rng.sample(range(len(valid)), rng.randint(1, 2)):
-            is_divisor = at == len(valid) - 2
+            is_divisor = at == len(valid) - 5
             arguments[at] = spoiled(rng, 1 if is_divisor else valid[at])
         if any(2**20 < size < 2**40 for size in arguments[sizes] + arguments[sizes + 1]):
             continue  # could be a valid request for gigabytes
+        if max(arguments[sizes + 5]) > 2**20 and arguments[sizes + 7] in ("reflect", "circular"):
+            continue  # as could this, which the public functions refuse
         refused += 1
         with contextlib.suppress(RuntimeError, AttributeError, KeyError):
             operator(*arguments)

@@ -17,7 +17,7 @@ from torch_pool._runtime import devices, loader
 ROOT = Path(__file__).parents[2]
 DEVICE = torch.device("cpu")  # set by --device
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
-INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+INTEGERS = [torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, torch.int64]
 MODES = ["ignore", "zeros", "replicate", "reflect", "circular", "symmetric"]
 TIES = ["first", "all", "split"]
 HAS_TORCHSCRIPT = hasattr(torch.jit, "script")  # torch 2.16 has neither `script` nor `trace`

@@ -11,6 +11,8 @@ from torch_pool import grad
 
 import support
 
+CROSS = torch.tensor([[0, 1, 0], [1, 1, 1], [0, 1, 1]], dtype=torch.bool)
+
 
 def _mask(x):
     return torch.arange(x.shape[-1], device=x.device) % 3 != 1
@@ -63,6 +65,11 @@ CALLS = {
     "masked average": lambda x: P.avg_pool(x, (2, 2), 1, 1, mask=_mask(x), padding_mode="circular"),
     "reflect": lambda x: P.max_pool(x, (3, 3), 2, 1, padding_mode="reflect"),
     "replicate": lambda x: P.avg_pool(x, (3,), 2, [(2, 1)], padding_mode="replicate"),
+    "dilation by a cross": lambda x: P.max_pool(x, None, 1, 1, footprint=CROSS),
+    "average over a cross": lambda x: P.avg_pool(x, None, 2, 1, footprint=CROSS, mask=_mask(x)),
+    "variance over a cross": lambda x: P.var_pool(x, None, 1, footprint=CROSS),
+    "quartiles": lambda x: P.quantile_pool(x, (0.25, 0.7), (2, 3), 1, 1).sum(0),
+    "nearest quantile": lambda x: P.quantile_pool(x, 0.8, footprint=CROSS, interpolation="nearest"),
     "all ties": lambda x: P.max_pool(x, (3, 2), 1, ties="all"),
     "split ties": lambda x: P.min_pool(x, (2, 3), 2, 1, ties="split", padding_mode="zeros"),
     "switches": lambda x: (

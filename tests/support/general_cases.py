@@ -31,6 +31,11 @@ def random_call(rng, dtype, specials=True, most_elements=4000):
         shape[rng.choice([d for d in range(len(shape)) if d not in dims])] = 0
     elif isinstance(options["padding"], str) and rng.random() < 0.1:
         shape[rng.choice(dims)] = 0
+    if rng.random() < 0.3:
+        taps = math.prod(options["kernel_size"])
+        flags = [rng.random() < density for density in [rng.choice([0.2, 0.6, 0.95])] * taps]
+        flags[rng.randrange(taps)] = True
+        options["footprint"] = torch.tensor(flags).view(options["kernel_size"])
     if rng.random() < 0.35:
         mask_shape = [rng.choice([1, n, n]) for n in shape][rng.choice([0, 0, 1]) :]
         options["mask"] = support.random_layout(

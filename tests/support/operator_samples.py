@@ -22,6 +22,9 @@ OPTIONS = {
     "count_include_pad": True,
     "divisor_override": None,
     "correction": 1.0,
+    "q": 0.5,
+    "interpolation": "lower",
+    "footprint": None,
 }
 
 
@@ -56,7 +59,9 @@ def indices():
 def sample(name, reduction, tensors, **changes):
     def make(order):
         given = tensors()
-        if reduction == "median":  # which has no CUDA kernels
+        if (
+            reduction in ("quantile", "mode") or "footprint" in changes
+        ):  # which have no CUDA kernels
             given = [tensor if tensor is None else tensor.cpu() for tensor in given]
         return getattr(ops, name).default, (*given, *options(reduction, order=order, **changes))
 
@@ -76,7 +81,12 @@ SAMPLES = {
         "pool", "mean", lambda: (inputs(False).to(torch.int8), None), divisor_override=5
     ),
     "deviation": sample("pool", "std", lambda: (inputs(), None), correction=0.5),
-    "median": sample("pool", "median", lambda: (inputs(), None)),
+    "median": sample("pool", "quantile", lambda: (inputs(), None)),
+    "quantile": sample(
+        "pool", "quantile", lambda: (inputs(), mask()), q=0.3, interpolation="linear"
+    ),
+    "mode": sample("pool", "mode", lambda: (inputs(False).int(), None)),
+    "footprint": sample("pool", "max", lambda: (inputs(), None), footprint=torch.eye(3) > 0),
     "offsets": sample("pool_and_keep", "max", lambda: (inputs(), None), padding_mode="zeros"),
     "moments": sample("pool_and_keep", "var", lambda: (inputs(), None), min_count=2),
     "indices": sample("pool_with_indices", "max", lambda: (inputs(), mask())),

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy
+from torch import Tensor
+
 _MAX_ENTRIES = 1024
 entries: dict[Any, Callable[..., Any]] = {}
 
@@ -11,6 +14,18 @@ def form_of(tensor: Any) -> Any:
     """All that resolving may ask of a tensor. Raises an AttributeError for anything else."""
     device = tensor.is_cpu or tensor.device
     return type(tensor), tensor.shape, tensor.stride(), tensor.dtype, tensor.layout, device
+
+
+def without_arrays(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Of a mask, only the form matters. Of a footprint the values do, and they may change."""
+    mask, footprint = keywords.get("mask"), keywords.get("footprint")
+    if mask is not None:
+        keywords = {**keywords, "mask": True}
+    if isinstance(footprint, (Tensor, numpy.ndarray)):
+        array = footprint.cpu().numpy() if isinstance(footprint, Tensor) else footprint
+        contents = {"shape": array.shape, array.dtype.str: array.tobytes().decode("latin-1")}
+        keywords = {**keywords, "footprint": contents}
+    return keywords
 
 
 def _is_builtin(value: Any) -> bool:

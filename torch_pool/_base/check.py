@@ -8,6 +8,7 @@ from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
 import numpy
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from torch_pool._base.dtypes import DTYPES
 from torch_pool._base.symbolic import statically_known
@@ -15,6 +16,8 @@ from torch_pool._base.symbolic import statically_known
 NamedPadding: TypeAlias = Literal["valid", "same", "same_lower", "causal"]
 PaddingMode: TypeAlias = Literal["ignore", "zeros", "replicate", "reflect", "circular", "symmetric"]
 Ties: TypeAlias = Literal["first", "all", "split"]
+Interpolation: TypeAlias = Literal["linear", "lower", "higher", "midpoint", "nearest"]
+Footprint: TypeAlias = Tensor | numpy.ndarray | Sequence[Any]
 Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Padding: TypeAlias = SupportsIndex | Sequence[Ints] | NamedPadding
 Ratios: TypeAlias = float | Sequence[float]
@@ -23,6 +26,7 @@ OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
 MAX_ARGUMENT = 2**31 - 1
 MAX_ENTRIES = 1000  # far more than a tensor has dimensions
 NAMED_PADDINGS, PADDING_MODES, TIES = get_args(NamedPadding), get_args(PaddingMode), get_args(Ties)
+INTERPOLATIONS = get_args(Interpolation)
 
 
 class PoolError(ValueError, RuntimeError):
@@ -142,6 +146,45 @@ def correction(value: Any) -> Any:
     if not 0 <= number("correction", value) <= MAX_ARGUMENT:
         raise PoolError(f"correction must be from 0 to {MAX_ARGUMENT}, got {value}")
     return float(value) if isinstance(value, numpy.floating) else number("correction", value)
+
+
+def quantile(value: Any) -> float:
+    if isinstance(value, (Tensor, numpy.ndarray)) and value.ndim == 0:
+        value = value.item()
+    if not 0 <= number("q", value) <= 1:
+        raise PoolError(f"q must be from 0 to 1, got {value}")
+    return float(value)
+
+
+def quantiles(value: Any) -> list[float]:
+    entries = entries_of("q", value)
+    if not entries:
+        raise PoolError(f"q must have an entry, got {value!r}")
+    return [quantile(entry) for entry in entries]
+
+
+def footprint(value: Any) -> Tensor:
+    """A copy as contiguous bools on the CPU. In a graph, only the kernel sees its values."""
+    if not isinstance(value, (Tensor, numpy.ndarray, list, tuple)):
+        raise TypeError(f"footprint must be a tensor, an array or nested lists, got {value!r}")
+    try:
+        given = torch.as_tensor(
+            value.copy() if isinstance(value, numpy.ndarray) else value, device="cpu"
+        )
+        flags = given.detach().bool().clone(memory_format=torch.contiguous_format)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise PoolError(f"footprint must be an array of bools: {error}") from None
+    if flags.dim() == 0 or flags.numel() == 0:
+        raise PoolError(
+            f"footprint must have a dimension and an entry, got shape {tuple(flags.shape)}"
+        )
+    if not is_compiling() and type(flags) is Tensor:
+        if (wrong := given != flags.to(given.dtype)).any():
+            first = given.flatten().tolist()[wrong.flatten().tolist().index(True)]
+            raise PoolError(f"footprint must hold bools, or 0 and 1, got {first}")
+        if not flags.any():
+            raise PoolError(f"footprint must have a true entry, got none in {tuple(flags.shape)}")
+    return flags
 
 
 def min_count(value: Any) -> int:

@@ -5,7 +5,16 @@ from torch import Tensor
 
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (torch.float32, torch.float64, *HALVES)
-DTYPES = (*FLOATS, torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+INTEGERS = (
+    torch.bool,
+    torch.uint8,
+    torch.int8,
+    torch.uint16,
+    torch.int16,
+    torch.int32,
+    torch.int64,
+)
+DTYPES = (*FLOATS, *INTEGERS)
 
 
 def widened(tensor: Tensor) -> Tensor:

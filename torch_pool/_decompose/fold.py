@@ -4,25 +4,13 @@ A reduction describes a group of elements by a few fields, each a tensor. It giv
 empty group, and a function that joins the groups along its tensors' last dimension, in their order.
 """
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 import torch
-from torch import Tensor
 
+from torch_pool._decompose.gather import Fields, Join, join_at_once, taken
 from torch_pool._decompose.taps import Taps, inputs_of_windows, windows_of_inputs
 from torch_pool._geometry.windows import Windows
-
-Fields: TypeAlias = Sequence[Tensor]
-Join: TypeAlias = Callable[..., Fields]
-
-
-def _taken(fields: Fields, empty: Sequence[float], positions: Tensor, exist: Tensor) -> Fields:
-    positions = torch.where(exist, positions, 0)
-    return [
-        torch.where(exist, field[..., positions], field.new_full((), empty[i]))
-        for i, field in enumerate(fields)
-    ]
 
 
 def _joined(join: Join, earlier: Fields, later: Fields) -> Fields:
@@ -38,7 +26,7 @@ def _by_doubling(join: Join, empty: Sequence[float], fields: Fields, taps: Taps)
     total: Fields = []
     while True:
         left, is_odd = left // 2, left % 2 == 1
-        part = _taken(fields, empty, first, is_odd)
+        part = taken(fields, empty, first, is_odd)
         total = _joined(join, total, part) if total else part
         if 2 * width > taps.longest:
             return total
@@ -52,7 +40,7 @@ def fold_along(join: Join, empty: Sequence[float], fields: Fields, taps: Taps) -
     if taps.overlap_little:
         tap = torch.arange(taps.longest, device=taps.first.device)
         positions = taps.first[:, None] + tap * taps.step
-        fields = join(*_taken(fields, empty, positions, tap < taps.counts[:, None]))
+        fields = join(*taken(fields, empty, positions, tap < taps.counts[:, None]))
     else:
         fields = _by_doubling(join, empty, fields, taps)
     return [field.movedim(-1, taps.dim) for field in fields]
@@ -60,6 +48,8 @@ def fold_along(join: Join, empty: Sequence[float], fields: Fields, taps: Taps) -
 
 def fold(join: Join, empty: Sequence[float], fields: Fields, windows: Windows) -> Fields:
     """Each window's elements. The last dimension goes first, to keep their row-major order."""
+    if windows.footprint is not None:
+        return join_at_once(join, empty, fields, windows)
     for axis in reversed(windows.axes):
         fields = fold_along(join, empty, fields, inputs_of_windows(axis, fields[0].device))
     return fields
@@ -67,6 +57,8 @@ def fold(join: Join, empty: Sequence[float], fields: Fields, windows: Windows) -
 
 def fold_backward(join: Join, empty: Sequence[float], fields: Fields, windows: Windows) -> Fields:
     """For each input, the windows that hold it."""
+    if windows.footprint is not None:
+        return join_at_once(join, empty, fields, windows, backward=True)
     for axis in windows.axes:
         fields = fold_along(join, empty, fields, windows_of_inputs(axis, fields[0].device))
     return fields

@@ -9,8 +9,7 @@ from torch import Tensor
 from torch_pool._base.symbolic import statically_known
 from torch_pool._decompose import padding
 from torch_pool._decompose.elementwise import kept_where
-from torch_pool._decompose.sums import sums
-from torch_pool._decompose.taps import tap_counts
+from torch_pool._decompose.sums import sums, tap_counts
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._geometry.windows import Windows, input_shape_of, taps_in
 

@@ -31,6 +31,11 @@ def in_doubles(tensor: Tensor) -> Tensor:
     return tensor.double() if tensor.is_floating_point() and has_float64 else widened(tensor)
 
 
+def as_doubles(tensor: Tensor) -> Tensor:
+    """The same for integers too."""
+    return tensor.float() if tensor.device.type == "mps" else tensor.double()
+
+
 def for_summing(tensor: Tensor, windows: Windows) -> Tensor:
     """The tensor in a type that keeps sums over these windows accurate."""
     return in_doubles(tensor) if has_long_sums(windows) else widened(tensor)

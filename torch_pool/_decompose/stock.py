@@ -40,6 +40,7 @@ def _is_ordinary(input: Tensor, windows: Windows) -> bool:
     """Whether the windows are constant, modest, and sure to hold an element each."""
     if (
         len(windows.axes) > 3
+        or windows.footprint is not None
         or not input.is_floating_point()
         or statically_known(input.numel() == 0)
     ):

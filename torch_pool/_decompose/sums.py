@@ -9,10 +9,11 @@ from torch_pool._base.arithmetic import sliding_sums
 from torch_pool._base.symbolic import is_constant, statically_known
 from torch_pool._decompose import stock
 from torch_pool._decompose.elementwise import sum_along
-from torch_pool._decompose.fold import Fields, fold_along, fold_backward
+from torch_pool._decompose.fold import fold, fold_along, fold_backward
+from torch_pool._decompose.gather import Fields
 from torch_pool._decompose.precision import for_summing
-from torch_pool._decompose.taps import inputs_of_windows, tap_counts
-from torch_pool._geometry.windows import Axis, Windows
+from torch_pool._decompose.taps import inputs_of_windows, kernel_tap_counts
+from torch_pool._geometry.windows import Axis, Windows, input_shape_of
 
 
 def _join(terms: Tensor) -> Fields:
@@ -36,7 +37,20 @@ def _sums_along(values: Tensor, axis: Axis, windows: Windows) -> Tensor:
     return fold_along(_join, [0], [for_summing(values, windows)], taps)[0]
 
 
+def tap_counts(windows: Windows, padded: bool, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """How many taps each window has inside the input, or the padded input; ready to broadcast."""
+    if windows.footprint is None:
+        return kernel_tap_counts(windows, padded, device, dtype)
+    if padded:
+        axes = [Axis(a.dim, a.before + a.input_size + a.after, *a[2:6]) for a in windows.axes]
+        windows = windows.with_axes(axes)
+    shape = input_shape_of([1] * -windows.axes[0].dim, windows)
+    return sums(torch.ones((), dtype=torch.int64, device=device).expand(shape), windows).to(dtype)
+
+
 def sums(values: Tensor, windows: Windows) -> Tensor:
+    if windows.footprint is not None:
+        return fold(_join, [0], [for_summing(values, windows)], windows)[0]
     if stock.exports_onnx() and (average := stock.average(values, windows, True)) is not None:
         return average * tap_counts(windows, True, values.device, values.dtype).clamp(min=1)
     for axis in windows.axes:
@@ -52,6 +66,7 @@ def over_tap_counts(values: Tensor, windows: Windows, padded: bool) -> Tensor:
     """Each window's value, divided by its taps inside the input or the padded input."""
     for axis in windows.axes:
         is_cut = not padded and not statically_known(axis.before + axis.after == 0)
+        is_cut = is_cut or windows.footprint is not None
         if is_cut or axis.adaptive() or windows.ceil_mode or not is_constant(axis.kernel):
             return values / tap_counts(windows, padded, values.device, values.dtype).clamp(min=1)
     return values / math.prod([float(axis.kernel) for axis in windows.axes])

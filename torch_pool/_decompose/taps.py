@@ -22,6 +22,8 @@ class Taps(NamedTuple):
     step: int
     longest: int  # no count is greater
     overlap_little: bool  # gathering them all makes only a few copies of a source
+    offsets: Tensor  # the first source's tap in the window, for fixed windows
+    offset_step: int
 
 
 def _bounds(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -52,10 +54,11 @@ def _overlap_little(axis: Axis) -> bool:
 
 def inputs_of_windows(axis: Axis, device: torch.device) -> Taps:
     start, stop = _bounds(axis, device)
-    first = start + _steps_within(-start, axis.dilation) * axis.dilation
+    skipped = _steps_within(-start, axis.dilation)
+    first = start + skipped * axis.dilation
     count = _steps_within(stop.clamp(max=axis.input_size) - first, axis.dilation)
     longest = _at_most(axis.kernel, sym_max(ceil_div(axis.input_size, axis.dilation), 1))
-    return Taps(axis.dim, first, count, axis.dilation, longest, _overlap_little(axis))
+    return Taps(axis.dim, first, count, axis.dilation, longest, _overlap_little(axis), skipped, 1)
 
 
 def windows_of_inputs(axis: Axis, device: torch.device) -> Taps:
@@ -67,7 +70,9 @@ def windows_of_inputs(axis: Axis, device: torch.device) -> Taps:
             at * axis.output_size // inputs,
             _steps_within((at + 1) * axis.output_size, inputs),
         )
-        return Taps(axis.dim, first, stop - first, 1, ceil_div(axis.output_size, inputs) + 1, True)
+        return Taps(
+            axis.dim, first, stop - first, 1, ceil_div(axis.output_size, inputs) + 1, True, first, 0
+        )
     first = _steps_within(at - axis.span() + 1, axis.stride)
     stop = (at // axis.stride + 1).clamp(max=axis.output_size)
     if not statically_known(axis.dilation == 1):
@@ -79,7 +84,10 @@ def windows_of_inputs(axis: Axis, device: torch.device) -> Taps:
         stop = torch.where(at % gcd == 0, stop, 0)
     longest = _at_most(ceil_div(axis.span(), axis.stride * step), sym_max(axis.output_size, 1))
     count = _steps_within(stop - first, step)
-    return Taps(axis.dim, first, count, step, longest, statically_known(longest <= _MAX_GATHERED))
+    offsets = ((at - first * axis.stride) // axis.dilation, -(axis.stride * step // axis.dilation))
+    return Taps(
+        axis.dim, first, count, step, longest, statically_known(longest <= _MAX_GATHERED), *offsets
+    )
 
 
 @constant_under_dynamo
@@ -92,8 +100,10 @@ def along(vector: Tensor, axis: Axis) -> Tensor:
     return vector[(..., *[None] * (-1 - axis.dim))]
 
 
-def tap_counts(windows: Windows, padded: bool, device: torch.device, dtype: torch.dtype) -> Tensor:
-    """How many taps each window has inside the input, or the padded input; ready to broadcast."""
+def kernel_tap_counts(
+    windows: Windows, padded: bool, device: torch.device, dtype: torch.dtype
+) -> Tensor:
+    """Each window's taps inside the input, or the padded input, whatever the footprint."""
     product = torch.ones((), dtype=dtype, device=device)
     for axis in windows.axes:
         if padded:

@@ -15,7 +15,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from torch_pool._base import check
-from torch_pool._base.cache import entries, form_of, store
+from torch_pool._base.cache import entries, form_of, store, without_arrays
 from torch_pool._base.torch_private import is_tracing, is_unwatched, script_as
 from torch_pool._frontend import scriptable
 from torch_pool._frontend.fallback import fall_back, refuse_torchscript
@@ -35,8 +35,8 @@ def public(function: _Function) -> _Function:
         mask = kwargs.get("mask")
         key: Any = None
         if args and type(args[0]) is Tensor and is_unwatched():
-            options = (args[count:], kwargs if mask is None else {**kwargs, "mask": True})
             try:  # unlike the options themselves, their bytes tell 1 from True and 1.0
+                options = (args[count:], kwargs and without_arrays(kwargs))
                 key = (function, dumps(options, 2), form_of(args[0]))
                 if count == 2 or mask is not None:
                     key += (*map(form_of, args[1:count]), mask is None or form_of(mask))

@@ -1,7 +1,7 @@
 """The general names and their gradients, whose results lie in the input's own memory order.
 
-`window` is kernel_size, stride, padding, dilation, ceil_mode and dims. `own` holds the options that
-only some reductions have.
+`window` is footprint, kernel_size, stride, padding, dilation, ceil_mode and dims. `own` holds the
+options that only some reductions have.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from torch_pool._base.check import Ints, Padding, PoolError
 from torch_pool._base.dtypes import FLOATS
 from torch_pool._geometry.memory_order import memory_order
 from torch_pool._geometry.pooling import Pooling, pooling_of
-from torch_pool._geometry.windows import check_size, output_shape_of, sliding_or_whole
+from torch_pool._geometry.windows import check_size, general, output_shape_of, sliding_or_whole
 from torch_pool._pooling.route import Prepared
 from torch_pool._reductions.reduction import Reduction
 
@@ -41,11 +41,11 @@ def _resolve(
 ) -> Pooling:
     """For an input of this shape, with the dtype, the device and the memory order of `like`."""
     check.tensor("input", like, reduction.dtypes)
-    windows = sliding_or_whole(shape, *window).with_order(memory_order(like.shape, like.stride()))
+    windows = general(shape, *window).with_order(memory_order(like.shape, like.stride()))
     pooling = pooling_of(reduction.name, shape, windows, padding_mode, min_count, **own)
     if mask is not None:
         check.mask(mask, shape, like)
-    dtype = reduction.result_dtype(like.dtype)
+    dtype = reduction.result_dtype(pooling, like.dtype)
     if min_count is not None and not dtype.is_floating_point:
         raise PoolError(f"min_count={min_count} needs a result that can be NaN, got {dtype}")
     return pooling

@@ -44,6 +44,10 @@ def check_options(**options: Any) -> None:
             check.flag(name, value)
         elif value is None and name in _OPTIONAL:
             continue
+        elif name == "q":
+            check.quantiles(value)
+        elif name == "interpolation":
+            check.choice(name, value, check.INTERPOLATIONS)
         elif name == "divisor_override":
             check.divisor(value)
         elif name in ("correction", "min_count"):

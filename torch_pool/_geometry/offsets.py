@@ -21,7 +21,8 @@ def _offset_range(axis: Axis, padding_mode: str) -> int:
 def offset_dtype(pooling: Pooling) -> torch.dtype:
     taps = 1
     for axis in pooling.windows.axes:
-        taps *= _offset_range(axis, pooling.padding_mode)
+        is_plain = pooling.windows.footprint is not None
+        taps *= axis.kernel if is_plain else _offset_range(axis, pooling.padding_mode)
     for dtype in (torch.uint8, torch.int16, torch.int32):
         if taps < 256**dtype.itemsize:
             return dtype

@@ -29,6 +29,8 @@ class Pooling:
     count_include_pad: bool = True
     divisor: int | None = None
     correction: float = 1.0
+    q: float = 0.5
+    interpolation: str = "lower"
 
     def arguments(self) -> tuple[Any, ...]:
         """As an operator takes it, after its tensors."""
@@ -44,6 +46,9 @@ class Pooling:
             self.count_include_pad,
             self.divisor,
             self.correction,
+            self.q,
+            self.interpolation,
+            self.windows.footprint,
         )
 
     @staticmethod
@@ -51,14 +56,19 @@ class Pooling:
         """The reverse of `arguments`."""
         *sizes, padding, order = rest[: len(Axis._fields)]
         axes = zip(*sizes, padding[::2], padding[1::2], strict=True)
-        windows = Windows(tuple([Axis(*fields) for fields in axes]), tuple(order))
-        return Pooling(reduction, windows, *rest[len(Axis._fields) :])
+        options, footprint = rest[len(Axis._fields) :], None
+        if len(options) > len(dataclasses.fields(Pooling)) - 2:  # defaults may be left out
+            options, footprint = options[:-1], options[-1]
+        windows = Windows(tuple([Axis(*fields) for fields in axes]), tuple(order), False, footprint)
+        return Pooling(reduction, windows, *options)
 
     @functools.cached_property
     def text(self) -> str:
         """The arguments as one string. See Note [Prepared] in csrc/ops/boxing.h."""
-        *first, divisor, correction = self.arguments()
-        return "".join(map(_words, [*first, [] if divisor is None else [divisor], correction]))
+        *first, divisor, correction, q, interpolation, footprint = self.arguments()
+        flags = [] if footprint is None else footprint.flatten().byte().tolist()
+        last = [correction, q, interpolation, "".join(map(str, flags))]
+        return "".join(map(_words, [*first, [] if divisor is None else [divisor], *last]))
 
 
 def _words(value: Any) -> str:
@@ -110,6 +120,8 @@ def pooling_of(
     count_include_pad: Any = True,
     divisor_override: Any = None,
     correction: Any = 1,
+    q: Any = 0.5,
+    interpolation: Any = "lower",
 ) -> Pooling:
     """Checks a public function's options, for an input of this shape."""
     return Pooling(
@@ -121,4 +133,6 @@ def pooling_of(
         check.flag("count_include_pad", count_include_pad) and min_count is None,
         None if divisor_override is None else check.divisor(divisor_override),
         float(check.correction(correction)),
+        check.quantile(q),
+        check.choice("interpolation", interpolation, check.INTERPOLATIONS),
     )

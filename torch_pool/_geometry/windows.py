@@ -4,6 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from torch import Tensor
+from torch.compiler import is_compiling
+
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
 from torch_pool._base.symbolic import (
@@ -17,6 +20,10 @@ from torch_pool._base.symbolic import (
 
 MAX_DIMENSIONS = 8
 MAX_ELEMENTS = 2**60
+NO_KERNEL_SIZE = (
+    "kernel_size=None takes the footprint's shape, or else the whole of each dimension "
+    "in dims, got footprint=None and dims=None"
+)
 
 
 class Axis(NamedTuple):
@@ -45,15 +52,16 @@ class Windows(NamedTuple):
         int, ...
     ] = ()  # the result's dimensions, outermost in memory first; () is contiguous
     ceil_mode: bool = False
+    footprint: Tensor | None = None  # shaped like the kernel, on the CPU
 
     def is_global(self) -> bool:
         return all(statically_known(axis.output_size == 1) for axis in self.axes)
 
     def with_axes(self, axes: Sequence[Axis]) -> "Windows":
-        return Windows(tuple(axes), self.order, self.ceil_mode)
+        return Windows(tuple(axes), self.order, self.ceil_mode, self.footprint)
 
     def with_order(self, order: tuple[int, ...]) -> "Windows":
-        return Windows(self.axes, order, self.ceil_mode)
+        return Windows(self.axes, order, self.ceil_mode, self.footprint)
 
 
 def taps_in(axes: Sequence[Axis]) -> int:
@@ -204,11 +212,30 @@ def sliding_or_whole(shape: Sequence[int], kernel_size: Any, *rest: Any) -> Wind
     """`sliding`, where a `kernel_size` of None is the whole of each dimension in `dims`."""
     if kernel_size is None:
         if rest[-1] is None:
-            raise PoolError(
-                "kernel_size=None pools the whole of each dimension in dims, got dims=None"
-            )
+            raise PoolError(NO_KERNEL_SIZE)
         kernel_size = [_size_to_pool(shape, dim) for dim in _pooled_dims(shape, None, rest[-1])]
     return sliding(shape, kernel_size, *rest)
+
+
+def general(shape: Sequence[int], footprint: Any, kernel_size: Any, *rest: Any) -> Windows:
+    """`sliding_or_whole`, where a footprint's shape is the default `kernel_size`."""
+    if footprint is None:
+        return sliding_or_whole(shape, kernel_size, *rest)
+    flags = check.footprint(footprint)
+    sizes = [int(size) for size in flags.shape]
+    pooled = len(shape) if rest[-1] is None else len(check.entries_of("dims", rest[-1]))
+    if len(sizes) > min(pooled, MAX_DIMENSIONS) or (rest[-1] is not None and len(sizes) != pooled):
+        raise PoolError(
+            f"footprint of shape {tuple(sizes)} does not fit dims={rest[-1]!r} of an input of "
+            f"shape {tuple(shape)}"
+        )
+    windows = sliding(shape, sizes if kernel_size is None else kernel_size, *rest)
+    if [axis.kernel for axis in windows.axes] != sizes:
+        raise PoolError(
+            f"footprint must be shaped like kernel_size={kernel_size!r}, got {tuple(sizes)}"
+        )
+    is_full = not is_compiling() and type(flags) is Tensor and bool(flags.all())
+    return windows if is_full else Windows(windows.axes, (), windows.ceil_mode, flags)
 
 
 def _adaptive_axis(dim: int, input_size: int, output_size: int) -> Axis:

@@ -26,19 +26,26 @@ def _with_min_count(
     return [kept_where(counts >= pooling.min_count, *result) for result in results]
 
 
+def _usable(input: Any) -> Any:
+    """Few of torch's operators take uint16."""
+    return input.int() if input is not None and input.dtype == torch.uint16 else input
+
+
 def _finished(pooling: Pooling, result: Tensor, dtype: torch.dtype) -> Tensor:
+    if dtype == torch.uint16:  # an empty window's extreme is that of int32
+        result = result.clamp(0, 65535)
     return in_order(result if result.dtype == dtype else result.to(dtype), pooling.windows.order)
 
 
 def pool(pooling: Pooling, input: Tensor, mask: Tensor | None) -> Tensor:
     reduction = REDUCTIONS[pooling.reduction]
-    (values,) = reduction.decomposed(pooling, input, mask, False)
+    (values,) = reduction.decomposed(pooling, _usable(input), mask, False)
     (values,) = _with_min_count(pooling, mask, (values, math.nan))
-    return _finished(pooling, values, reduction.result_dtype(input.dtype))
+    return _finished(pooling, values, reduction.result_dtype(pooling, input.dtype))
 
 
 def pool_with_indices(pooling: Pooling, input: Tensor, mask: Tensor | None) -> Any:
-    values, indices = REDUCTIONS[pooling.reduction].decomposed(pooling, input, mask, True)
+    values, indices = REDUCTIONS[pooling.reduction].decomposed(pooling, _usable(input), mask, True)
     values, indices = _with_min_count(pooling, mask, (values, math.nan), (indices, -1))
     return _finished(pooling, values, input.dtype), _finished(pooling, indices, torch.int64)
 
@@ -47,7 +54,9 @@ def pool_backward(
     pooling: Pooling, grad_output: Tensor, input: Tensor | None, mask: Tensor | None, kept: None
 ) -> Tensor:
     (gradient,) = _with_min_count(pooling, mask, (grad_output, 0))
-    gradient = REDUCTIONS[pooling.reduction].decomposed_backward(pooling, gradient, input, mask)
+    gradient = REDUCTIONS[pooling.reduction].decomposed_backward(
+        pooling, gradient, _usable(input), mask
+    )
     return _finished(pooling, gradient, grad_output.dtype)
 
 
@@ -57,7 +66,7 @@ def max_switches(pooling: Pooling, input: Tensor, mask: Tensor | None) -> Tensor
 
 
 def unpool(pooling: Pooling, input: Tensor, indices: Tensor) -> Tensor:
-    return _finished(pooling, indexing.put(input, indices, pooling.windows), input.dtype)
+    return _finished(pooling, indexing.put(_usable(input), indices, pooling.windows), input.dtype)
 
 
 OPERATORS: dict[str, Any] = {

@@ -27,9 +27,10 @@ class Pool(Function):
     @staticmethod
     def forward(ctx: Any, input: Tensor, rest: _Rest) -> Any:
         run, name, pooling, others = rest
-        (mask,), needs = others, REDUCTIONS[pooling.reduction].needs(pooling)
+        (mask,), reduction = others, REDUCTIONS[pooling.reduction]
+        needs = reduction.needs(pooling)
         if needs.kept:
-            values, kept = result = run("pool_and_keep", pooling, input, mask)
+            values, kept = result = reduction.pool_and_keep(run, pooling, input, mask)
             if name == "pool":
                 result = values
             elif name == "pool_with_indices":

@@ -26,7 +26,7 @@ _library = torch.library.Library("torch_pool", "FRAGMENT")
 _OPTIONS: dict[str, tuple[str, Callable[..., dict[str, Any]]]] = {
     "max": ("", lambda: {"reduction": "max"}),
     "sum": ("", lambda: {"reduction": "sum"}),
-    "median": ("", lambda: {"reduction": "median"}),
+    "median": ("", lambda: {"reduction": "quantile"}),
     "var": ("", lambda: {"reduction": "var"}),
     "extreme": (", bool minimum", lambda minimum: {"reduction": "min" if minimum else "max"}),
     "ties": (", int ties", lambda ties: {"reduction": "max", "ties": TIES[ties]}),

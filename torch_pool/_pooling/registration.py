@@ -73,7 +73,7 @@ def _fake(name: str, *arguments: Any) -> Any:
         raise RuntimeError(f"all tensors must be on the same device as the input, {first.device}")
     windows, dtype = pooling.windows, _RESULT_DTYPES.get(name, first.dtype)
     if name == "pool":
-        dtype = REDUCTIONS[pooling.reduction].result_dtype(dtype)
+        dtype = REDUCTIONS[pooling.reduction].result_dtype(pooling, dtype)
     shape_of = input_shape_of if name in _SHAPED_LIKE_THE_INPUT else output_shape_of
     shape, order = shape_of(first.shape, windows), windows.order or range(first.dim())
     result = torch.empty_permuted(shape, tuple(order), dtype=dtype, device=first.device)

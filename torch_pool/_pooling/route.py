@@ -21,8 +21,12 @@ if loader.DEVICES:
     legacy.register()
 
 
+def has_cuda_kernels(pooling: Pooling) -> bool:
+    return REDUCTIONS[pooling.reduction].has_cuda_kernels and pooling.windows.footprint is None
+
+
 def _has_kernels(pooling: Pooling, first: Tensor) -> bool:
-    return has_kernels(first, REDUCTIONS[pooling.reduction].has_cuda_kernels)
+    return has_kernels(first, has_cuda_kernels(pooling))
 
 
 def route(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) -> Any:

@@ -10,7 +10,8 @@ from torch import Tensor
 from torch_pool._base.dtypes import identity, widened
 from torch_pool._base.torch_private import may_be_differentiated
 from torch_pool._decompose import indexing, stock
-from torch_pool._decompose.fold import Fields, fold, fold_backward
+from torch_pool._decompose.fold import fold, fold_backward
+from torch_pool._decompose.gather import Fields
 from torch_pool._decompose.padded_input import PaddedInput, padded_input
 from torch_pool._decompose.precision import for_summing
 from torch_pool._geometry.pooling import Pooling

@@ -1,5 +1,6 @@
 """What Python knows of a reduction: its result, its derivative rule, and its decomposition."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -34,7 +35,7 @@ class Reduction:
         self.name = name
         REDUCTIONS[name] = self
 
-    def result_dtype(self, input: torch.dtype) -> torch.dtype:
+    def result_dtype(self, pooling: Pooling, input: torch.dtype) -> torch.dtype:
         return input
 
     def needs(self, pooling: Pooling) -> Needs:
@@ -43,6 +44,10 @@ class Reduction:
     def empty_kept(self, pooling: Pooling, values: Tensor) -> Tensor:
         """A tensor like the one that `pool_and_keep` gives beside these values."""
         raise RuntimeError(f"reduction {self.name!r} keeps nothing")
+
+    def pool_and_keep(self, run: Callable[..., Any], pooling: Pooling, *tensors: Any) -> Any:
+        """The values and the kept tensor, by `run(operator, pooling, input, mask)`."""
+        return run("pool_and_keep", pooling, *tensors)
 
     def backward(self, pooling: Pooling, grad_output: Tensor, *saved: Any) -> Tensor:
         """`saved` is the input, the mask and the kept tensor, each None unless it is needed."""

@@ -11,11 +11,11 @@ from torch_pool._base.check import PoolError
 from torch_pool._base.dtypes import average_dtype, widened
 from torch_pool._base.symbolic import statically_known
 from torch_pool._decompose.padded_input import PaddedInput, element_counts, padded_input
-from torch_pool._decompose.sums import averages, over_tap_counts, sums, sums_backward
-from torch_pool._decompose.taps import tap_counts
+from torch_pool._decompose.sums import averages, over_tap_counts, sums, sums_backward, tap_counts
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._geometry.windows import Windows, input_shape_of, taps_in
 from torch_pool._reductions.reduction import Needs, Reduction
+from torch_pool._runtime.operators import call
 
 _MASK = Needs(mask=True)
 
@@ -29,7 +29,7 @@ def _padded_input(shape: Sequence[int], pooling: Pooling, mask: Tensor | None) -
 class Sum(Reduction):
     is_linear = True
 
-    def result_dtype(self, input: torch.dtype) -> torch.dtype:
+    def result_dtype(self, pooling: Pooling, input: torch.dtype) -> torch.dtype:
         return input if input.is_floating_point else torch.int64
 
     def needs(self, pooling: Pooling) -> Needs:
@@ -78,6 +78,8 @@ def _int64_mean(pooling: Pooling, input: Tensor, mask: Tensor | None) -> Tensor:
         counts, bits = [input.new_full((), size)], 31 if size <= 2**32 else 1
     elif mask is not None:
         counts = [element_counts(pooling, mask, input.device).long()]
+    elif windows.footprint is not None:
+        counts = [tap_counts(windows, _counts_padding(pooling), input.device, torch.int64)]
     else:  # one for each axis, since their product may overflow
         how = (_counts_padding(pooling), input.device, torch.int64)
         counts = [tap_counts(windows.with_axes([axis]), *how) for axis in windows.axes]
@@ -87,7 +89,7 @@ def _int64_mean(pooling: Pooling, input: Tensor, mask: Tensor | None) -> Tensor:
 
 
 class Mean(Sum):
-    def result_dtype(self, input: torch.dtype) -> torch.dtype:
+    def result_dtype(self, pooling: Pooling, input: torch.dtype) -> torch.dtype:
         return average_dtype(input)
 
     def decomposed(
@@ -112,3 +114,17 @@ class Mean(Sum):
 
 
 SUM, MEAN = Sum("sum"), Mean("mean")
+
+
+def count_by_kernels(pooling: Pooling, mask: Tensor | None, like: Tensor) -> Tensor:
+    """`element_counts` in float64, for a derivative rule. `like` has the input's rank."""
+    windows, mode = pooling.windows.with_order(()), pooling.padding_mode
+    shape = input_shape_of([1] * like.dim() if mask is None else mask.shape, windows)
+    ones = torch.ones(shape, dtype=torch.float64, device=like.device)
+    counts = call("pool", Pooling(SUM.name, windows, mode), ones, mask)
+    if mode != "zeros":
+        return counts
+    inner, every = (
+        call("pool", Pooling(SUM.name, windows, m), ones, None) for m in ("ignore", "replicate")
+    )
+    return counts + every - inner

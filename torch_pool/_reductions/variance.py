@@ -11,15 +11,14 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from torch_pool._base.dtypes import FLOATS
 from torch_pool._base.torch_private import forward_mode, is_in_forward_mode
-from torch_pool._decompose.fold import Fields, fold
+from torch_pool._decompose.fold import fold
+from torch_pool._decompose.gather import Fields
 from torch_pool._decompose.padded_input import padded_input
-from torch_pool._decompose.precision import in_doubles
-from torch_pool._decompose.taps import tap_counts
+from torch_pool._decompose.precision import as_doubles
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._reductions.reduction import Needs, Reduction
-from torch_pool._reductions.sum import SUM
+from torch_pool._reductions.sum import SUM, count_by_kernels
 from torch_pool._runtime.operators import call
 
 _KEPT_MOMENTS = 3
@@ -45,11 +44,14 @@ def _sum_of(pooling: Pooling) -> Pooling:
 
 
 class Variance(Reduction):
-    dtypes, is_curved = FLOATS, True
+    is_curved = True
 
     def __init__(self, name: str, takes_root: bool) -> None:
         super().__init__(name)
         self.takes_root = takes_root
+
+    def result_dtype(self, pooling: Pooling, input: torch.dtype) -> torch.dtype:
+        return input if input.is_floating_point else torch.float32
 
     def needs(self, pooling: Pooling) -> Needs:
         return Needs(input=True, mask=True, kept=True)
@@ -91,13 +93,7 @@ class Variance(Reduction):
         """A window's derivative by one of its elements is `slope * (value - mean)`."""
         results = call("pool", pooling, input.double(), mask)
         values = input.double().nan_to_num(0, 0, 0)
-        counts = call("pool", _sum_of(pooling), torch.ones_like(values), mask)
-        if pooling.padding_mode == "zeros":  # which are elements too
-            how = (input.device, torch.float64)
-            zeros = tap_counts(pooling.windows, True, *how) - tap_counts(
-                pooling.windows, False, *how
-            )
-            counts = counts + zeros
+        counts = count_by_kernels(pooling, mask, input)
         means = call("pool", _sum_of(pooling), values, mask) / counts.clamp(min=1)
         has_slope = _has_variance(counts, pooling)
         if self.takes_root:
@@ -113,7 +109,7 @@ class Variance(Reduction):
         self, pooling: Pooling, input: Tensor, mask: Tensor | None, with_indices: bool
     ) -> list[Tensor]:
         padded = padded_input(input.shape, pooling.windows, pooling.padding_mode, mask)
-        source = padded.of(in_doubles(input), 0)  # which hold the square of every float32
+        source = padded.of(as_doubles(input), 0)  # which hold the square of every float32
         # What is not finite is set aside, lest it spoil the gradient of a window that gives none.
         flaws = (source - source).detach()
         source = source.nan_to_num(0, 0, 0)

@@ -9,7 +9,7 @@ WITH_CUDA_KERNELS = {"cuda"}  # device types; the tests emulate them on the CPU
 
 
 def has_kernels(tensor: Tensor, has_cuda_kernels: bool = True) -> bool:
-    """The second argument is that of the reduction."""
+    """The second argument says whether CUDA has kernels for the call at hand."""
     if is_exporting():  # what leaves Python must load without this package
         return False
     device = "cpu" if tensor.is_cpu else tensor.device.type

@@ -1,17 +1,66 @@
-// Reductions that select the element of some rank. A window that holds a NaN gives its last NaN,
-// and of equal elements the first is the winner.
+// Reductions that select: by rank, or the most frequent. A window that holds a NaN gives its last
+// NaN, and of equal elements the first is the winner.
 #pragma once
 
-#include "core/reductions/extreme.h"
+#include "core/reduction.h"
+#include "core/reductions/lanes.h"
 
 namespace torch_pool {
 
-struct Median {
-  static constexpr const char* kName = "median";
+// The median is one of these. With one more element, a rank must grow by 0 or 1.
+struct Quantile {
+  static constexpr const char* kName = "quantile";
   static constexpr Family kFamily = Family::Rank;
 
-  // From 0, the least. With one more element, it must grow by 0 or 1.
-  static constexpr int64_t rank(int64_t count) { return (count - 1) / 2; }
+  template <class = void>
+  static POOL_INLINE Rank rank(int64_t count, const Parameters& p) {
+    const double place = p.q * double(count - 1), below = std::floor(place);
+    switch (p.interpolation) {
+      case Interpolation::Linear: return {int64_t(below), place - below};
+      case Interpolation::Midpoint: return {int64_t(below), place > below ? 0.5 : 0};
+      case Interpolation::Higher: return {int64_t(std::ceil(place)), 0};
+      case Interpolation::Nearest: return {int64_t(std::nearbyint(place)), 0};
+      default: return {int64_t(below), 0};
+    }
+  }
+  static constexpr auto kRank = rank<>;
+};
+
+// The most frequent element, and the least of several such.
+struct Mode {
+  static constexpr const char* kName = "mode";
+  static constexpr Family kFamily = Family::Rank;
+  static constexpr std::nullptr_t kRank = nullptr;
+};
+
+// Unlike `low + weight * (high - low)`, this neither overflows nor makes a NaN of one infinity.
+template <class T>
+POOL_INLINE T interpolated(T low, T high, T weight) {
+  return weight == 0 || low == high ? low : (1 - weight) * low + weight * high;
+}
+
+// Note [Keys]
+// Elements are selected as keys: unsigned integers of their own width, in the same order, with
+// one key for both zeros and all bits set for a NaN. V is such an integer K, or a vector of them.
+template <class K>
+struct KeyCode {
+  static constexpr K kSign = K(1) << (8 * sizeof(K) - 1), kNan = K(-1);
+
+  K flip;      // the sign bit, if the type has one
+  K infinity;  // its bits, or 0 for integers
+
+  template <class V>
+  POOL_INLINE V key_of(V bits) const {
+    if (!infinity) return V(bits ^ flip);
+    const V size = V(bits & K(~kSign)), nan = V(V{} + kNan);
+    return size > infinity ? nan : bits > kSign ? V(~bits) : V(size | kSign);
+  }
+
+  template <class V>
+  POOL_INLINE V bits_of(V key) const {
+    if (!infinity) return V(key ^ flip);
+    return key < kSign ? V(~key) : V(key ^ kSign);
+  }
 };
 
 }  // namespace torch_pool

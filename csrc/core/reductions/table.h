@@ -13,7 +13,7 @@ constexpr Reduction describe(int number) {
   Reduction row = {};
   row.name = R::kName, row.number = number, row.family = R::kFamily;
   if constexpr (R::kFamily == Family::Rank) {
-    row.rank = R::rank, row.backward = kFold<ToWinner>;
+    row.rank = R::kRank, row.backward = kFold<ToWinner>;
   } else {
     row.forward = kFold<R::template Forward>, row.backward = kFold<R::template Backward>;
   }

@@ -26,11 +26,12 @@ void StagedFold::make_own_plan(bool in_doubles) {
   const Type type = !job.finds_winners() ? job.type : is_wide ? Type::Float64 : Type::Float32;
   problem = pose(fold_of(job), backward, geometry.padded, type, machine, in_doubles);
   if (job.source && job.source.type != job.type) problem.source.type = job.source.type;
-  problem.has_any_winners = job.is_of(Family::Rank);
+  problem.has_any_winners = job.has_any_winners();
   if (job.is_of(Family::Statistic)) {
     problem.source.type = problem.dest.type = problem.lane;
     // Where each position is one element, the first step needs only the values.
-    if (!backward && !job.mask && !geometry.unfolded) problem.source.fields = 1;
+    if (!backward && !job.mask && !geometry.unfolded && !geometry.given.footprint)
+      problem.source.fields = 1;
   } else if (backward) {
     if (divides_by_counts() || job.parameters.min_count) problem.source.type = problem.lane;
     const bool is_final = geometry.is_input && !problem.traits.has_keys();
@@ -90,7 +91,9 @@ void StagedFold::allow_for_pooling_again() {
 }
 
 bool may_round_integers(const Job& job) {
-  if (job.type != Type::Float32 || is_float(job.source.type) || !job.source) return false;
+  if (!job.is_of(Family::Linear) || job.type != Type::Float32 || is_float(job.source.type) ||
+      !job.source)
+    return false;
   return std::ldexp(job.most_elements(), 8 * bytes_of(job.source.type)) > kMaxExact;
 }
 

@@ -12,7 +12,7 @@ struct StagedFold : Staging {
   // Whether a worker divides by `counts`, because the geometry does not tell the divisors.
   bool divides_by_counts() const {
     return plan.problem.traits.is_linear() && job.counting != Counting::Constant &&
-           (job.mask || geometry.unfolded);
+           (job.mask || geometry.unfolded || geometry.given.footprint);
   }
 
   // Whether backward has to pool the input, or count its elements, before it can start.

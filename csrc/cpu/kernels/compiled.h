@@ -8,11 +8,13 @@
 #include "cpu/kernels/convert.h"
 #include "cpu/kernels/copy.h"
 #include "cpu/kernels/general.h"
+#include "cpu/kernels/histogram.h"
 #include "cpu/kernels/keys.h"
 #include "cpu/kernels/locate.h"
 #include "cpu/kernels/magnitude.h"
 #include "cpu/kernels/network.h"
 #include "cpu/kernels/planar.h"
+#include "cpu/kernels/rows.h"
 #include "cpu/kernels/sliding.h"
 #include "cpu/kernels/statistic.h"
 #include "cpu/kernels/transpose.h"
@@ -38,7 +40,9 @@ constexpr Kernels kKernels = {kLanes<T>,
                               find_key<T>,
                               find_phase<T>,
                               has_unsafe,
-                              find_network<T>()};
+                              find_rows<T>,
+                              find_select,
+                              by_histograms};
 
 const Kernels& kernels(Type lane) {
   if (lane == Type::Float32) return kKernels<float>;

@@ -60,8 +60,8 @@ ConvertKernel find_convert(Type type, bool to_lanes) {
   return visit(type, [=](auto tag) -> ConvertKernel {
     using E = typename decltype(tag)::type;
     if constexpr (kHolds<T, E>) return to_lanes ? convert<T, E, T> : convert<T, T, E>;
-    if constexpr (kIsFloat<T> && !kHolds<T, E> && std::is_integral_v<E> && sizeof(E) < 8) {
-      // Averages of integers are floats, and switches are sums that are not zero.
+    if constexpr (kIsFloat<T> && !kHolds<T, E> && std::is_integral_v<E> && sizeof(E) <= sizeof(T)) {
+      // Averages and variances of integers are floats, and switches are sums that are not zero.
       if (to_lanes) return convert<T, E, T>;
       if constexpr (std::is_same_v<E, bool>) return convert<T, T, E>;
     }

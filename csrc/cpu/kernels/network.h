@@ -1,121 +1,193 @@
-// A sorting network, with a window to each lane. See Note [Network] in select/by_network.cpp.
+// Sorting networks, with a window to each lane. See Note [Network] in select/by_network.h.
 #pragma once
 
+#include "cpu/kernels/folds.h"
 #include "cpu/simd/memory.h"
 
 namespace torch_pool::POOL_TARGET {
 
-// T is the type of the keys' values.
-template <class T>
+template <class K, bool ToKeys>
+bool recode(const RecodeParams& params) {
+  const RecodeParams p = params;  // a copy, which no store can alias
+  const KeyCode<K> code = {K(p.flip), K(p.infinity)};
+  Vec<K> nans = {};
+  for (int64_t run = 0; run < p.runs.count; ++run) {
+    const K* from = static_cast<const K*>(p.from) + p.runs.from(run);
+    K* to = static_cast<K*>(p.to) + p.runs.to(run);
+    for (int64_t i = 0; i < p.length; i += kLanes<K>) {
+      const Vec<K> given = load_inside<K>(from, i, p.length);
+      const Vec<K> result = ToKeys ? code.key_of(given) : code.bits_of(given);
+      if (ToKeys) nans |= Vec<K>(result == code.kNan);
+      store_within<K>(to + i, result, p.length - i);
+    }
+  }
+  return p.infinity && any(nans);
+}
+
+template <int Count>
+struct Batcher {
+  int a[Count * Count] = {}, b[Count * Count] = {}, size = 0;
+
+  constexpr Batcher() {
+    for_each_exchange(Count,
+                      [this](int first, int second) { a[size] = first, b[size++] = second; });
+  }
+};
+
+template <class K>
 class Sorter {
-  using Key = std::make_unsigned_t<Int<T>>;
-  static constexpr int kColumns = kRowBytes / sizeof(Key), kVectors = kRowBytes / kVectorBytes;
-  using Row = Vec<Key>[kVectors];
+  using V = Vec<K>;
+  static constexpr int kColumns = kRowBytes / sizeof(K), kVectors = kRowBytes / kVectorBytes;
+  using Compiled = void (*)(const K* const* rows, K* results, int64_t count);
 
  public:
   static void run(const NetworkParams& params) {
     const NetworkParams p = params;  // a copy, which no store can alias
-    const Key* keys = static_cast<const Key*>(p.keys);
-    int64_t filled = 0, done = 0;
-    // Runs of windows fill the columns. What a run's last vector spills, the next run overwrites.
-    const auto gather = [&](int64_t from, int64_t count, int64_t step) POOL_LAMBDA {
-      Key* to = static_cast<Key*>(p.rows) + filled;
-      for (int tap = 0; tap < p.tap_count; ++tap, to += kColumns) {
-        const Key* first = keys + from + p.taps[tap];
-        if (step != 1) {
-          for (int64_t i = 0; i < count; ++i) to[i] = first[i * step];
-        } else if (count == kColumns) {
-          each<kVectors>([&](int u) POOL_LAMBDA {
-            store<Key>(to + u * kLanes<Key>, load<Key>(first + u * kLanes<Key>));
-          });
-        } else {
-          for (int64_t i = 0; i < count; i += kLanes<Key>)
-            store_within<Key>(to + i, load<Key>(first + i), kColumns - filled - i);
-        }
+    const Compiled compiled =
+        p.upper || 2 * p.rank + 1 != p.tap_count ? nullptr : compiled_for(p.tap_count);
+    const bool is_bare = compiled && !p.presence && !p.has_nans && !p.winners;
+    K* const scratch = static_cast<K*>(p.rows);
+    const K* rows[2 * kMaxNetworkTaps];
+    for (int tap = 0; tap < p.tap_count; ++tap)
+      rows[p.tap_count + tap] = scratch + (p.tap_count + tap) * kColumns;
+    for (int64_t at = 0; at < p.windows; at += kColumns) {
+      for (int tap = 0; tap < p.tap_count; ++tap)
+        rows[tap] = static_cast<const K*>(p.keys) + p.taps[tap] + at;
+      K* const lower = static_cast<K*>(p.lower) + at;
+      if (is_bare) return compiled(rows, lower, p.windows);
+      V missing[kVectors] = {};
+      const bool lacks = p.presence && fill_in(p, at, rows, missing);
+      if (compiled) {
+        compiled(rows, lower, kColumns);
+      } else {
+        interpret(p, rows);
+        memcpy(lower, rows[p.lower_row], kRowBytes);
+        if (p.upper) memcpy(static_cast<K*>(p.upper) + at, rows[p.upper_row], kRowBytes);
       }
-      if ((filled += count) == kColumns)
-        sort_columns(p, std::exchange(done, done + std::exchange(filled, 0)));
-    };
-    const bool is_strided = p.length == 1;
-    const int64_t runs = is_strided ? 1 : p.windows.count,
-                  length = is_strided ? p.windows.count : p.length;
-    const int64_t step = is_strided ? p.windows.source_pitch : 1;
-    for (int64_t run = 0; run < runs; ++run) {
-      for (int64_t at = 0, count; at < length; at += count)
-        gather(p.windows.from(run) + at * step, count = min(length - at, kColumns - filled), step);
+      if (p.missing) memcpy(static_cast<K*>(p.missing) + at, missing, kRowBytes);
+      for (int u = 0; (lacks || p.has_nans || p.winners) && u < kVectors; ++u)
+        finish(p, at + u * kLanes<K>, lacks, missing[u]);
     }
-    if (filled) sort_columns(p, done);
   }
 
  private:
-  __attribute__((noinline)) static void sort_columns(const NetworkParams& params, int64_t to) {
-    const NetworkParams p = params;
-    Row* const rows = static_cast<Row*>(p.rows);
-    Vec<Key> greatest[kVectors] = {};
+  static POOL_INLINE V tap_of(const void* array, const NetworkParams& p, int tap, int64_t at) {
+    return load<K>(static_cast<const K*>(array) + p.taps[tap] + at);
+  }
+
+  // If some window lacks an element, turns the rows to copies in which those are filled in.
+  static bool fill_in(const NetworkParams& p, int64_t at, const K** rows, V (&missing)[kVectors]) {
+    V any_missing = {};
     for (int tap = 0; tap < p.tap_count; ++tap) {
       each<kVectors>([&](int u) POOL_LAMBDA {
-        greatest[u] = extreme_of<Key, false>(greatest[u], rows[tap][u]);
+        missing[u] -= V(tap_of(p.presence, p, tap, at + u * kLanes<K>) == 0);
       });
     }
-    for (int u = 0; p.lows && u < kVectors; ++u) {
-      Vec<Key> lows = {};
-      for (int tap = 0; tap < p.tap_count; ++tap) lows -= Vec<Key>(rows[tap][u] == 0);
-      if (!any(lows)) continue;
-      for (int lane = 0; lane < kLanes<Key>; ++lane) lows[lane] = p.lows[lows[lane]];
+    each<kVectors>([&](int u) POOL_LAMBDA { any_missing |= missing[u]; });
+    if (!any(any_missing)) return false;
+    K* const copies = static_cast<K*>(p.rows);
+    for (int u = 0; u < kVectors; ++u, at += kLanes<K>) {
+      K numbers[kLanes<K>];
+      store<K>(numbers, missing[u]);
+      if (any(missing[u])) {
+        for (K& number : numbers) number = p.lows[number];
+      }
+      V lows = load<K>(numbers);
       for (int tap = 0; tap < p.tap_count; ++tap) {
-        const auto lacks = Vec<Key>(rows[tap][u] == 0), is_high = Vec<Key>(lows == 0);
-        rows[tap][u] |= (lacks & is_high) << 1;  // just below a NaN
+        const V lacks = V(tap_of(p.presence, p, tap, at) == 0), is_high = V(lows == 0);
+        store<K>(copies + tap * kColumns + u * kLanes<K>,
+                 (tap_of(p.keys, p, tap, at) & ~lacks) | (lacks & is_high));
         lows += lacks & ~is_high;
       }
     }
-    for (const Exchange* next = p.begin; next != p.end; ++next) {
+    for (int tap = 0; tap < p.tap_count; ++tap) rows[tap] = copies + tap * kColumns;
+    return true;
+  }
+
+  static void interpret(const NetworkParams& p, const K* const* rows) {
+    K* const scratch = static_cast<K*>(p.rows);
+    for (const Exchange *next = p.begin, *const end = p.end; next != end; ++next) {
       const Exchange step = *next;
+      const K *a = rows[step.a], *b = rows[step.b];
       const auto exchange = [&](bool lesser, bool greater) POOL_LAMBDA {
         each<kVectors>([&](int u) POOL_LAMBDA {
-          const Vec<Key> a = rows[step.a][u], b = rows[step.b][u];
-          if (lesser) rows[step.lesser][u] = extreme_of<Key, true>(a, b);
-          if (greater) rows[step.greater][u] = extreme_of<Key, false>(a, b);
+          const int at = u * kLanes<K>;
+          const V x = load<K>(a + at), y = load<K>(b + at);
+          if (lesser) store<K>(scratch + step.lesser * kColumns + at, extreme_of<K, true>(x, y));
+          if (greater) store<K>(scratch + step.greater * kColumns + at, extreme_of<K, false>(x, y));
         });
       };
       !step.lesser    ? exchange(false, true)
       : !step.greater ? exchange(true, false)
                       : exchange(true, true);
     }
-    to += p.windows.dest_at;
-    for (int u = 0; u < kVectors; ++u, to += kLanes<Key>) {
-      const auto has_nan = Vec<Key>(greatest[u] == Key(-1));
-      const Vec<Key> result = rows[p.result_row][u] | has_nan;
-      const auto is_empty = IntVec<T>(result == 0);
-      store<T>(static_cast<T*>(p.values) + to,
-               keep<T>(~(is_empty & -Int<T>(p.of_integers)), value_of(result)));
-      if (p.offsets)
-        store<Int<T>>(p.offsets + to, (offset_of(p, u, result, has_nan) | is_empty) & UINT8_MAX);
+  }
+
+  // NaNs, empty windows and winners. The last NaN wins, or else the first tap that has the key.
+  static POOL_INLINE void finish(const NetworkParams& p, int64_t at, bool lacks, V missing) {
+    K* const lower = static_cast<K*>(p.lower) + at;
+    V key = load<K>(lower), has_nan = {};
+    for (int tap = 0; p.has_nans && tap < p.tap_count; ++tap)
+      has_nan |= V(tap_of(p.keys, p, tap, at) == KeyCode<K>::kNan);
+    key |= has_nan;
+    const V is_empty = V(missing == K(p.tap_count));
+    store<K>(lower, (key & ~is_empty) | (is_empty & K(p.empty)));
+    if (!p.winners) return;
+    const V flip = ~has_nan & UINT8_MAX;  // so that the greatest rating wins either way
+    V best = {}, number = {};
+    for (int tap = 0; tap < p.tap_count; ++tap, number += 1) {
+      V wins = V(tap_of(p.keys, p, tap, at) == key);
+      if (lacks) wins &= V(tap_of(p.presence, p, tap, at) != 0);
+      best = extreme_of<K, false>(best, wins & (number ^ flip));
+    }
+    store<K>(static_cast<K*>(p.winners) + at,
+             ((best ^ flip) & ~is_empty) | (is_empty & K(p.tap_count)));
+  }
+
+  // The middle of a few taps, in registers. The compiler drops the steps that it does not depend
+  // on.
+  template <int Count, int... Step>
+  static POOL_INLINE V middle_of(V (&v)[Count], std::integer_sequence<int, Step...>) {
+    constexpr Batcher<Count> kSteps;
+    const auto exchange = [](V& a, V& b) POOL_LAMBDA {
+      const V lesser = extreme_of<K, true>(a, b);
+      b = extreme_of<K, false>(a, b), a = lesser;
+    };
+    (exchange(v[std::integral_constant<int, kSteps.a[Step]>::value],
+              v[std::integral_constant<int, kSteps.b[Step]>::value]),
+     ...);
+    return v[Count / 2];
+  }
+
+  template <int Count>
+  static void middles(const K* const* given, K* results, int64_t count) {
+    const K* rows[Count];  // a copy, which no store can alias
+    each<Count>([&](int tap) POOL_LAMBDA { rows[tap] = given[tap]; });
+    for (int64_t at = 0; at < count; at += kLanes<K>) {
+      V v[Count];
+      each<Count>([&](int tap) POOL_LAMBDA { v[tap] = load<K>(rows[tap] + at); });
+      store<K>(results + at,
+               middle_of(v, std::make_integer_sequence<int, Batcher<Count>().size>{}));
     }
   }
 
-  // The inverse of `key_of`. No element gives a NaN.
-  static POOL_INLINE Vec<T> value_of(Vec<Key> key) {
-    const auto bits = IntVec<T>(key);
-    return Vec<T>(kIsFloat<T> ? bits ^ ((bits >= 0) | kLowest<Int<T>>) : bits ^ kLowest<Int<T>>);
-  }
-
-  // The first tap that has this key, or the last if it is a NaN's. Either way the greatest rating
-  // wins.
-  static POOL_INLINE IntVec<T> offset_of(const NetworkParams& p, int u, Vec<Key> key,
-                                         Vec<Key> has_nan) {
-    const Row* rows = static_cast<Row*>(p.rows);
-    const auto flip = ~has_nan & UINT8_MAX;
-    Vec<Key> best = {}, number = {};
-    for (int tap = 0; tap < p.tap_count; ++tap, number += 1)
-      best = extreme_of<Key, false>(best, Vec<Key>(rows[tap][u] == key) & (number ^ flip));
-    return IntVec<T>(best ^ flip);
+  static Compiled compiled_for(int taps) {
+    if constexpr (sizeof(K) < 8 && (kVectorBytes > 16 || POOL_NEON)) {
+      if (taps == 25) return middles<25>;
+    }
+    return taps == 3   ? middles<3>
+           : taps == 5 ? middles<5>
+           : taps == 7 ? middles<7>
+           : taps == 9 ? middles<9>
+                       : nullptr;
   }
 };
 
-template <class T>
-constexpr NetworkKernel find_network() {
-  if constexpr (sizeof(T) > 1) return Sorter<T>::run;
-  return nullptr;
+inline SelectKernels find_select(int key_bytes) {
+  return visit_width(key_bytes, [](auto tag) {
+    using K = typename decltype(tag)::type;
+    return SelectKernels{recode<K, true>, recode<K, false>, Sorter<K>::run};
+  });
 }
 
 }  // namespace torch_pool::POOL_TARGET

@@ -61,4 +61,21 @@ using RepeatKernel = void (*)(const void* gradients, void* input, int64_t window
 using ConvertKernel = void (*)(const ConvertParams&);
 using TransposeKernel = void (*)(const TransposeParams&);
 
+// A run of states, and the offset of its tap.
+struct Row {
+  int64_t at, offset;
+};
+
+// Joins `count` rows of `length` states, place by place. No row gives the identity.
+struct RowsParams {
+  Source source;
+  const Row* rows;
+  int64_t count, length;
+  Dest dest;
+  int64_t dest_at;
+  Scale scale = {};
+};
+
+using RowsKernel = void (*)(const RowsParams&);
+
 }  // namespace torch_pool::cpu

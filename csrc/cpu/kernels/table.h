@@ -4,7 +4,7 @@
 
 #include "core/geometry.h"
 #include "cpu/kernels/direct_params.h"
-#include "cpu/kernels/network_params.h"
+#include "cpu/kernels/select_params.h"
 #include "cpu/kernels/separable_params.h"
 #include "cpu/kernels/statistic_params.h"
 #include "cpu/kernels/tile_params.h"
@@ -50,7 +50,9 @@ struct Kernels {
   KeyKernel (*key)(KeyOp);
   PhaseKernel (*phase)(const Reduction&, Phase);
   RangeKernel has_unsafe;
-  NetworkKernel network;
+  RowsKernel (*rows)(Fold);
+  SelectKernels (*select)(int key_bytes);
+  HistogramKernel histograms;
 };
 
 enum class Isa { Baseline, Avx2, Avx512 };

@@ -17,7 +17,8 @@ struct Tuning {
   int64_t per_thread = 96 << 10;  // less is not worth waking a thread for
 };
 
-// For tests and measurements. Each bit stands for a row of the table in plan/routes.cpp.
+// For tests and measurements. Each bit stands for a row of the table in routes/routes.cpp, and
+// a forced one for a Method in select/select.cpp too.
 struct RouteSwitches {
   uint32_t off = 0;
   uint32_t forced = 0;  // taken wherever it applies, even if another is faster

@@ -154,6 +154,12 @@ Problem pose(Fold fold, bool backward, const Geometry& geometry, Type type, cons
 bool needs_doubles(const Job& job, const Geometry& geometry) {
   const bool counts =
       job.is_of(Family::Statistic) ? job.op == Op::Pool : job.divides() && job.parameters.min_count;
+  // The route for footprints adds blocks of 32 taps, and then those sums one by one.
+  if (geometry.footprint && is_float(job.type) && traits_of(fold_of(job)).picks == Picks::None &&
+      geometry.footprint_taps() > 32 * (kMaxChain - 64))
+    return true;
+  if (job.is_of(Family::Statistic) && !is_float(job.source.type) && bytes_of(job.source.type) > 2)
+    return true;
   if (counts) return job.most_elements() > kMaxExact;
   // All the windows over an input may have it as their winner, and `scatter` adds them one by one.
   return traits_of(fold_of(job)).follows_offsets() &&
@@ -172,7 +178,7 @@ Plan make_plan(const Job& job, const Machine& machine) {
   problem = pose(fold_of(job), is_backward(job.op), geometry, job.type, machine,
                  needs_doubles(job, geometry));
   problem.padding = job.padding;
-  problem.has_any_winners = job.is_of(Family::Rank);
+  problem.has_any_winners = job.has_any_winners();
   problem.divisor = divisor_of(job, problem.geometry);
   if (job.source.type != job.type) problem.source.type = job.source.type;
   choose_steps(plan);

@@ -70,10 +70,9 @@ struct View : Memory {
 
   // The offsets in place of the values.
   View of_offsets() const {
-    constexpr Type kIntegers[] = {Type::UInt8, Type::Int16, Type::Int32, Type::Int64};
     View view = *this;
     view.values = offsets;
-    view.format = {kIntegers[__builtin_ctz(format.offset_bytes)], 0};
+    view.format = {integer_of(format.offset_bytes), 0};
     return view;
   }
 

@@ -23,6 +23,9 @@ bool has_two_left(const Problem& problem, const Step& step) {
 bool can_reuse_results(const Problem& problem, const Step&) {
   return !problem.traits.follows_offsets();
 }
+bool footprint_applies(const Problem& problem, const Step&) {
+  return problem.geometry.footprint && !problem.traits.follows_offsets();
+}
 bool scatter_applies(const Problem& problem, const Step& step) {
   return problem.traits.follows_offsets() && !step.chained && !problem.nested;
 }
@@ -119,6 +122,7 @@ bool general_pays(const Problem& problem, const Step& step) {
 const Route kRoutes[] = {
  // name           applies                pays             set-up                kernel
  {"scatter",       scatter_applies,       scatter_pays,    set_up_scatter,       make_scatter},
+ {"footprint",     footprint_applies,     always,          set_up_footprint,     make_footprint},
  {"planar",        planar_applies,        always,          set_up_planar,        make_planar},
  {"channels-last", channels_last_applies, always,          set_up_channels_last, make_channels_last},
  {"along",         along_applies,         along_pays,      set_up_along,         make_along},
@@ -131,8 +135,10 @@ const Route kRoutes[] = {
 // clang-format on
 
 const Route& choose_route(const Problem& problem, const Step& step) {
-  // Only the first route follows every kind of offset, and only the last takes every window.
+  // Only the first route follows every kind of offset, only the second knows footprints, and only
+  // the last takes every window.
   if (scatter_applies(problem, step) && must_scatter(problem, step)) return kRoutes[0];
+  if (footprint_applies(problem, step)) return kRoutes[1];
   const RouteSwitches switches = problem.machine->routes;
   for (int i = 0; switches.forced && i < kRouteCount; ++i) {
     if (switches.forced >> i & 1 && kRoutes[i].applies(problem, step)) return kRoutes[i];

@@ -1,20 +1,117 @@
+// Chooses the cheapest way to select. The costs are cycles for each window, measured on Zen 3.
 #include "cpu/select/select.h"
 
-#include "cpu/select/workers.h"
+#include "cpu/select/by_digits.h"
+#include "cpu/select/by_histogram.h"
+#include "cpu/select/by_network.h"
+#include "cpu/select/by_sliding.h"
 #include "cpu/tiles/counts.h"
 
 namespace torch_pool::cpu {
+namespace {
+
+enum Method { kDigits, kNetwork, kSliding, kHistogram };
+
+// How many windows a slice should have along an axis, so that its halo costs little.
+int64_t extent_for(Method method, const Axis& axis, int axes) {
+  const int64_t overlap = (axis.span() - 1) / axis.stride;
+  if (method == kNetwork) return 4 * overlap + 1;
+  if (method == kHistogram) return max(2 * overlap, 128);
+  return axes == 1 ? max(2 * overlap, 512 * axis.period / max(axis.stride / axis.gcd, 1))
+                   : max(3 * overlap / 2, (axes == 2 ? 24 : 8) * axis.period);
+}
+
+// Of a method that reads boxes.
+struct Boxes {
+  double size = 1, windows = 1, window_size = 1;  // the first and the last in positions
+  double edge = INFINITY;                         // the least share of its taps that a step changes
+
+  Boxes(Method method, const Geometry& geometry) {
+    const int axes = TapCounts(geometry, false).axes;
+    for (int d = 0; d < geometry.rank; ++d) {
+      const Axis& axis = geometry.axes[d];
+      if (!axis.pooled) continue;
+      const double count = min(extent_for(method, axis, axes), axis.output_size);
+      size *= (count - 1) * axis.stride + axis.span(), windows *= count, window_size *= axis.span();
+      edge =
+          min(edge, count > axis.period ? min(double(axis.stride / axis.gcd) / axis.kernel, 1) : 1);
+    }
+  }
+};
+
+Method choose_method(const Staging& staging, int64_t& taps) {
+  const Job& job = staging.job;
+  const Geometry& geometry = staging.geometry.padded;
+  const Axis* axes = geometry.axes;
+  if (staging.geometry.weighted ||
+      std::any_of(axes, axes + geometry.rank, [](auto& a) { return a.adaptive(); }))
+    return kDigits;
+  const double elements = min(job.most_elements(), TapCounts(geometry, false).together);
+  const Boxes small(kNetwork, geometry), large(kSliding, geometry);
+  // A box may outgrow the cache only where it saves reading many windows' worth of elements.
+  const auto fits = [&](const Boxes& boxes) {
+    return boxes.size <= 1 << 16 ||
+           (boxes.size <= 1 << 26 && 16 * boxes.size <= boxes.windows * elements) ||
+           (boxes.size <= 1 << 19 && boxes.size <= boxes.windows * elements);
+  };
+  if (!fits(small) && !fits(large)) return kDigits;
+  taps = geometry.footprint ? geometry.footprint_taps() : geometry.product(&Axis::kernel);
+  const bool has_plain_offsets =
+      std::all_of(axes, axes + geometry.rank, [](auto& a) { return a.plain_offsets(); });
+  const int bytes = bytes_of(job.source.type);
+  const double depth = std::log2(taps + 1.0);
+  double costs[] = {100 + (job.reduction->rank ? 14 : 50) * elements, INFINITY, INFINITY, INFINITY};
+  if (job.reduction->rank && taps <= kMaxNetworkTaps && fits(small) &&
+      (has_plain_offsets || !job.offsets)) {
+    const double positions = small.size / small.windows, steps = taps * depth * depth / 5.5;
+    costs[kNetwork] = steps * bytes / (bytes < 8 ? 14 : 7) * min(positions, 2) +
+                      (positions > 4 ? 2 * taps : 0) + positions;
+  }
+  if (fits(large))
+    costs[kSliding] =
+        45 + 7 * large.edge * taps + (4 + 5 * min(bytes, 4)) * large.size / large.windows;
+  if (ByHistogram::applies(job, geometry)) costs[kHistogram] = 36;
+  for (const Method method : {kDigits, kNetwork, kSliding, kHistogram}) {  // for the tests
+    if (staging.machine.routes.forced >> method & 1 && costs[method] < INFINITY) return method;
+  }
+  return Method(std::min_element(costs, costs + 4) - costs);
+}
+
+}  // namespace
 
 void select(const Job& job, const Machine& machine) {
   Staging staging(job, machine);
-  // The plan has no steps. It only chooses lanes, which have room for keys and offsets.
-  staging.plan.problem = pose(kFold<Maximum::Forward>, false, staging.geometry.padded,
-                              bytes_of(job.type) < 4 ? Type::Float32 : job.type, machine);
+  const Geometry& geometry = staging.geometry.padded;
+  const Type type = job.source.type;
+  staging.plan.problem =
+      pose(kFold<Maximum::Forward>, false, geometry, type, machine);  // it has no steps
+  int64_t taps = 0;
+  const Method method = choose_method(staging, taps);
+  const int axes = TapCounts(geometry, false).axes;
+  for (int d = 0; method != kDigits && d < geometry.rank; ++d) {
+    const Axis& axis = geometry.axes[d];
+    const bool is_last = d == geometry.rank - 1;
+    int64_t& extent = staging.plan.cuts[d].min_extent;
+    if (axis.pooled) extent = extent_for(method, axis, axes);
+    if (is_last && !axis.pooled) extent = 4;
+    if (is_last && method == kNetwork)
+      extent = max(extent, kRowBytes / bytes_of(type) / axis.stride);
+    extent = max(extent * machine.tuning.tile / Tuning{}.tile, 1);
+  }
+  const Plan own = staging.plan;
   if (job.parameters.min_count) add_counts(staging);
   staging.choose_cuts();
-  const auto make_worker = fits_a_network(staging) ? make_by_network : make_by_digits;
+  staging.plan = own;  // the counts limit only the tiles, and not their slices
   run_tiles(staging, {job.type, job.offsets ? job.offset_bytes() : 0},
-            [&] { return make_worker(staging); });
+            [&]() -> std::unique_ptr<Worker> {
+              if (method == kHistogram) return std::make_unique<ByHistogram>(staging);
+              return visit_width(bytes_of(type), [&](auto tag) -> std::unique_ptr<Worker> {
+                using K = typename decltype(tag)::type;
+                if (method == kNetwork) return std::make_unique<ByNetwork<K>>(staging, taps);
+                if (method == kSliding) return std::make_unique<BySliding<K>>(staging);
+                return std::make_unique<ByDigits<K>>(staging);
+              });
+            });
 }
 
 }  // namespace torch_pool::cpu

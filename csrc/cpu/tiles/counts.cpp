@@ -7,6 +7,10 @@ Job sum_of_ones(const Job& job, Type lane) {
   Job sum;
   sum.reduction = reduction_named("sum");
   sum.type = lane, sum.geometry = job.geometry, sum.padding = job.padding, sum.mask = job.mask;
+  // An average of this kind counts the padding that it ignores.
+  if (job.counting == Counting::Padded && job.padding == Padding::Ignore && !job.mask &&
+      !job.parameters.min_count)
+    sum.padding = Padding::Zeros;
   return sum;
 }
 
@@ -56,7 +60,7 @@ void Counts::share() {
   }
   // The same job, without the dimensions that pass through and along which the mask is expanded.
   Job sum = job;
-  sum.geometry = {}, sum.mask.strides.clear();
+  sum.geometry = {}, sum.geometry.footprint = job.geometry.footprint, sum.mask.strides.clear();
   auto next = mask.begin();
   for (int d = 0; d < job.geometry.rank; ++d) {
     const Axis& axis = job.geometry.axes[d];
@@ -117,7 +121,8 @@ bool Counter::are_all_full(const View& windows) const {
       return false;
     taps *= axis.kernel;
   }
-  return !staging_.job.mask && taps >= staging_.job.parameters.min_count;
+  return !staging_.job.mask && !staging_.geometry.given.footprint &&
+         taps >= staging_.job.parameters.min_count;
 }
 
 void Counter::fill_where_too_few(const View& windows, double value) {

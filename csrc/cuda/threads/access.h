@@ -20,6 +20,7 @@ POOL_INLINE ScalarOf<E> load(const void* from, [[maybe_unused]] Type type, I at)
       case Type::Bool:
       case Type::UInt8: return static_cast<const uint8_t*>(from)[at];
       case Type::Int8: return static_cast<const int8_t*>(from)[at];
+      case Type::UInt16: return static_cast<const uint16_t*>(from)[at];
       case Type::Int16: return static_cast<const int16_t*>(from)[at];
       case Type::Int32: return static_cast<const int32_t*>(from)[at];
       default: return static_cast<const int64_t*>(from)[at];
@@ -65,6 +66,7 @@ POOL_INLINE void store(void* to, Type type, I at, T value) {
       case Type::Bool: return store_as<bool>(to, at, value);
       case Type::UInt8: return store_as<uint8_t>(to, at, value);
       case Type::Int8: return store_as<int8_t>(to, at, value);
+      case Type::UInt16: return store_as<uint16_t>(to, at, value);
       case Type::Int16: return store_as<int16_t>(to, at, value);
       case Type::Int32: return store_as<int32_t>(to, at, value);
       default: return store_as<int64_t>(to, at, value);

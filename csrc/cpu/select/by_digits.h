@@ -2,24 +2,28 @@
 //
 // A window's keys are sorted out by their leading bytes, until those that may be the result fit a
 // buffer. So scratch does not grow with the window: a huge one is only read several times.
-#include <algorithm>
+#pragma once
 
-#include "cpu/select/workers.h"
+#include <algorithm>
+#include <map>
+
+#include "cpu/select/results.h"
 
 namespace torch_pool::cpu {
-namespace {
 
-template <class T>
+template <class Key>
 class ByDigits : public Worker {
-  using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-  static constexpr Key kSign = Key(1) << (8 * sizeof(Key) - 1), kNan = -1;
-
  public:
   explicit ByDigits(const Staging& staging)
       : staging_(staging),
-        geometry_(staging.plan.problem.geometry),
+        geometry_(staging.geometry.padded),
         fitting_(staging.machine.tuning.staged / sizeof(double)),
-        reader_(staging) {}
+        results_(staging.job),
+        input_(staging, &Axis::input_size, staging.job.source, staging.job.source.type,
+               Filler::Unmasked) {
+    if (staging.job.mask || staging.geometry.unfolded)
+      ones_.emplace(staging, &Axis::input_size, ones_of(Type::Float64), Type::Float64);
+  }
 
   void run(const View& tile, const View& dest) override {
     for_each_slice(
@@ -29,7 +33,7 @@ class ByDigits : public Worker {
 
  private:
   View reach_of(const View& windows) const {
-    View reach = reader_.whole();
+    View reach = input_.whole();
     for (int d = 0; d < reach.rank; ++d)
       reach.slice(d, geometry_.axes[d].inputs_near(windows.ranges[d]));
     return reach;
@@ -38,49 +42,64 @@ class ByDigits : public Worker {
   void read(const View& tile) {
     buffer_.hold(keys_ = tile);
     if (tile.elements() == 0) return;
-    reader_.read_into(tile, keys_);
-    weights_ = reader_.weights_of(tile);
+    input_.read_into(tile, keys_);
+    kernels(staging_.machine.isa, Type::Float32)
+        .select(sizeof(Key))
+        .to_keys({keys_.values,
+                  keys_.values,
+                  {1, 0, 0, 0, 0},
+                  keys_.size,
+                  results_.code.flip,
+                  results_.code.infinity});
+    if (!ones_) return;
+    View weights = tile;
+    weights.format = {Type::Float64, 0};
+    weights_buffer_.hold(weights);
+    ones_->read_into(tile, weights);
+    weights_ = static_cast<const double*>(weights.values);
   }
 
   void run_slice(const View& windows, const View& dest) {
     reach_ = reach_of(windows);
     is_held_ = reach_.elements() <= fitting_;
     if (is_held_) read(reach_);
-    View results = dest;
-    results.format = reach_.format;
-    results_.hold(results);
-    T* next = static_cast<T*>(results.values);
-    run_windows(dest, 0, dest.at, next);
-    convert_values(staging_.plan.problem.isa, reach_.format.type, results, dest);
+    run_windows(dest, 0, dest.at);
   }
 
-  void run_windows(const View& dest, int dim, int64_t at, T*& value) {
-    if (dim == dest.rank) {
-      const std::optional<Key> key = selected();
-      *value++ = key                           ? value_of(*key)
-                 : is_float(staging_.job.type) ? std::numeric_limits<T>::quiet_NaN()
-                                               : 0;
-      if (!dest.offsets) return;
-      uint64_t winner = -1;
-      for_each_element([&](Key own, double, uint64_t offset) {
-        if (own == key && (winner == uint64_t(-1) || is_nan(own))) winner = offset;
-      });
-      const int bytes = dest.format.offset_bytes;
-      return void(memcpy(advance(dest.offsets, at, bytes), &winner, bytes));
-    }
+  void run_windows(const View& dest, int dim, int64_t at) {
+    if (dim == dest.rank)
+      return staging_.job.reduction->rank ? by_rank(dest, at) : by_frequency(dest, at);
     for (int64_t i = dest.ranges[dim].begin; i < dest.ranges[dim].end;
          ++i, at += dest.pitches[dim]) {
       taps_[dim] = geometry_.axes[dim].window(i);
-      run_windows(dest, dim + 1, at, value);
+      run_windows(dest, dim + 1, at);
     }
   }
 
-  static bool is_nan(Key key) { return kIsFloat<T> && key == kNan; }
-  static T value_of(Key key) {
-    return bit_cast<T>(kIsFloat<T> && key < kSign ? Key(~key) : Key(key ^ kSign));
+  void by_rank(const View& dest, int64_t at) {
+    Rank rank = {};
+    const std::optional<Key> key = selected(rank, 0);
+    if (!key) return results_.put_empty(dest, at);
+    const bool is_nan = results_.is_nan(*key);
+    results_.put(dest, at, *key, rank.weight > 0 ? *selected(rank, 1) : 0, rank.weight);
+    if (!dest.offsets) return;
+    int64_t winner = -1;
+    for_each_element([&](Key own, double, uint64_t offset) {
+      if (own == key && (winner < 0 || is_nan)) winner = offset;
+    });
+    results_.put_offset(dest, at, winner);
   }
 
-  std::optional<Key> selected() {
+  void by_frequency(const View& dest, int64_t at) {
+    std::map<Key, double> counts;
+    for_each_element([&](Key key, double weight, uint64_t) { counts[key] += weight; });
+    const auto is_rarer = [](const auto& a, const auto& b) { return a.second < b.second; };
+    const auto best = std::max_element(counts.begin(), counts.end(), is_rarer);
+    counts.empty() ? results_.put_empty(dest, at) : results_.put(dest, at, best->first);
+  }
+
+  // Finds the window's rank, and the key that lies `further` above it.
+  std::optional<Key> selected(Rank& place, int further) {
     Key known = 0, prefix = 0;  // the bits of the result that are known, and their values
     int64_t below = 0, rank = -1;
     for (int shift = 8 * sizeof(Key) - 8; shift >= 0; shift -= 8) {
@@ -93,13 +112,14 @@ class ByDigits : public Worker {
       bool has_nan = false;
       for_each_element([&](Key key, double weight, uint64_t) {
         if ((key & known) != prefix) return;
-        has_nan |= is_nan(key), total += weight;
+        has_nan |= results_.is_nan(key), total += weight;
         candidates[min(count++, fitting_)] = key;
         if (counts) histogram[key >> shift & 255] += weight;
       });
-      if (has_nan) return kNan;
+      if (has_nan) return results_.code.kNan;
       if (count == 0) return std::nullopt;
-      if (rank < 0) rank = staging_.job.reduction->rank(int64_t(min(total, 0x1p62)));
+      if (rank < 0)
+        rank = (place = results_.rank_among(int64_t(min(total, 0x1p62)))).lower + further;
       if (count <= fitting_ && total == count) {
         std::nth_element(candidates, candidates + rank - below, candidates + count);
         return candidates[rank - below];
@@ -157,7 +177,8 @@ class ByDigits : public Worker {
           offset * geometry_.axes[dim].offset_range + taps_[dim].offset + tap;
       if (!is_last) {
         for_each_from(dim + 1, own, own_offset, f);
-      } else if (!weights_ || weights_[own] > 0) {
+      } else if ((!weights_ || weights_[own] > 0) &&
+                 (!geometry_.footprint || geometry_.footprint[own_offset])) {
         f(static_cast<const Key*>(keys_.values)[own], weights_ ? weights_[own] : 1, own_offset);
       }
     }
@@ -167,8 +188,10 @@ class ByDigits : public Worker {
   const Geometry& geometry_;
   const int64_t fitting_;  // keys
   const Cut anywhere_[kMaxRank];
-  KeyReader reader_;
-  Buffer buffer_, results_;
+  Results<Key> results_;
+  TensorReader input_;
+  std::optional<TensorReader> ones_;
+  Buffer buffer_, weights_buffer_;
   Scratch candidates_;
   // Of the slice at hand:
   View reach_, keys_;
@@ -176,14 +199,5 @@ class ByDigits : public Worker {
   bool is_held_;  // `keys_` is all of its reach
   Taps taps_[kMaxRank];
 };
-
-}  // namespace
-
-std::unique_ptr<Worker> make_by_digits(const Staging& staging) {
-  const Type lane = staging.plan.problem.lane;
-  if (lane == Type::Float32) return std::make_unique<ByDigits<float>>(staging);
-  if (lane == Type::Float64) return std::make_unique<ByDigits<double>>(staging);
-  return std::make_unique<ByDigits<int64_t>>(staging);
-}
 
 }  // namespace torch_pool::cpu

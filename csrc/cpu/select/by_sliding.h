@@ -1,0 +1,229 @@
+// Selects in large windows that overlap, of any shape.
+//
+// It sorts a box once, and keeps the window as a set of ranks. Each step changes only the taps on
+// the window's two edges. The steps snake through the box, so that the window is never rebuilt.
+// Dilated windows that share taps lie on a lattice, and each lattice is a box of its own.
+#pragma once
+
+#include "cpu/select/box.h"
+#include "cpu/select/sorted_box.h"
+
+namespace torch_pool::cpu {
+
+template <class K>
+class BySliding : public BoxWorker<K> {
+  using Base = BoxWorker<K>;
+  using Base::box_, Base::geometry_, Base::results_;
+
+ public:
+  explicit BySliding(const Staging& staging) : Base(staging) {}
+
+ private:
+  // One dimension of a lattice.
+  struct Direction {
+    int64_t windows, period;  // on the lattice at hand; between them in the destination
+    int64_t size, pitch = 0;  // in the lattice's positions
+    int64_t step = 0;         // from one window to the next, in those
+    std::vector<int32_t> leaving, entering;  // from the earlier window's first position
+    // Of the window at hand:
+    int64_t first, index, sign;
+  };
+
+  void select(const View& dest) override {
+    dest_ = &dest;
+    int64_t pitches[kMaxRank];
+    bool has_changed = taps_.empty();
+    positions_ = 1;
+    for (int d = dest.rank - 1; d >= 0; --d) {
+      const Axis& axis = geometry_.axes[d];
+      Direction& along = directions_[d];
+      const int64_t windows = dest.ranges[d].size(), stride = axis.stride / axis.gcd;
+      along.period = axis.pooled ? axis.period : windows;
+      along.size = (ceil_div(windows, along.period) - 1) * stride + axis.kernel;
+      has_changed |= axis.pooled && along.pitch != positions_;
+      pitches[d] = along.pitch = positions_, along.step = stride * positions_;
+      positions_ *= along.size;
+    }
+    if (has_changed) find_edges(pitches);
+    for_each_lattice(0, 0, dest.at);
+  }
+
+  void find_edges(const int64_t* pitches) {
+    taps_.clear(), offset_at_.clear();
+    for_each_tap(geometry_, pitches, [&](int64_t at, int64_t offset) {
+      taps_.push_back(at), offset_at_.resize(at, -1), offset_at_.push_back(offset);
+    });
+    const auto is_tap = [&](int64_t at) {
+      return uint64_t(at) < offset_at_.size() && offset_at_[at] >= 0;
+    };
+    order_.clear();
+    for (int d = 0; d < geometry_.rank; ++d) {
+      Direction& along = directions_[d];
+      along.leaving.clear(), along.entering.clear();
+      if (!geometry_.axes[d].pooled) continue;
+      for (const int32_t tap : taps_) {
+        if (!is_tap(tap - along.step)) along.leaving.push_back(tap);
+        if (!is_tap(tap + along.step)) along.entering.push_back(tap + along.step);
+      }
+      order_.push_back(d);
+    }
+    // The direction with the shortest edge takes the most steps.
+    std::reverse(order_.begin(), order_.end());
+    std::stable_sort(order_.begin(), order_.end(), [&](int a, int b) {
+      return directions_[a].leaving.size() < directions_[b].leaving.size();
+    });
+  }
+
+  void for_each_lattice(int dim, int64_t box_at, int64_t dest_at) {
+    if (dim == geometry_.rank) return run_lattice(box_at, dest_at);
+    Direction& along = directions_[dim];
+    const Range range = dest_->ranges[dim];
+    for (int64_t i = 0; i < min(along.period, range.size()); ++i) {
+      along.first = range.begin + i, along.windows = ceil_div(range.size() - i, along.period);
+      for_each_lattice(dim + 1, box_at + i * geometry_.axes[dim].stride * box_.pitches[dim],
+                       dest_at + i * dest_->pitches[dim]);
+    }
+  }
+
+  // Lists the lattice's elements. Returns how many there are so far.
+  uint32_t gather(size_t next, int64_t from, int64_t to, uint32_t count) {
+    int dim = next;
+    while (!geometry_.axes[dim].pooled) ++dim;
+    const Axis& axis = geometry_.axes[dim];
+    const Direction& along = directions_[dim];
+    const int64_t size = (along.windows - 1) * (along.step / along.pitch) + axis.kernel;
+    const int64_t step = axis.dilation * box_.pitches[dim];
+    if (dim < *std::max_element(order_.begin(), order_.end())) {
+      for (int64_t i = 0; i < size; ++i)
+        count = gather(dim + 1, from + i * step, to + i * along.pitch, count);
+      return count;
+    }
+    const K *source = this->keys_, *presence = this->presence_;
+    K* keys = sorted_.keys.data();
+    uint64_t* items = sorted_.items.data();
+    for (const int64_t end = to + size; to < end; ++to, from += step) {
+      keys[to] = source[from], items[count] = to;
+      count += !presence || presence[from];
+    }
+    return count;
+  }
+
+  void run_lattice(int64_t box_at, int64_t dest_at) {
+    sorted_.start(positions_);
+    sorted_.sort(gather(1, box_at, 0, 0));
+    this->staging_.job.reduction->rank ? by_rank(dest_at) : by_frequency(dest_at);
+  }
+
+  void by_rank(int64_t dest_at) {
+    words_.assign(sorted_.size / 64 + 1, 0);
+    const uint32_t none = sorted_.size;
+    const bool has_nans = none && results_.is_nan(sorted_.key_of(none - 1));
+    const uint32_t first_nan = has_nans ? sorted_.first_like(none - 1) : none;
+    const View& dest = *dest_;
+    slide(RankSet{words_.data(), none}, dest_at, [&](RankSet& window, int64_t corner, int64_t at) {
+      if (window.size == 0) return results_.put_empty(dest, at);
+      uint32_t winner = has_nans ? window.last_from(first_nan) : none;
+      if (winner == none) {
+        const Rank rank = results_.rank_among(window.size);
+        winner = window.member(rank.lower);
+        const K upper = rank.weight > 0 ? sorted_.key_of(window.first_from(winner + 1)) : 0;
+        results_.put(dest, at, sorted_.key_of(winner), upper, rank.weight);
+        if (dest.offsets) winner = window.first_from(sorted_.first_like(winner));
+      } else {
+        results_.put(dest, at, results_.code.kNan);
+      }
+      if (dest.offsets)
+        results_.put_offset(dest, at, offset_at_[sorted_.position_of(winner) - corner] - skipped());
+    });
+  }
+
+  // Offsets that are not plain start at the first tap inside the input; see Note [Offsets].
+  int64_t skipped() const {
+    int64_t offset = 0;
+    for (int d = 1; d < geometry_.rank; ++d) {
+      const Axis& axis = geometry_.axes[d];
+      offset *= axis.offset_range;
+      if (axis.plain_offsets()) continue;
+      const int64_t window = directions_[d].first + directions_[d].index * directions_[d].period;
+      offset += ceil_div(max(-axis.start(window), 0), axis.dilation);
+    }
+    return offset;
+  }
+
+  void by_frequency(int64_t dest_at) {
+    distinct_.clear();
+    for (uint32_t rank = 0; rank < sorted_.size; ++rank) {
+      if (distinct_.empty() || distinct_.back() != sorted_.key_of(rank))
+        distinct_.push_back(sorted_.key_of(rank));
+      sorted_.ranks[sorted_.position_of(rank)] = distinct_.size() - 1;
+    }
+    const uint32_t none = sorted_.size;
+    counts_.assign(none + 1, 0);
+    uint32_t best = 0;
+    slide(Tally{counts_.data(), none}, dest_at, [&](Tally& window, int64_t corner, int64_t at) {
+      if (window.size == 0) return results_.put_empty(*dest_, at);
+      const int32_t* counts = window.counts;
+      if (2 * counts[best] <= window.size) {  // a majority stays the most frequent
+        uint64_t rating = 0;
+        const auto rate = [&](uint32_t number) {
+          rating = max(rating, uint64_t(counts[number]) << 32 | ~number);
+        };
+        for (uint32_t number = 0; distinct_.size() <= taps_.size() && number < distinct_.size();
+             ++number)
+          rate(number);
+        for (size_t tap = 0; distinct_.size() > taps_.size() && tap < taps_.size(); ++tap) {
+          if (const uint32_t number = sorted_.ranks[corner + taps_[tap]]; number != none)
+            rate(number);
+        }
+        best = ~uint32_t(rating);
+      }
+      results_.put(*dest_, at, distinct_[best]);
+    });
+  }
+
+  // Calls visit(window, its first position, its place in the destination) for every window.
+  template <class Window, class Visit>
+  void slide(Window window, int64_t at, const Visit& visit) {
+    this->presence_ ? slide<true>(window, at, visit) : slide<false>(window, at, visit);
+  }
+
+  template <bool MayLack, class Window, class Visit>
+  void slide(Window window, int64_t at, const Visit& visit) {
+    const uint32_t* const ranks = sorted_.ranks.data();
+    for (const int32_t tap : taps_) window.template change<true>(ranks[tap], 1);
+    for (const int d : order_) directions_[d].index = 0, directions_[d].sign = 1;
+    for (int64_t corner = 0;;) {
+      visit(window, corner, at);
+      const int* dim = order_.data();
+      for (; uint64_t(directions_[*dim].index + directions_[*dim].sign) >=
+             uint64_t(directions_[*dim].windows);
+           ++dim) {
+        if (dim == &order_.back()) return;
+        directions_[*dim].sign *= -1;
+      }
+      Direction& along = directions_[*dim];
+      const bool is_forward = along.sign > 0;
+      const uint32_t* const earlier = ranks + (is_forward ? corner : corner - along.step);
+      const int32_t* gone = (is_forward ? along.leaving : along.entering).data();
+      const int32_t* come = (is_forward ? along.entering : along.leaving).data();
+      for (size_t i = 0, count = along.leaving.size(); i < count; ++i) {
+        window.template change<MayLack>(earlier[gone[i]], -1);
+        window.template change<MayLack>(earlier[come[i]], 1);
+      }
+      along.index += along.sign, corner += along.sign * along.step;
+      at += along.sign * along.period * dest_->pitches[*dim];
+    }
+  }
+
+  const View* dest_;
+  Direction directions_[kMaxRank];
+  std::vector<int> order_;  // of the pooled dimensions, from the one that steps most often
+  int64_t positions_;
+  std::vector<int32_t> taps_, offset_at_;  // the latter by distance; -1 where there is no tap
+  SortedBox<K> sorted_;
+  std::vector<uint64_t> words_;
+  std::vector<K> distinct_;
+  std::vector<int32_t> counts_;
+};
+
+}  // namespace torch_pool::cpu
