@@ -15,10 +15,12 @@
 // Inlined and unrolled, the checks take many minutes to compile.
 #define POOL_SHARED
 #define POOL_INLINE inline
+#define POOL_LAMBDA
 #define POOL_UNROLL
 #else
 #define POOL_SHARED
 #define POOL_INLINE inline __attribute__((always_inline))
+#define POOL_LAMBDA __attribute__((always_inline))
 #define POOL_UNROLL _Pragma("GCC unroll 16")
 #endif
 

@@ -68,6 +68,8 @@ OPTIONS = {
     "far padding": lambda x: P.max_pool(x, (3, 3), 10**4, 10**5, padding_mode="replicate"),
     "switches": lambda x: P.max_switches(x, (3, 3), 1, 1, ties="all"),
     "median": lambda x: P.median_pool(x, (3, 3), 2, 1, mask=MASK[..., : x.shape[2], :]),
+    "overlapping medians": lambda x: P.median_pool(x[:, :1, :200], (31, 31), 1),
+    "footprint": lambda x: P.max_pool(x, None, 1, 3, footprint=torch.eye(7)),
     "large median": lambda x: P.median_pool(x, (20, 20), 40),
     "global median": lambda x: P.median_pool(x[:, :1], None, dims=(2, 3)),
     "another order": lambda x: P.max_pool1d(x[0].movedim(0, -1), 3, 1, 1),
@@ -111,9 +113,15 @@ print(json.dumps(found))
 
 
 def test_scratch_does_not_grow_with_the_input():
-    dtypes = [str(t).removeprefix("torch.") for t in (*support.FLOATS, *support.INTEGERS)] + [
-        "bool"
-    ]
+    dtypes = [
+        "float32",
+        "float64",
+        "bfloat16",
+        "bool",
+        "int8",
+        "int32",
+        "int64",
+    ]  # each kind of lane
     # The allocator must return freed memory, or it would hide the next call's.
     settings = {
         "MALLOC_MMAP_THRESHOLD_": "65536",

@@ -225,3 +225,28 @@ def test_a_compiled_function_follows_its_footprint(convert):
     )
     input = torch.arange(3.0, device=support.DEVICE)
     assert [pool(input, convert(flags)).item() for flags in ([1, 0, 1], [1, 1, 0])] == [2, 1]
+
+
+@pytest.mark.parametrize("name", ["disc", "ring", "lopsided"])
+def test_morphology_and_majority_are_scikit_images_and_kornias(name):
+    import kornia
+    from skimage import filters
+
+    footprint, rng = FOOTPRINTS[name], numpy.random.default_rng(0)
+    labels, window = (
+        rng.integers(6, size=(40, 50), dtype=numpy.uint8),
+        {"stride": 1, "padding": "same"},
+    )
+    for pool, theirs in [
+        (functional.mode_pool, filters.rank.majority),
+        (functional.max_pool, filters.rank.maximum),
+    ]:
+        assert_equal(
+            pool(on_device(labels), footprint=footprint, **window),
+            on_device(theirs(labels, footprint)),
+        )
+    image = torch.rand(2, 3, 30, 40, device=support.DEVICE, requires_grad=True)
+    eroded = functional.min_pool(image, footprint=footprint, **window)
+    expected = kornia.morphology.erosion(image, on_device(footprint).float())
+    assert_equal(eroded, expected)
+    assert_equal(*(torch.autograd.grad(each.sum(), image)[0] for each in (eroded, expected)))

@@ -31,6 +31,7 @@ OF_ANY_TYPE = {
     "sum_pool": lambda x: P.sum_pool(x, (2, 3), 1, 1),
     "avg_pool": lambda x: P.avg_pool(x, (3,), 1, 1, mask=MASK, padding_mode="zeros"),
     "median_pool": lambda x: P.median_pool(x, (3,), 1, "same", mask=MASK, return_indices=True),
+    "quantile_pool": lambda x: P.quantile_pool(x, 0.3, None, 1, footprint=[1, 0, 1, 1]),
     "max_switches": lambda x: P.max_switches(x, (2,), ties="all"),
     "max_pool1d": lambda x: P.max_pool1d(x[0], 2),
     "max_pool2d": lambda x: P.max_pool2d(x, 3, 2, 1),
@@ -50,6 +51,10 @@ OF_ANY_TYPE = {
     "lp_pool1d": lambda x: P.lp_pool1d(x[0], 2, 2),
     "lp_pool2d": lambda x: P.lp_pool2d(x, 2, 2),
     "lp_pool3d": lambda x: P.lp_pool3d(x, 2.0, 2),
+}
+OF_INTEGERS = {
+    "mode_pool": lambda x: P.mode_pool(x, (3,), 1, mask=MASK),
+    "var_pool": lambda x: P.var_pool(x, (2,)),
 }
 OF_FLOATS = {
     "var_pool": lambda x: P.var_pool(x, (3,), 1, 1, mask=MASK),
@@ -95,12 +100,21 @@ def inputs_of(dtype):
 
 
 def test_the_table_has_every_name():
-    assert {*P.__all__, *[f"grad.{name}" for name in grad.__all__]} <= {*OF_ANY_TYPE, *OF_FLOATS}
+    assert {*P.__all__, *[f"grad.{name}" for name in grad.__all__]} <= {
+        *OF_ANY_TYPE,
+        *OF_FLOATS,
+        *OF_INTEGERS,
+    }
 
 
 @pytest.mark.parametrize("dtype", [*support.FLOATS, *support.INTEGERS, torch.bool], ids=str)
 def test_it_loads_and_agrees(dtype):
-    calls = OF_ANY_TYPE | (OF_FLOATS if dtype.is_floating_point else {})
+    calls = OF_ANY_TYPE | (OF_FLOATS if dtype.is_floating_point else OF_INTEGERS)
+    if dtype not in (
+        torch.float32,
+        torch.uint8,
+    ):  # the ranks of a name share all that a type affects
+        calls = {name: call for name, call in calls.items() if name[-2:] not in ("1d", "3d")}
     carrier = torch.float32 if dtype == torch.bfloat16 else dtype  # NumPy has no bfloat16
 
     def by_name(x):

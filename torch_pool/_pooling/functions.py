@@ -1,6 +1,6 @@
-"""The two autograd Functions, which serve every reduction.
+"""The autograd Functions, which serve every reduction.
 
-Each takes the one tensor that it is differentiable in, and the rest of the call as one tuple, since
+Each takes the tensors that it is differentiable in, and the rest of the call as one tuple, since
 torch inspects every argument.
 """
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from torch import Tensor
-from torch.autograd import Function
+from torch.autograd import Function, forward_ad
 
 from torch_pool._base.torch_private import forward_mode
 from torch_pool._decompose.indexing import add_at
@@ -19,6 +19,16 @@ from torch_pool._runtime.operators import call
 
 # A way to run operators, an operator's name, its options, and its other tensors.
 _Rest: TypeAlias = tuple[Callable[..., Any], str, Pooling, tuple[Tensor | None, ...]]
+
+
+def _primals(ctx: Any) -> list[Any]:
+    """The saved tensors without the tangents that a jvp is being asked about."""
+    return [
+        each
+        if each is None or each.is_inference()
+        else forward_ad.unpack_dual(each, level=0).primal
+        for each in ctx.saved_tensors
+    ]
 
 
 class Pool(Function):
@@ -58,7 +68,7 @@ class Pool(Function):
     def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Any:
         name, pooling = ctx.call
         with forward_mode(True):  # for the outer levels of a transform
-            tangent = REDUCTIONS[pooling.reduction].jvp(pooling, tangent, *ctx.saved_tensors)
+            tangent = REDUCTIONS[pooling.reduction].jvp(pooling, tangent, *_primals(ctx))
         return tangent if name == "pool" else (tangent, None)
 
 
@@ -96,6 +106,39 @@ class Linear(Function):
         name, pooling = ctx.call
         with forward_mode(True):
             return call(name, pooling, tangent, *ctx.saved_tensors)
+
+
+class CurvedBackward(Function):
+    """`pool_backward` of a reduction whose slopes change with its input."""
+
+    @staticmethod
+    def forward(ctx: Any, grad_output: Tensor, input: Tensor, rest: _Rest) -> Any:
+        run, name, ctx.pooling, others = rest
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(grad_output, input, *others)
+        ctx.save_for_forward(grad_output, input, *others)
+        return run(name, ctx.pooling, grad_output, input, *others)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor | None) -> Any:
+        reduction, (grad_output, *saved) = REDUCTIONS[ctx.pooling.reduction], ctx.saved_tensors
+        of_output = of_input = None
+        if gradient is not None and ctx.needs_input_grad[0]:
+            of_output = reduction.jvp(ctx.pooling, gradient, *saved)
+        if gradient is not None and ctx.needs_input_grad[1]:  # second derivatives are symmetric
+            of_input = reduction.curvature(ctx.pooling, grad_output, gradient, *saved)
+        return of_output, of_input, None
+
+    @staticmethod
+    def jvp(ctx: Any, of_output: Tensor | None, of_input: Tensor | None, _: None) -> Any:
+        reduction, terms = REDUCTIONS[ctx.pooling.reduction], []
+        with forward_mode(True):
+            grad_output, *saved = _primals(ctx)
+            if of_output is not None:
+                terms.append(reduction.backward(ctx.pooling, of_output, *saved))
+            if of_input is not None:
+                terms.append(reduction.curvature(ctx.pooling, grad_output, of_input, *saved))
+            return sum(terms[1:], terms[0])
 
 
 FUNCTIONS: dict[str, type[Function]] = {

@@ -24,7 +24,7 @@ from torch_pool._base.torch_private import (
 )
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._geometry.windows import input_shape_of, output_shape_of
-from torch_pool._pooling.functions import FUNCTIONS
+from torch_pool._pooling.functions import FUNCTIONS, CurvedBackward
 from torch_pool._reductions.reduction import REDUCTIONS
 from torch_pool._runtime.operators import WITH_TWO_RESULTS, dispatch
 
@@ -55,8 +55,6 @@ def _autograd(name: str, operator: Any, *arguments: Any) -> Any:
         with below_autograd():
             return operator(*arguments)
     pooling, (first, *others) = _split(arguments)
-    if is_curved:
-        return REDUCTIONS[pooling.reduction].backward(pooling, first, *others)
     records, pushes_tangents = torch.is_grad_enabled(), is_forward_mode_on()
 
     def run(*call: Any) -> Any:
@@ -64,6 +62,9 @@ def _autograd(name: str, operator: Any, *arguments: Any) -> Any:
         with torch.set_grad_enabled(records), forward_mode(pushes_tangents), below_autograd():
             return dispatch(*call)
 
+    if is_curved:
+        rest = (run, name, pooling, tuple(others[1:]))
+        return apply_at_one_level(CurvedBackward, first, others[0], rest)
     return apply_at_one_level(FUNCTIONS[name], first, (run, name, pooling, tuple(others)))
 
 

@@ -56,6 +56,12 @@ class Reduction:
     def jvp(self, pooling: Pooling, tangent: Tensor, *saved: Any) -> Tensor:
         return call("pool_jvp", pooling, tangent, *saved)
 
+    def curvature(
+        self, pooling: Pooling, grad_output: Tensor, tangent: Tensor, *saved: Any
+    ) -> Tensor:
+        """If it `is_curved`: how `backward` changes as the input moves along the tangent."""
+        raise NotImplementedError
+
     def decomposed(
         self, pooling: Pooling, input: Tensor, mask: Tensor | None, with_indices: bool
     ) -> list[Tensor]:

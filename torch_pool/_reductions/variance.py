@@ -9,9 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from torch_pool._base.torch_private import forward_mode, is_in_forward_mode
+from torch_pool._base.torch_private import is_in_forward_mode
 from torch_pool._decompose.fold import fold
 from torch_pool._decompose.gather import Fields
 from torch_pool._decompose.padded_input import padded_input
@@ -19,7 +18,7 @@ from torch_pool._decompose.precision import as_doubles
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._reductions.reduction import Needs, Reduction
 from torch_pool._reductions.sum import SUM, count_by_kernels
-from torch_pool._runtime.operators import call
+from torch_pool._runtime.operators import call, dispatch
 
 _KEPT_MOMENTS = 3
 
@@ -43,6 +42,27 @@ def _sum_of(pooling: Pooling) -> Pooling:
     return Pooling(SUM.name, pooling.windows, pooling.padding_mode)
 
 
+def _along_deviations(
+    pooling: Pooling, tangent: Tensor, values: Tensor, means: Tensor, mask: Any
+) -> Tensor:
+    """For each window, the sum of `tangent * (value - mean)`."""
+    products, sums = (
+        call("pool", _sum_of(pooling), each, mask) for each in (tangent * values, tangent)
+    )
+    return products - sums * means
+
+
+def _spread_deviations(
+    pooling: Pooling, weights: Tensor, values: Tensor, means: Tensor, mask: Any
+) -> Tensor:
+    """For each input, the sum over its windows of `weight * (value - mean)`."""
+    sums, products = (
+        call("pool_backward", _sum_of(pooling), each, None, mask, None)
+        for each in (weights, weights * means)
+    )
+    return values * sums - products
+
+
 class Variance(Reduction):
     is_curved = True
 
@@ -63,34 +83,38 @@ class Variance(Reduction):
         return torch.empty_permuted(shape, order, dtype=dtype, device=values.device)
 
     def backward(self, pooling: Pooling, grad_output: Tensor, *saved: Any) -> Tensor:
-        if not (torch.is_grad_enabled() or is_in_forward_mode()):
-            return super().backward(pooling, grad_output, *saved)
-        input, mask, _ = saved
-        values, means, slopes = self._linearized(pooling, input, mask)
-        weights = torch.where(slopes == 0, 0, grad_output.double()) * slopes
-        of_values, of_means = (
-            call("pool_backward", _sum_of(pooling), each, None, mask, None)
-            for each in (weights, weights * means)
+        may_need_curvature = torch.is_grad_enabled() or is_in_forward_mode()
+        return (dispatch if may_need_curvature else call)(
+            "pool_backward", pooling, grad_output, *saved
         )
-        formula = (values * of_values - of_means).to(input.dtype)
-        # The kernel's value, with the formula's derivatives. Batched gradients have no `detach`.
-        with torch.no_grad(), forward_mode(False):
-            exact, constant = super().backward(pooling, grad_output, *saved), formula.clone()
-        return exact + (formula - constant).nan_to_num(0)
 
     def jvp(self, pooling: Pooling, tangent: Tensor, *saved: Any) -> Tensor:
-        input, mask = forward_ad.unpack_dual(saved[0], level=0).primal, saved[1]
-        values, means, slopes = self._linearized(pooling, input, mask)
-        of_values, of_means = (
-            call("pool", _sum_of(pooling), each, mask)
-            for each in (tangent.double() * values, tangent.double())
+        input, mask, _ = saved
+        values, _, means, slopes, _ = self._linearized(pooling, input, mask)
+        changes = _along_deviations(pooling, tangent.double(), values, means, mask)
+        return (torch.where(slopes == 0, 0, changes) * slopes).to(input.dtype)
+
+    def curvature(
+        self, pooling: Pooling, grad_output: Tensor, tangent: Tensor, *saved: Any
+    ) -> Tensor:
+        input, mask, _ = saved
+        values, counts, means, slopes, results = self._linearized(pooling, input, mask)
+        weights, tangent = (
+            torch.where(slopes == 0, 0, grad_output.double()) * slopes,
+            tangent.double(),
         )
-        return (torch.where(slopes == 0, 0, of_values - of_means * means) * slopes).to(input.dtype)
+        mean_changes = call("pool", _sum_of(pooling), tangent, mask) / counts
+        total = _spread_deviations(pooling, weights, tangent, mean_changes, mask)
+        if self.takes_root:  # whose slope falls as the result rises
+            changes = _along_deviations(pooling, tangent, values, means, mask) * slopes
+            rates = changes / torch.where(slopes == 0, 1, results)
+            total = total - _spread_deviations(pooling, weights * rates, values, means, mask)
+        return total.to(input.dtype)
 
     def _linearized(
         self, pooling: Pooling, input: Tensor, mask: Tensor | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """A window's derivative by one of its elements is `slope * (value - mean)`."""
+    ) -> tuple[Tensor, ...]:
+        """Values, counts, means, slopes and results. A derivative is `slope * (value - mean)`."""
         results = call("pool", pooling, input.double(), mask)
         values = input.double().nan_to_num(0, 0, 0)
         counts = count_by_kernels(pooling, mask, input)
@@ -103,7 +127,7 @@ class Variance(Reduction):
         run = torch.where(has_slope, run, 1) * torch.where(
             has_slope, counts - pooling.correction, 1
         )
-        return values, means, has_slope / run
+        return values, counts.clamp(min=1), means, has_slope / run, results
 
     def decomposed(
         self, pooling: Pooling, input: Tensor, mask: Tensor | None, with_indices: bool

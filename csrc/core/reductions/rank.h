@@ -52,14 +52,20 @@ struct KeyCode {
   template <class V>
   POOL_INLINE V key_of(V bits) const {
     if (!infinity) return V(bits ^ flip);
-    const V size = V(bits & K(~kSign)), nan = V(V{} + kNan);
-    return size > infinity ? nan : bits > kSign ? V(~bits) : V(size | kSign);
+    const V size = V(bits & K(~kSign)), negates = ones_if_negative(bits);
+    return V(V(V(V(size ^ negates) - negates) ^ kSign) | ones_if_negative(V(infinity - size)));
   }
 
   template <class V>
   POOL_INLINE V bits_of(V key) const {
     if (!infinity) return V(key ^ flip);
-    return key < kSign ? V(~key) : V(key ^ kSign);
+    const V number = V(key ^ kSign), negates = ones_if_negative(number);
+    return V(V(V(number ^ negates) - negates) | V(number & kSign));
+  }
+
+  template <class V>
+  static POOL_INLINE V ones_if_negative(V bits) {
+    return V(0 - V(bits >> (8 * sizeof(K) - 1)));
   }
 };
 

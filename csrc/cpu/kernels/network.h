@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/folds.h"
-#include "cpu/simd/memory.h"
+#include "cpu/kernels/middles.h"
 
 namespace torch_pool::POOL_TARGET {
 
@@ -14,38 +14,33 @@ bool recode(const RecodeParams& params) {
   for (int64_t run = 0; run < p.runs.count; ++run) {
     const K* from = static_cast<const K*>(p.from) + p.runs.from(run);
     K* to = static_cast<K*>(p.to) + p.runs.to(run);
-    for (int64_t i = 0; i < p.length; i += kLanes<K>) {
-      const Vec<K> given = load_inside<K>(from, i, p.length);
-      const Vec<K> result = ToKeys ? code.key_of(given) : code.bits_of(given);
-      if (ToKeys) nans |= Vec<K>(result == code.kNan);
-      store_within<K>(to + i, result, p.length - i);
-    }
+    const auto convert = [&](KeyCode<K> own, int64_t i, int64_t room) POOL_LAMBDA {
+      const Vec<K> given = load_inside<K>(from + i, 0, room);
+      const Vec<K> result = ToKeys ? own.key_of(given) : own.bits_of(given);
+      if (ToKeys && own.infinity) nans |= Vec<K>(result == own.kNan);
+      store_within<K>(to + i, result, room);
+    };
+    int64_t i = 0;
+    const auto in_pairs = [&](KeyCode<K> own) POOL_LAMBDA {
+      for (; i + 2 * kLanes<K> <= p.length; i += 2 * kLanes<K>)
+        convert(own, i, kLanes<K>), convert(own, i + kLanes<K>, kLanes<K>);
+    };
+    code.infinity ? in_pairs(code) : in_pairs({code.flip, 0});  // so that neither loop asks
+    for (; i < p.length; i += kLanes<K>) convert(code, i, p.length - i);
   }
   return p.infinity && any(nans);
 }
-
-template <int Count>
-struct Batcher {
-  int a[Count * Count] = {}, b[Count * Count] = {}, size = 0;
-
-  constexpr Batcher() {
-    for_each_exchange(Count,
-                      [this](int first, int second) { a[size] = first, b[size++] = second; });
-  }
-};
 
 template <class K>
 class Sorter {
   using V = Vec<K>;
   static constexpr int kColumns = kRowBytes / sizeof(K), kVectors = kRowBytes / kVectorBytes;
-  using Compiled = void (*)(const K* const* rows, K* results, int64_t count);
 
  public:
   static void run(const NetworkParams& params) {
     const NetworkParams p = params;  // a copy, which no store can alias
-    const Compiled compiled =
-        p.upper || 2 * p.rank + 1 != p.tap_count ? nullptr : compiled_for(p.tap_count);
-    const bool is_bare = compiled && !p.presence && !p.has_nans && !p.winners;
+    const bool has_middles = find_middles<K>(p);
+    if (has_middles && !p.presence && !p.has_nans && !p.winners) return;
     K* const scratch = static_cast<K*>(p.rows);
     const K* rows[2 * kMaxNetworkTaps];
     for (int tap = 0; tap < p.tap_count; ++tap)
@@ -54,12 +49,9 @@ class Sorter {
       for (int tap = 0; tap < p.tap_count; ++tap)
         rows[tap] = static_cast<const K*>(p.keys) + p.taps[tap] + at;
       K* const lower = static_cast<K*>(p.lower) + at;
-      if (is_bare) return compiled(rows, lower, p.windows);
       V missing[kVectors] = {};
       const bool lacks = p.presence && fill_in(p, at, rows, missing);
-      if (compiled) {
-        compiled(rows, lower, kColumns);
-      } else {
+      if (!has_middles || lacks) {
         interpret(p, rows);
         memcpy(lower, rows[p.lower_row], kRowBytes);
         if (p.upper) memcpy(static_cast<K*>(p.upper) + at, rows[p.upper_row], kRowBytes);
@@ -142,44 +134,6 @@ class Sorter {
     }
     store<K>(static_cast<K*>(p.winners) + at,
              ((best ^ flip) & ~is_empty) | (is_empty & K(p.tap_count)));
-  }
-
-  // The middle of a few taps, in registers. The compiler drops the steps that it does not depend
-  // on.
-  template <int Count, int... Step>
-  static POOL_INLINE V middle_of(V (&v)[Count], std::integer_sequence<int, Step...>) {
-    constexpr Batcher<Count> kSteps;
-    const auto exchange = [](V& a, V& b) POOL_LAMBDA {
-      const V lesser = extreme_of<K, true>(a, b);
-      b = extreme_of<K, false>(a, b), a = lesser;
-    };
-    (exchange(v[std::integral_constant<int, kSteps.a[Step]>::value],
-              v[std::integral_constant<int, kSteps.b[Step]>::value]),
-     ...);
-    return v[Count / 2];
-  }
-
-  template <int Count>
-  static void middles(const K* const* given, K* results, int64_t count) {
-    const K* rows[Count];  // a copy, which no store can alias
-    each<Count>([&](int tap) POOL_LAMBDA { rows[tap] = given[tap]; });
-    for (int64_t at = 0; at < count; at += kLanes<K>) {
-      V v[Count];
-      each<Count>([&](int tap) POOL_LAMBDA { v[tap] = load<K>(rows[tap] + at); });
-      store<K>(results + at,
-               middle_of(v, std::make_integer_sequence<int, Batcher<Count>().size>{}));
-    }
-  }
-
-  static Compiled compiled_for(int taps) {
-    if constexpr (sizeof(K) < 8 && (kVectorBytes > 16 || POOL_NEON)) {
-      if (taps == 25) return middles<25>;
-    }
-    return taps == 3   ? middles<3>
-           : taps == 5 ? middles<5>
-           : taps == 7 ? middles<7>
-           : taps == 9 ? middles<9>
-                       : nullptr;
   }
 };
 

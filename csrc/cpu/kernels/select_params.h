@@ -29,6 +29,8 @@ struct Exchange {
 
 constexpr int kRowBytes = 256;  // a network takes this many bytes of windows at a time
 constexpr int kMaxNetworkTaps = 254;
+constexpr int kSquareBytes =
+    1024;  // the same for squares, whose scratch is twice that for each row
 
 // See Note [Network] in select/by_network.h. All arrays are as wide as a key, and have room for a
 // further row.
@@ -43,7 +45,7 @@ struct NetworkParams {
   const uint8_t* lows;  // by the number of missing elements, how many become the least key
   bool has_nans;
   uint64_t empty;  // the key of a window with no element
-  void* rows;      // scratch: twice as many as there are taps
+  void* rows;      // scratch: twice as many as there are taps, and 16 more
   // The results. All but the first may be null. A winner is a tap's number, or `tap_count` for
   // none.
   void *lower, *upper, *missing, *winners;

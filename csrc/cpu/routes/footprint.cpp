@@ -14,9 +14,12 @@ namespace {
 
 // `count` pixels of `channels` states, from `from_at` to `to_at`, that many states apart.
 void copy_pixels(const Memory& from, int64_t from_at, int64_t from_step, const Memory& to,
-                 int64_t to_at, int64_t to_step, int64_t count, int64_t channels) {
+                 int64_t to_at, int64_t to_step, int64_t count, int64_t channels, int bytes) {
   if (from_step == channels && to_step == channels) channels *= std::exchange(count, 1);
-  const auto copy = [&](const void* source, void* dest, int bytes) {
+  const auto copy = [&](const void* source, void* dest, int bytes) POOL_LAMBDA {
+    if (count == 1)
+      return void(
+          memcpy(advance(dest, to_at, bytes), advance(source, from_at, bytes), channels * bytes));
     visit_width(bytes, [&](auto tag) {
       using Bits = typename decltype(tag)::type;
       const Bits* first = static_cast<const Bits*>(source) + from_at;
@@ -25,7 +28,6 @@ void copy_pixels(const Memory& from, int64_t from_at, int64_t from_step, const M
         channels == 1 ? void(*place = *first) : void(memcpy(place, first, channels * bytes));
     });
   };
-  const int bytes = bytes_of(from.format.type);
   for (int f = 0; f < from.format.fields; ++f)
     copy(advance(from.values, f * from.field_pitch, bytes),
          advance(to.values, f * to.field_pitch, bytes), bytes);
@@ -40,6 +42,8 @@ class ByChords : public Runner {
         axis_(problem.geometry.axes[last_]),
         kernel_(kernels_.rows(problem.fold)),
         may_overlap_(problem.traits.picks != Picks::None) {
+    for (int d = 0; d < last_; ++d)
+      steps_[d] = problem.axis(d).step(), offset_steps_[d] = problem.axis(d).offset_step();
     find_chords();
     const auto cost = [&](int levels) {
       levels_ = levels;
@@ -170,10 +174,10 @@ class ByChords : public Runner {
     if (dim == last_) {
       const int64_t count = list_rows(0, source_->at, 0, 0, rows_.data()) - rows_.data();
       kernel_({tables_.source(), rows_.data(), count, results_ * channels_,
-               (is_direct_ ? *dest_ : line_).dest(), is_direct_ ? at : 0, scale()});
+               (is_direct_ ? *dest_ : line_).dest(), is_direct_ ? at : 0, scale_});
       if (!is_direct_)
         copy_pixels(line_, 0, dest_step_ * channels_, *dest_, at, dest_->pitches[last_],
-                    dest_->ranges[last_].size(), channels_);
+                    dest_->ranges[last_].size(), channels_, lane_bytes_);
       return;
     }
     for (int64_t i = dest_->ranges[dim].begin; i < dest_->ranges[dim].end;
@@ -185,15 +189,15 @@ class ByChords : public Runner {
 
   // Lists the reads for the row at hand, from dimension `dim` on. Returns the end of the list.
   Row* list_rows(int dim, int64_t at, int64_t slot, int64_t row, Row* next) {
-    const DirectedAxis axis = problem_.axis(dim);
     const Taps taps = taps_[dim];
-    const int64_t step = axis.step(), offset_step = taps.count > 1 ? axis.offset_step() : 0;
+    const int64_t step = steps_[dim], offset_step = offset_steps_[dim];
+    const int64_t kernel = problem_.geometry.axes[dim].kernel;
     int64_t place = taps.first - source_->ranges[dim].begin;
-    for (int64_t i = 0, ring = taps.count ? place % slots_[dim] : 0; i < taps.count;
+    for (int64_t i = 0, ring = slots_[dim] > 1 ? place % slots_[dim] : 0; i < taps.count;
          ++i, place += step) {
       const int64_t own_at = at + place * source_->pitches[dim],
                     own_slot = slot * slots_[dim] + ring;
-      const int64_t own_row = row * axis.axis.kernel + taps.offset + i * offset_step;
+      const int64_t own_row = row * kernel + taps.offset + i * offset_step;
       ring += step, ring -= ring >= slots_[dim] ? slots_[dim] : 0;
       if (dim + 1 < last_) {
         next = list_rows(dim + 1, own_at, own_slot, own_row, next);
@@ -219,7 +223,7 @@ class ByChords : public Runner {
     const int64_t pitch = source_->pitches[last_];
     if (copied_.size() > 0)
       copy_pixels(*source_, source_at + copied_.begin * pitch, pitch, tables_, first,
-                  source_step_ * channels_, copied_.size(), channels_);
+                  source_step_ * channels_, copied_.size(), channels_, lane_bytes_);
     for (int64_t level = 1, half = 1; level < levels_; ++level, half *= 2, table += length) {
       const int64_t shift = half * axis_.dilation * channels_;
       const int64_t valid = length - (2 * half - 1) * axis_.dilation * channels_;
@@ -237,6 +241,8 @@ class ByChords : public Runner {
   const bool may_overlap_;
   std::vector<Chord> chords_;
   int levels_;
+  int64_t steps_[kMaxRank], offset_steps_[kMaxRank];  // from one tap to the next
+  const Scale scale_ = scale();
   // Of the slice at hand:
   const View *source_, *dest_;
   int64_t channels_, width_,

@@ -64,7 +64,8 @@ class Transposed : public Runner {
     const Range interior = clipped(axis_.interior(), dest.ranges[dim]);
     const int64_t stride = max(axis_.axis.stride, 1), unit = problem_.backward ? stride : 1;
     const int64_t piece = interior.size() / group_ / unit * unit;
-    if (piece < max(axis_.overlap(), 1)) return {dest.ranges[dim].end, dest.ranges[dim].end};
+    // Even pieces that are mostly halo are quicker than one row in every lane.
+    if (piece < max(axis_.overlap() / 8, 1)) return {dest.ranges[dim].end, dest.ranges[dim].end};
     const int64_t source_piece = problem_.backward ? piece / stride : piece * stride;
     for (int64_t row = 0; row < rows.count; ++row) {
       run_group(source, dest,
@@ -142,6 +143,10 @@ void set_up_transposed(const Problem& problem, Step& step, Cut* cuts) {
     cuts[d].multiple = rows;
     rows = ceil_div(rows, problem.axis(d).dests());
   }
+
+  // A single row fills the lanes with its pieces, and each of those has a halo.
+  if (step.first == 1 && geometry.axes[0].input_size == 1)
+    cuts[1].min_extent = max(cuts[1].min_extent, group / 2 * problem.axis(1).overlap());
 
   const auto plan = std::make_shared<Plan>();
   Problem& nested = plan->problem = problem;

@@ -110,7 +110,7 @@ class ByNetwork : public BoxWorker<K> {
     this->kernels_.network({keys, presence, taps, tap_count, rank_, count, steps,
                             steps + network_.steps.size(), network_.lower_row, network_.upper_row,
                             lows_.data(), this->has_nans_, results_.empty_key(),
-                            rows_.reserve(2 * tap_count * kRowBytes), lower, upper, missing,
+                            rows_.reserve((2 * tap_count + 16) * kRowBytes), lower, upper, missing,
                             winners});
     if (upper) {
       return for_each_pair(windows, dest, [&](int64_t from, int64_t to) {

@@ -120,21 +120,23 @@ class BySliding : public BoxWorker<K> {
     const bool has_nans = none && results_.is_nan(sorted_.key_of(none - 1));
     const uint32_t first_nan = has_nans ? sorted_.first_like(none - 1) : none;
     const View& dest = *dest_;
-    slide(RankSet{words_.data(), none}, dest_at, [&](RankSet& window, int64_t corner, int64_t at) {
-      if (window.size == 0) return results_.put_empty(dest, at);
-      uint32_t winner = has_nans ? window.last_from(first_nan) : none;
-      if (winner == none) {
-        const Rank rank = results_.rank_among(window.size);
-        winner = window.member(rank.lower);
-        const K upper = rank.weight > 0 ? sorted_.key_of(window.first_from(winner + 1)) : 0;
-        results_.put(dest, at, sorted_.key_of(winner), upper, rank.weight);
-        if (dest.offsets) winner = window.first_from(sorted_.first_like(winner));
-      } else {
-        results_.put(dest, at, results_.code.kNan);
-      }
-      if (dest.offsets)
-        results_.put_offset(dest, at, offset_at_[sorted_.position_of(winner) - corner] - skipped());
-    });
+    slide(RankSet{words_.data(), none}, dest_at,
+          [&](RankSet& window, int64_t corner, int64_t at) POOL_LAMBDA {
+            if (window.size == 0) return results_.put_empty(dest, at);
+            uint32_t winner = has_nans ? window.last_from(first_nan) : none;
+            if (winner == none) {
+              const Rank rank = results_.rank_among(window.size);
+              winner = window.member(rank.lower);
+              const K upper = rank.weight > 0 ? sorted_.key_of(window.first_from(winner + 1)) : 0;
+              results_.put(dest, at, sorted_.key_of(winner), upper, rank.weight);
+              if (dest.offsets) winner = window.first_from(sorted_.first_like(winner));
+            } else {
+              results_.put(dest, at, results_.code.kNan);
+            }
+            if (dest.offsets)
+              results_.put_offset(dest, at,
+                                  offset_at_[sorted_.position_of(winner) - corner] - skipped());
+          });
   }
 
   // Offsets that are not plain start at the first tap inside the input; see Note [Offsets].
@@ -160,25 +162,26 @@ class BySliding : public BoxWorker<K> {
     const uint32_t none = sorted_.size;
     counts_.assign(none + 1, 0);
     uint32_t best = 0;
-    slide(Tally{counts_.data(), none}, dest_at, [&](Tally& window, int64_t corner, int64_t at) {
-      if (window.size == 0) return results_.put_empty(*dest_, at);
-      const int32_t* counts = window.counts;
-      if (2 * counts[best] <= window.size) {  // a majority stays the most frequent
-        uint64_t rating = 0;
-        const auto rate = [&](uint32_t number) {
-          rating = max(rating, uint64_t(counts[number]) << 32 | ~number);
-        };
-        for (uint32_t number = 0; distinct_.size() <= taps_.size() && number < distinct_.size();
-             ++number)
-          rate(number);
-        for (size_t tap = 0; distinct_.size() > taps_.size() && tap < taps_.size(); ++tap) {
-          if (const uint32_t number = sorted_.ranks[corner + taps_[tap]]; number != none)
-            rate(number);
-        }
-        best = ~uint32_t(rating);
-      }
-      results_.put(*dest_, at, distinct_[best]);
-    });
+    slide(Tally{counts_.data(), none}, dest_at,
+          [&](Tally& window, int64_t corner, int64_t at) POOL_LAMBDA {
+            if (window.size == 0) return results_.put_empty(*dest_, at);
+            const int32_t* counts = window.counts;
+            if (2 * counts[best] <= window.size) {  // a majority stays the most frequent
+              uint64_t rating = 0;
+              const auto rate = [&](uint32_t number) {
+                rating = max(rating, uint64_t(counts[number]) << 32 | ~number);
+              };
+              for (uint32_t number = 0;
+                   distinct_.size() <= taps_.size() && number < distinct_.size(); ++number)
+                rate(number);
+              for (size_t tap = 0; distinct_.size() > taps_.size() && tap < taps_.size(); ++tap) {
+                if (const uint32_t number = sorted_.ranks[corner + taps_[tap]]; number != none)
+                  rate(number);
+              }
+              best = ~uint32_t(rating);
+            }
+            results_.put(*dest_, at, distinct_[best]);
+          });
   }
 
   // Calls visit(window, its first position, its place in the destination) for every window.
@@ -192,26 +195,31 @@ class BySliding : public BoxWorker<K> {
     const uint32_t* const ranks = sorted_.ranks.data();
     for (const int32_t tap : taps_) window.template change<true>(ranks[tap], 1);
     for (const int d : order_) directions_[d].index = 0, directions_[d].sign = 1;
-    for (int64_t corner = 0;;) {
-      visit(window, corner, at);
-      const int* dim = order_.data();
-      for (; uint64_t(directions_[*dim].index + directions_[*dim].sign) >=
-             uint64_t(directions_[*dim].windows);
-           ++dim) {
-        if (dim == &order_.back()) return;
-        directions_[*dim].sign *= -1;
+    // Takes up to that many steps, and visits the window after each.
+    int64_t corner = 0;
+    const auto go = [&](int dim, int64_t steps) POOL_LAMBDA {
+      Direction& along = directions_[dim];
+      const int64_t sign = along.sign, step = sign * along.step, count = along.leaving.size();
+      const int64_t dest_step = sign * along.period * dest_->pitches[dim];
+      const int32_t* const gone = (sign > 0 ? along.leaving : along.entering).data();
+      const int32_t* const come = (sign > 0 ? along.entering : along.leaving).data();
+      for (; steps > 0; --steps) {
+        const uint32_t* const earlier = ranks + min(corner, corner + step);
+        for (int64_t i = 0; i < count; ++i) {
+          window.template change<MayLack>(earlier[gone[i]], -1);
+          window.template change<MayLack>(earlier[come[i]], 1);
+        }
+        along.index += sign;
+        visit(window, corner += step, at += dest_step);
       }
-      Direction& along = directions_[*dim];
-      const bool is_forward = along.sign > 0;
-      const uint32_t* const earlier = ranks + (is_forward ? corner : corner - along.step);
-      const int32_t* gone = (is_forward ? along.leaving : along.entering).data();
-      const int32_t* come = (is_forward ? along.entering : along.leaving).data();
-      for (size_t i = 0, count = along.leaving.size(); i < count; ++i) {
-        window.template change<MayLack>(earlier[gone[i]], -1);
-        window.template change<MayLack>(earlier[come[i]], 1);
-      }
-      along.index += along.sign, corner += along.sign * along.step;
-      at += along.sign * along.period * dest_->pitches[*dim];
+    };
+    visit(window, corner, at);
+    for (size_t turn = 0; turn < order_.size();) {
+      Direction& along = directions_[order_[turn]];
+      const int64_t left = along.sign > 0 ? along.windows - 1 - along.index : along.index;
+      go(order_[turn], turn ? min(left, 1) : left);
+      if (turn == 0 || left == 0) along.sign *= -1;
+      turn = turn && left ? 0 : turn + 1;
     }
   }
 

@@ -22,7 +22,7 @@ class Results {
         job_(job) {}
 
   // Neighbouring windows mostly have as many elements.
-  Rank rank_among(int64_t count) {
+  POOL_INLINE Rank rank_among(int64_t count) {
     if (count != count_) rank_ = job_.reduction->rank(count_ = count, job_.parameters);
     return rank_;
   }
@@ -32,7 +32,8 @@ class Results {
   // That of a window with no element: NaN, or 0 for integers.
   K empty_key() const { return code.infinity ? code.kNan : code.flip; }
 
-  void put(const View& dest, int64_t at, K lower, K upper = 0, double weight = 0) const {
+  POOL_INLINE void put(const View& dest, int64_t at, K lower, K upper = 0,
+                       double weight = 0) const {
     if (!interpolates) return void(static_cast<K*>(dest.values)[at] = code.bits_of(lower));
     put_number(dest, at, interpolated(number_of(lower), number_of(upper), weight));
   }
@@ -53,7 +54,7 @@ class Results {
   const bool interpolates;
 
  private:
-  double number_of(K key) const {
+  POOL_INLINE double number_of(K key) const {
     const K bits = code.bits_of(key);
     if (!code.infinity) return code.flip ? double(std::make_signed_t<K>(bits)) : double(bits);
     if constexpr (sizeof(K) == 8) return bit_cast<double>(bits);
@@ -62,13 +63,11 @@ class Results {
                                       : widen(BFloat16{uint16_t(bits)});
   }
 
-  static void put_number(const View& dest, int64_t at, double number) {
-    switch (dest.format.type) {
-      case Type::Float64: static_cast<double*>(dest.values)[at] = number; break;
-      case Type::Float32: static_cast<float*>(dest.values)[at] = number; break;
-      case Type::Float16: static_cast<Half*>(dest.values)[at] = narrow<Half>(number); break;
-      default: static_cast<BFloat16*>(dest.values)[at] = narrow<BFloat16>(number);
-    }
+  static POOL_INLINE void put_number(const View& dest, int64_t at, double number) {
+    const Type type = dest.format.type;
+    if (type == Type::Float64) return void(static_cast<double*>(dest.values)[at] = number);
+    if (type == Type::Float32) return void(static_cast<float*>(dest.values)[at] = number);
+    static_cast<uint16_t*>(dest.values)[at] = bits_of(number, type);
   }
 
   const Job& job_;

@@ -17,45 +17,40 @@ class SortedBox {
     keys.resize(positions), ranks.resize(positions), items.resize(positions);
   }
 
-  void sort(uint32_t count) {
+  void sort(const uint32_t count) {
     size = count;
     K least = -1, greatest = 0;
-    for (uint32_t i = 0; i < size; ++i)
-      least = min(least, keys[items[i]]), greatest = max(greatest, keys[items[i]]);
+    const K* const by_position = keys.data();
+    for (const uint64_t *item = items.data(), *end = item + count; item < end; ++item)
+      least = min(least, by_position[*item]), greatest = max(greatest, by_position[*item]);
     // A radix sort by the leading bits leaves few ties to be settled by comparing.
     const int bits = greatest > least ? 64 - __builtin_clzll(greatest - least) : 0;
-    const int passes = min(ceil_div(bits, 8), size > 1 << 14 ? 4 : 3),
+    const int passes = min(ceil_div(bits, 8), count > 1 << 14 ? 4 : 3),
               shift = max(bits - 8 * passes, 0);
-    uint32_t starts[4][256];
-    memset(starts, 0, passes * sizeof(starts[0]));
-    for (uint32_t i = 0; i < size; ++i) {
-      const uint64_t digits = K(keys[items[i]] - least) >> shift;
-      items[i] |= digits << 32;
-      for (int pass = 0; pass < passes; ++pass) ++starts[pass][digits >> 8 * pass & 255];
-    }
-    spare_.resize(items.size());
-    for (int pass = 0; pass < passes; ++pass, items.swap(spare_)) {
-      uint32_t total = 0, *start = starts[pass];
-      for (int digit = 0; digit < 256; ++digit) total += std::exchange(start[digit], total);
-      const uint64_t* from = items.data();
-      uint64_t* to = spare_.data();
-      for (uint32_t i = 0, n = size; i < n; ++i)
-        to[start[from[i] >> (32 + 8 * pass) & 255]++] = from[i];
-    }
+    passes <= 1   ? sort_by_digits<1>(least, shift)
+    : passes == 2 ? sort_by_digits<2>(least, shift)
+    : passes == 3 ? sort_by_digits<3>(least, shift)
+                  : sort_by_digits<4>(least, shift);
     if (shift) settle_ties();
-    if (size < ranks.size()) std::fill(ranks.begin(), ranks.end(), size);
-    for (uint32_t rank = 0; rank < size; ++rank) ranks[position_of(rank)] = rank;
+    if (count < ranks.size()) std::fill(ranks.begin(), ranks.end(), count);
+    by_rank_.resize(count);
+    const uint64_t* const sorted = items.data();
+    K* const by_rank = by_rank_.data();
+    uint32_t* const rank_at = ranks.data();
+    for (uint32_t rank = 0; rank < count; ++rank) {
+      const uint32_t position = sorted[rank];
+      rank_at[position] = rank, by_rank[rank] = by_position[position];
+    }
   }
 
   uint32_t position_of(uint32_t rank) const { return uint32_t(items[rank]); }
-  K key_of(uint32_t rank) const { return keys[position_of(rank)]; }
+  K key_of(uint32_t rank) const { return by_rank_[rank]; }
 
   // The lowest rank that has the same key.
   uint32_t first_like(uint32_t rank) const {
     const K key = key_of(rank);
     if (rank == 0 || key_of(rank - 1) != key) return rank;
-    const auto is_less = [&](uint64_t item) { return keys[uint32_t(item)] < key; };
-    return std::partition_point(items.begin(), items.begin() + rank, is_less) - items.begin();
+    return std::lower_bound(by_rank_.begin(), by_rank_.begin() + rank, key) - by_rank_.begin();
   }
 
   std::vector<K> keys;
@@ -64,6 +59,29 @@ class SortedBox {
   uint32_t size = 0;
 
  private:
+  template <int Passes>
+  void sort_by_digits(K least, int shift) {
+    const uint32_t count = size;
+    const K* const by_position = keys.data();
+    uint32_t starts[Passes][256] = {};
+    for (uint64_t *item = items.data(), *end = item + count; item < end; ++item) {
+      const uint64_t digits = K(by_position[*item] - least) >> shift;
+      *item |= digits << 32;
+      POOL_UNROLL
+      for (int pass = 0; pass < Passes; ++pass) ++starts[pass][digits >> 8 * pass & 255];
+    }
+    spare_.resize(items.size());
+    POOL_UNROLL
+    for (int pass = 0; pass < Passes; ++pass) {
+      uint32_t total = 0;
+      for (uint32_t& start : starts[pass]) total += std::exchange(start, total);
+      uint64_t* const to = spare_.data();
+      for (const uint64_t *item = items.data(), *end = item + count; item < end; ++item)
+        to[starts[pass][*item >> (32 + 8 * pass) & 255]++] = *item;
+      items.swap(spare_);
+    }
+  }
+
   void settle_ties() {
     const auto is_before = [&](uint64_t a, uint64_t b) {
       return std::pair(keys[uint32_t(a)], a) < std::pair(keys[uint32_t(b)], b);
@@ -76,6 +94,7 @@ class SortedBox {
   }
 
   std::vector<uint64_t> spare_;
+  std::vector<K> by_rank_;
 };
 
 // A set of ranks, with a cursor that stays near the one that was last asked for.
@@ -88,8 +107,8 @@ struct RankSet {
   template <bool MayLack>
   POOL_INLINE void change(uint32_t rank, int by) {
     words[rank / 64] ^= uint64_t(1) << rank % 64;
-    below += rank < cursor ? by : 0;
-    if (MayLack) size += rank != none ? by : 0;
+    below += by * (rank < cursor);
+    if (MayLack) size += by * (rank != none);
   }
 
   // The member that has `wanted` below it.
@@ -137,7 +156,7 @@ struct Tally {
   template <bool MayLack>
   POOL_INLINE void change(uint32_t number, int by) {
     counts[number] += by;
-    if (MayLack) size += number != none ? by : 0;
+    if (MayLack) size += by * (number != none);
   }
 };
 

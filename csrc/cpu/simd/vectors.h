@@ -10,13 +10,11 @@ constexpr int kVectorBytes = POOL_VECTOR_BYTES;
 // Calls f(i) for i from 0 to Count - 1. Unlike a pragma, it unrolls early enough for arrays of
 // vectors to stay in registers.
 #if defined(__SANITIZE_ADDRESS__)  // see POOL_INLINE
-#define POOL_LAMBDA
 template <int Count, int First = 0, class F>
 void each(const F& f) {
   for (int i = First; i < Count; ++i) f(i);
 }
 #else
-#define POOL_LAMBDA __attribute__((always_inline))
 // Four at a time, because each level of inlining costs compile time.
 template <int Count, int First = 0, class F>
 POOL_INLINE void each(const F& f) {

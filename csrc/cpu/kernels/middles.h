@@ -1,0 +1,129 @@
+// The middle rank of small windows, by networks that are compiled and stay in registers. They are
+// written as whole sorts, and the compiler drops the steps that the middle does not depend on.
+#pragma once
+
+#include "cpu/simd/memory.h"
+
+namespace torch_pool::POOL_TARGET {
+
+template <int Count>
+struct Batcher {
+  int a[Count * Count] = {}, b[Count * Count] = {}, size = 0;
+
+  constexpr Batcher() {
+    for_each_exchange(Count,
+                      [this](int first, int second) { a[size] = first, b[size++] = second; });
+  }
+};
+
+template <class K, int Count, int... Step>
+POOL_INLINE void sort(Vec<K> (&keys)[Count], std::integer_sequence<int, Step...>) {
+  constexpr Batcher<Count> kSteps;
+  const auto exchange = [](Vec<K>& a, Vec<K>& b) POOL_LAMBDA {
+    const Vec<K> lesser = extreme_of<K, true>(a, b);
+    b = extreme_of<K, false>(a, b), a = lesser;
+  };
+  (exchange(keys[std::integral_constant<int, kSteps.a[Step]>::value],
+            keys[std::integral_constant<int, kSteps.b[Step]>::value]),
+   ...);
+}
+
+// The keys at these distances from `at`, sorted.
+template <class K, int Count, class Distance>
+POOL_INLINE void load_sorted(Vec<K> (&keys)[Count], const K* at, const Distance& distance) {
+  each<Count>([&](int i) POOL_LAMBDA { keys[i] = load<K>(at + distance(i)); });
+  sort<K>(keys, std::make_integer_sequence<int, Batcher<Count>().size>{});
+}
+
+template <class K, int Count>
+void middle_of_any(const NetworkParams& params) {
+  const NetworkParams p = params;  // a copy, which no store can alias
+  int64_t taps[Count];
+  std::copy_n(p.taps, Count, taps);
+  for (int64_t at = 0; at < p.windows; at += kLanes<K>) {
+    Vec<K> keys[Count];
+    load_sorted(keys, static_cast<const K*>(p.keys) + at,
+                [&](int i) POOL_LAMBDA { return taps[i]; });
+    store<K>(static_cast<K*>(p.lower) + at, keys[Count / 2]);
+  }
+}
+
+// Once a square's columns and then its rows are sorted, a key is above all that lie before it in
+// both directions, and below all that lie after. That rules out as many keys on either side of the
+// middle. In a square of 3, only one diagonal is left.
+template <int Side>
+struct Candidates {
+  int places[Side * Side] = {}, size = 0;
+
+  constexpr Candidates() {
+    for (int i = 0; i < Side * Side; ++i) {
+      const int row = i / Side, column = i % Side, half = (Side * Side + 1) / 2;
+      if ((row + 1) * (column + 1) <= half && (Side - row) * (Side - column) <= half)
+        places[size++] = i;
+    }
+  }
+};
+
+template <class K, int Side, int... I>
+POOL_INLINE Vec<K> middle_of_candidates(const Vec<K> (&square)[Side][Side],
+                                        std::integer_sequence<int, I...>) {
+  constexpr Candidates<Side> kLeft;
+  Vec<K> keys[] = {square[std::integral_constant<int, kLeft.places[I] / Side>::value]
+                         [std::integral_constant<int, kLeft.places[I] % Side>::value]...};
+  sort<K>(keys, std::make_integer_sequence<int, Batcher<kLeft.size>().size>{});
+  return keys[kLeft.size / 2];
+}
+
+// Each column is sorted once, for all the windows that hold it.
+template <class K, int Side>
+void middle_of_square(const NetworkParams& params) {
+  const NetworkParams p = params;  // a copy, which no store can alias
+  constexpr int64_t kChunk = kSquareBytes / sizeof(K), kPitch = 2 * kChunk + kLanes<K>;
+  const int64_t across = p.taps[1], down = p.taps[Side];
+  K* const columns = static_cast<K*>(p.rows);
+  for (int64_t first = 0; first < p.windows; first += kChunk) {
+    const int64_t count = min(p.windows - first, kChunk);
+    for (int64_t at = 0; at < count + (Side - 1) * across; at += kLanes<K>) {
+      Vec<K> keys[Side];
+      load_sorted(keys, static_cast<const K*>(p.keys) + first + at,
+                  [&](int i) POOL_LAMBDA { return i * down; });
+      each<Side>([&](int i) POOL_LAMBDA { store<K>(columns + i * kPitch + at, keys[i]); });
+    }
+    for (int64_t at = 0; at < count; at += kLanes<K>) {
+      Vec<K> square[Side][Side];
+      each<Side>([&](int row) POOL_LAMBDA {
+        load_sorted(square[row], columns + row * kPitch + at,
+                    [&](int i) POOL_LAMBDA { return i * across; });
+      });
+      store<K>(static_cast<K*>(p.lower) + first + at,
+               middle_of_candidates<K>(square,
+                                       std::make_integer_sequence<int, Candidates<Side>().size>{}));
+    }
+  }
+}
+
+// The side of the square that the taps form, or 0.
+inline int side_of_square(const NetworkParams& p, int key_bytes) {
+  const int side = p.tap_count == 9 ? 3 : p.tap_count == 25 ? 5 : p.tap_count == 49 ? 7 : 0;
+  for (int i = 0; side && i < p.tap_count; ++i) {
+    if (p.taps[i] != i / side * p.taps[side] + i % side * p.taps[1]) return 0;
+  }
+  return side && (side - 1) * p.taps[1] * key_bytes <= kSquareBytes ? side : 0;
+}
+
+// Fills `lower` as if every tap had an element. Returns false if there is no such network.
+template <class K>
+bool find_middles(const NetworkParams& p) {
+  if (p.upper || 2 * p.rank + 1 != p.tap_count) return false;
+  const int side = side_of_square(p, sizeof(K));
+  if constexpr (sizeof(K) < 8 && (kVectorBytes > 16 || POOL_NEON)) {  // the rest are rare
+    if (side == 5) return middle_of_square<K, 5>(p), true;
+    if (side == 7) return middle_of_square<K, 7>(p), true;
+  }
+  if (side == 3) return middle_of_square<K, 3>(p), true;
+  if (p.tap_count == 3) return middle_of_any<K, 3>(p), true;
+  if (p.tap_count == 5) return middle_of_any<K, 5>(p), true;
+  return p.tap_count == 7 && (middle_of_any<K, 7>(p), true);
+}
+
+}  // namespace torch_pool::POOL_TARGET
