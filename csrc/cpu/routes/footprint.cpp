@@ -13,8 +13,9 @@ namespace torch_pool::cpu {
 namespace {
 
 // `count` pixels of `channels` states, from `from_at` to `to_at`, that many states apart.
-void copy_pixels(const Memory& from, int64_t from_at, int64_t from_step, const Memory& to,
-                 int64_t to_at, int64_t to_step, int64_t count, int64_t channels, int bytes) {
+POOL_INLINE void copy_pixels(const Memory& from, int64_t from_at, int64_t from_step,
+                             const Memory& to, int64_t to_at, int64_t to_step, int64_t count,
+                             int64_t channels, int bytes) {
   if (from_step == channels && to_step == channels) channels *= std::exchange(count, 1);
   const auto copy = [&](const void* source, void* dest, int bytes) POOL_LAMBDA {
     if (count == 1)
@@ -33,6 +34,9 @@ void copy_pixels(const Memory& from, int64_t from_at, int64_t from_step, const M
          advance(to.values, f * to.field_pitch, bytes), bytes);
   if (from.format.offset_bytes) copy(from.offsets, to.offsets, from.format.offset_bytes);
 }
+
+// Dividing 64 bits takes as long as the rest of a short row's set-up.
+int64_t remainder(int64_t a, int64_t b) { return a >> 32 ? a % b : uint32_t(a) % uint32_t(b); }
 
 class ByChords : public Runner {
  public:
@@ -172,7 +176,10 @@ class ByChords : public Runner {
   // The destination's rows, from dimension `dim` on.
   void fill_rows(int dim, int64_t at) {
     if (dim == last_) {
-      const int64_t count = list_rows(0, source_->at, 0, 0, rows_.data()) - rows_.data();
+      const int64_t plane = (taps_[0].first - source_->ranges[0].begin) * source_->pitches[0];
+      const Row* const end = last_ == 1 ? list_rows(0, source_->at, 0, 0, rows_.data())
+                                        : list_rows(1, source_->at + plane, 0, 0, rows_.data());
+      const int64_t count = end - rows_.data();
       kernel_({tables_.source(), rows_.data(), count, results_ * channels_,
                (is_direct_ ? *dest_ : line_).dest(), is_direct_ ? at : 0, scale_});
       if (!is_direct_)
@@ -193,8 +200,8 @@ class ByChords : public Runner {
     const int64_t step = steps_[dim], offset_step = offset_steps_[dim];
     const int64_t kernel = problem_.geometry.axes[dim].kernel;
     int64_t place = taps.first - source_->ranges[dim].begin;
-    for (int64_t i = 0, ring = slots_[dim] > 1 ? place % slots_[dim] : 0; i < taps.count;
-         ++i, place += step) {
+    for (int64_t i = 0, ring = place < slots_[dim] ? place : remainder(place, slots_[dim]);
+         i < taps.count; ++i, place += step) {
       const int64_t own_at = at + place * source_->pitches[dim],
                     own_slot = slot * slots_[dim] + ring;
       const int64_t own_row = row * kernel + taps.offset + i * offset_step;
@@ -205,14 +212,15 @@ class ByChords : public Runner {
         const int64_t table = own_slot * levels_ * width_ * channels_;
         if (held_[own_slot] != own_at)
           make_table(table, own_at, std::exchange(held_[own_slot], own_at) == kFresh);
-        for (size_t p = first_piece_[own_row]; p < first_piece_[own_row + 1]; ++p)
-          *next++ = {table + pieces_[p].at, pieces_[p].offset};
+        const Row *piece = pieces_.data() + first_piece_[own_row],
+                  *end = pieces_.data() + first_piece_[own_row + 1];
+        for (; piece < end; ++piece) *next++ = {table + piece->at, piece->offset};
       }
     }
     return next;
   }
 
-  void make_table(int64_t table, int64_t source_at, bool is_fresh) {
+  POOL_INLINE void make_table(int64_t table, int64_t source_at, bool is_fresh) {
     const int64_t length = width_ * channels_, first = table + lead_ * channels_;
     const Source states = tables_.source();
     // Later rows overwrite the same places, so the identity around them stays.

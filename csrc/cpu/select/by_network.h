@@ -47,7 +47,7 @@ class ByNetwork : public BoxWorker<K> {
       : Base(staging),
         rank_(results_.rank_among(taps).lower),
         network_(taps, rank_, min(rank_ + results_.interpolates, taps - 1)) {
-    this->fitting_ = staging.machine.tuning.staged / 8 / sizeof(K);
+    this->fitting_ = staging.machine.tuning.staged / 3 / sizeof(K);
     for (int count = taps; count > 0; --count) {
       const Rank rank = results_.rank_among(count);
       lows_.push_back(rank_ - rank.lower), weights_.push_back(rank.weight);
