@@ -22,7 +22,7 @@ BUILT := $(VENV)/.built
 BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME CUDA_PATH \
 	CC CXX CFLAGS CPPFLAGS CXXFLAGS LDFLAGS
 
-.PHONY: demo help test bench bench-peers lint format test-huge test-install test-sanitized \
+.PHONY: demo help test bench bench-peers bench-ranks lint format test-huge test-install test-sanitized \
 	test-emulated test-cuda-host test-cuda-code test-cuda-build test-other-torch test-vision clean \
 	test-compilers test-newest-gcc wheels test-wheels test-windows other-torch other-wheel always
 .NOTPARALLEL:  # two pips must not write to one environment
@@ -45,6 +45,9 @@ bench: $(BUILT) $(VENV)/.with-bench ## Time the layers against torch
 bench-peers: $(BUILT) $(VENV)/.with-peers ## Time the layers against every peer
 	$(PY) -m benchmarks peers $(ARGS)
 
+bench-ranks: $(BUILT) $(VENV)/.with-peers ## Time ranks and footprints against their peers
+	$(PY) -m benchmarks ranks $(ARGS)
+
 lint: $(VENV)/.with-lint ## Check style and types; compiles nothing
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
@@ -62,7 +65,7 @@ test-huge test-install: test-%: $(BUILT) $(VENV)/.with-test
 
 test-sanitized: ## Check the CPU kernels under the sanitizers
 	$(KERNELS) sanitized
-	grep -qs avx512bw /proc/cpuinfo || $(KERNELS) wide
+	$(if $(QUICK),,grep -qs avx512bw /proc/cpuinfo || $(KERNELS) wide)
 
 test-emulated: ## Check the CPU kernels on Arm and on an old x86, under qemu
 	$(KERNELS) emulated CASES=$(or $(CASES),3000)
@@ -74,8 +77,8 @@ test-newest-gcc: $(VENV)/.torch ## Compile csrc/ops with conda-forge's newest GC
 	tests/packaging/with_compiler.sh $(PY) gxx ops
 
 test-cuda-host: $(BUILT) $(VENV)/.with-test ## Run the CUDA kernels on the host
-	$(KERNELS) cuda-fault
-	$(KERNELS) cuda-reference
+	$(KERNELS) $(if $(QUICK),cuda-host,cuda-fault)
+	$(if $(QUICK),,$(KERNELS) cuda-reference)
 
 test-cuda-code: $(VENV)/.with-cuda-tools ## Count the fast CUDA kernels' instructions; needs nvcc
 	$(KERNELS) cuda-code

@@ -393,7 +393,7 @@ def quantile_pool(
         )
     window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (input, mask, window, padding_mode, min_count)
-    return _general.pool(_rank.QUANTILE, *call, q=q, interpolation=interpolation)
+    return _general.pool(_rank.QUANTILE, *call, q=_check.quantile(q), interpolation=interpolation)
 
 
 @_public

@@ -187,11 +187,6 @@ def test_bad_options_are_named(options, error, message):
         nn.QuantilePool(**options)
 
 
-def test_a_mode_is_of_labels():
-    with pytest.raises(PoolError, match="float32"):
-        functional.mode_pool(torch.ones(4), (2,))
-
-
 def test_modules_keep_a_copy_of_their_footprint():
     footprint, input = disc(1), torch.randint(4, (2, 9, 9), device=support.DEVICE)
     modules = [

@@ -31,6 +31,11 @@ OBJECTS := $(patsubst $(DIR)/%,$(OUT)/sanitized/%,$(filter-out %/baseline.o,$(OB
 OBJECTS += $(DIR)/$(SOURCE)/cpu/kernels/baseline.o
 endif
 
+# Kernels that this CPU cannot run only need to link.
+ifeq ($(FLAVOUR)$(shell grep -s -m1 -o avx512bw /proc/cpuinfo),sanitized)
+$(DIR)/$(SOURCE)/cpu/kernels/avx512.o: FLAGS := -std=c++17 -I$(SOURCE) -O0 -D__SANITIZE_ADDRESS__
+endif
+
 $(DIR)/check_kernels: $(OBJECTS)
 	$(CXX) $(FLAGS) $^ -o $@
 
@@ -79,7 +84,7 @@ cuda-fault: cuda-host
 	test -n "$(BARRIERS)"
 	for line in $(BARRIERS); do PLANTED=$$line $(FAULT)/check 0 500 | grep -m 1 '^seed' || exit 1; done
 
-# The contract's property tests on the emulated GPU, with each index width or, if QUICK, 32 bits.
+# The contract's property tests on the emulated GPU, with each index width.
 TORCH_DIR = $(shell $(PYTHON) -c "import torch; print(torch.__path__[0])")
 $(OUT)/cuda/tests/kernels/emulated_ops.o: FLAGS += -fvisibility=hidden -isystem $(TORCH_DIR)/include \
 	-DTORCH_TARGET_VERSION=0x020a000000000000
@@ -93,7 +98,7 @@ PROPERTY_TESTS = $(PYTHON) -m pytest -q --overlay $(OUT)/cuda/emulated_ops.so -m
 cuda-reference:
 	+$(SELF) FLAVOUR=cuda $(OUT)/cuda/emulated_ops.so
 	$(UNDER_ASAN) $(PROPERTY_TESTS)
-	$(if $(QUICK),,$(UNDER_ASAN) EMULATE_64_BITS=1 $(PROPERTY_TESTS))
+	$(UNDER_ASAN) EMULATE_64_BITS=1 $(PROPERTY_TESTS)
 
 NVCC = nvcc -std=c++17 -O3 --extended-lambda -I$(SOURCE) -Werror all-warnings -Xptxas --warn-on-spills,--warning-as-error
 cuda-code:

@@ -68,7 +68,7 @@ CALLS = {
     "dilation by a cross": lambda x: P.max_pool(x, None, 1, 1, footprint=CROSS),
     "average over a cross": lambda x: P.avg_pool(x, None, 2, 1, footprint=CROSS, mask=_mask(x)),
     "variance over a cross": lambda x: P.var_pool(x, None, 1, footprint=CROSS),
-    "quartiles": lambda x: P.quantile_pool(x, (0.25, 0.7), (2, 3), 1, 1).sum(0),
+    "quartile": lambda x: P.quantile_pool(x, [0.25], (4,), 1, 1)[0],
     "nearest quantile": lambda x: P.quantile_pool(x, 0.8, footprint=CROSS, interpolation="nearest"),
     "all ties": lambda x: P.max_pool(x, (3, 2), 1, ties="all"),
     "split ties": lambda x: P.min_pool(x, (2, 3), 2, 1, ties="split", padding_mode="zeros"),

@@ -120,7 +120,7 @@ def pooling_of(
     count_include_pad: Any = True,
     divisor_override: Any = None,
     correction: Any = 1,
-    q: Any = 0.5,
+    q: float | None = None,  # a float default would turn symbolic under torch.compile
     interpolation: Any = "lower",
 ) -> Pooling:
     """Checks a public function's options, for an input of this shape."""
@@ -133,6 +133,6 @@ def pooling_of(
         check.flag("count_include_pad", count_include_pad) and min_count is None,
         None if divisor_override is None else check.divisor(divisor_override),
         float(check.correction(correction)),
-        check.quantile(q),
+        0.5 if q is None else q,
         check.choice("interpolation", interpolation, check.INTERPOLATIONS),
     )
