@@ -37,12 +37,14 @@ def _accepts_shape(input: Tensor, rank: int, is_mean: bool = False) -> bool:
 
 
 def _accepts_integers(input: Tensor, rank: int, averages: bool) -> bool:
-    if not input.is_cpu or input.dtype not in DTYPES or input.dtype == torch.bool:
+    if not input.is_cpu or input.dtype not in DTYPES or input.dtype in (torch.bool, torch.uint16):
         return False
     if averages:
         return input.dtype == torch.int64
     # From channels-last, torch keeps its indices in the input's own type, and they may not fit.
-    return rank > 1 and (input.dtype == torch.int64 or input.is_contiguous())
+    # With one channel, an input can be both that and contiguous.
+    is_both = input.dim() == rank + 2 and looks_channels_last(input.shape, input.stride())
+    return rank > 1 and (input.dtype == torch.int64 or (input.is_contiguous() and not is_both))
 
 
 def sliding_axes(input: Tensor, rank: int, window: tuple[Any, ...], averages: bool) -> list[Axis]:
