@@ -27,8 +27,7 @@ def has_long_sums(windows: Windows) -> bool:
 
 def in_doubles(tensor: Tensor) -> Tensor:
     """Floats as float64, on every device that has it."""
-    has_float64 = tensor.device.type != "mps"
-    return tensor.double() if tensor.is_floating_point() and has_float64 else widened(tensor)
+    return as_doubles(tensor) if tensor.is_floating_point() else widened(tensor)
 
 
 def as_doubles(tensor: Tensor) -> Tensor:

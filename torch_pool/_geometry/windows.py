@@ -48,9 +48,8 @@ class Axis(NamedTuple):
 
 class Windows(NamedTuple):
     axes: tuple[Axis, ...]
-    order: tuple[
-        int, ...
-    ] = ()  # the result's dimensions, outermost in memory first; () is contiguous
+    # The result's dimensions, outermost in memory first; () is contiguous.
+    order: tuple[int, ...] = ()
     ceil_mode: bool = False
     footprint: Tensor | None = None  # shaped like the kernel, on the CPU
 

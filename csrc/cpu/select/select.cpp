@@ -1,4 +1,4 @@
-// Chooses the cheapest way to select. The costs are cycles for each window, measured on Zen 3.
+// Chooses the cheapest way to select. The costs are estimates, in cycles for each window.
 #include "cpu/select/select.h"
 
 #include "cpu/select/by_digits.h"
@@ -23,8 +23,8 @@ int64_t extent_for(Method method, const Axis& axis, int axes) {
 
 // Of a method that reads boxes.
 struct Boxes {
-  double size = 1, windows = 1, window_size = 1;  // the first and the last in positions
-  double edge = INFINITY;                         // the least share of its taps that a step changes
+  double size = 1, windows = 1;  // the size counts positions
+  double edge = INFINITY;        // the least share of its taps that a step changes
 
   Boxes(Method method, const Geometry& geometry) {
     const int axes = TapCounts(geometry, false).axes;
@@ -32,7 +32,7 @@ struct Boxes {
       const Axis& axis = geometry.axes[d];
       if (!axis.pooled) continue;
       const double count = min(extent_for(method, axis, axes), axis.output_size);
-      size *= (count - 1) * axis.stride + axis.span(), windows *= count, window_size *= axis.span();
+      size *= (count - 1) * axis.stride + axis.span(), windows *= count;
       edge =
           min(edge, count > axis.period ? min(double(axis.stride / axis.gcd) / axis.kernel, 1) : 1);
     }
