@@ -1,8 +1,9 @@
-"""Layers at training batch sizes, beside eager torch, Inductor and a copy. Made for a GPU.
+"""Layers at training batch sizes, beside eager torch, Inductor and a copy; and statistics, beside
+what people write with `unfold`. Made for a GPU.
 
-There a call is captured in a CUDA graph, once for each of several inputs that together outgrow the
-L2 cache, and the graph's replays are timed by events. So a figure is the kernels' time alone, from
-memory. On the CPU it only rehearses, at a batch of two.
+There each call is made on several inputs that together outgrow the L2 cache. It is timed twice: as
+replays of a CUDA graph, which is the kernels' time alone, and as plain calls, which includes the
+host's. On the CPU it only rehearses, at a batch of two.
 """
 
 import concurrent.futures
@@ -19,7 +20,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.timing import Call, figures, heading, milliseconds, passes, row, summary
+from benchmarks.timing import (
+    Call,
+    check,
+    figures,
+    gains,
+    heading,
+    milliseconds,
+    passes,
+    row,
+    summary,
+)
 from benchmarks.workloads import LAYOUTS, Workload, adaptive, sliding
 from torch_pool import functional
 
@@ -34,8 +45,12 @@ LAYERS = [
     adaptive("squeeze_excite", "avg", (128, 96, 56, 56), 1),
     adaptive("cbam", "max", (128, 256, 28, 28), 1),
     sliding("pranet_loss", "avg", (16, 1, 352, 352), 31, 1, 15),
+    sliding("c3d", "max", (16, 128, 16, 56, 56), 2, 2),
+    sliding("resnet3d_stem", "max", (8, 64, 16, 56, 56), 3, 2, 1),
+    adaptive("one_image", "avg", (1, 96, 160, 160), 1),
 ]
 _DTYPES = (torch.float32, torch.bfloat16)
+_WAYS = (True, False)  # as a graph, and as plain calls
 _Pool = Callable[[Tensor], Tensor]
 
 
@@ -47,7 +62,7 @@ class _Case(NamedTuple):
 
     def input(self) -> Tensor:
         batch, *rest = self.workload.shape
-        shape = (2 if self.device == "cpu" else batch, *rest)
+        shape = (min(batch, 2) if self.device == "cpu" else batch, *rest)
         return LAYOUTS[self.layout](torch.randn(shape, dtype=self.dtype, device=self.device))
 
     def compiled(self) -> _Pool:
@@ -74,13 +89,13 @@ def _check(case: _Case, input: Tensor) -> None:
         torch.testing.assert_close(ours[ends].cpu(), theirs.to(case.dtype))
 
 
-def _microseconds(calls: Sequence[Call], device: str) -> float:
+def _microseconds(calls: Sequence[Call], device: str, as_graph: bool = True) -> float:
     """Of one of these calls, which are alike."""
 
     def run_all() -> list[object]:
         return [call() for call in calls]  # all results live at once, so they rotate too
 
-    if device == "cpu":
+    if device == "cpu" or not as_graph:
         return 1e3 * milliseconds({0: run_all}, rounds=1, seconds=0)[0] / len(calls)
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
@@ -101,7 +116,7 @@ def _microseconds(calls: Sequence[Call], device: str) -> float:
 
 
 def _measure(case: _Case) -> list[list[float]]:
-    """Ours, eager torch, Inductor and a copy; each forward, and forward + backward."""
+    """Ours, eager torch, Inductor and a copy; each forward and forward + backward, twice."""
     first = case.input()
     _check(case, first)
     cache = torch.cuda.get_device_properties(first.device).L2_cache_size if first.is_cuda else 0
@@ -109,12 +124,42 @@ def _measure(case: _Case) -> list[list[float]]:
     ours = case.workload.function(functional)
     times = []
     for pool in (ours, case.workload.function(F), case.compiled()):
-        calls = zip(*[passes(pool, input) for input in inputs], strict=True)
-        times.append([_microseconds(each, case.device) for each in calls])
+        calls = list(zip(*[passes(pool, input) for input in inputs], strict=True))
+        times.append([_microseconds(each, case.device, how) for how in _WAYS for each in calls])
     size = (first.numel() + ours(first).numel()) // 2  # it reads and writes what one pass must
     copies = [functools.partial(torch.clone, first.new_empty(size).normal_()) for _ in inputs]
-    copy = _microseconds(copies, case.device)
-    return [*times, [copy, 2 * copy]]
+    copy = [_microseconds(copies, case.device, how) for how in _WAYS]
+    return [*times, [count * each for each in copy for count in (1, 2)]]
+
+
+def _by_unfold(reduce: _Pool, kernel: tuple[int, ...], input: Tensor) -> Tensor:
+    for size in kernel:
+        input = input.unfold(-len(kernel), size, 1)
+    return reduce(input.flatten(-len(kernel)))
+
+
+def _run_statistics(device: str) -> None:
+    reductions: dict[str, _Pool] = {
+        "var_pool": lambda taps: taps.var(-1),
+        "median_pool": lambda taps: taps.median(-1).values,
+    }
+    heading(
+        "Statistics at stride 1, as plain calls: microseconds, forward / forward + backward",
+        *("function", "input", "window", "ours", "against unfold"),
+    )
+    batch = 1 if device == "cpu" else 16
+    windows = [((batch, 3, 256, 256), (k, k)) for k in (3, 5, 15)] + [((batch, 20_000), (251,))]
+    for (name, reduce), (shape, kernel) in itertools.product(reductions.items(), windows):
+        # Distinct values, so that both have the same winners.
+        input = torch.randperm(math.prod(shape), device=device).view(shape) / math.prod(shape)
+        ours = functools.partial(getattr(functional, name), kernel_size=kernel, stride=1)
+        both = [
+            passes(pool, input) for pool in (ours, functools.partial(_by_unfold, reduce, kernel))
+        ]
+        for our_call, their_call in zip(*both, strict=True):
+            check(our_call(), their_call())
+        own, theirs = ([_microseconds([call], device, False) for call in each] for each in both)
+        row(name, shape, kernel, figures(own), gains(theirs, own))
 
 
 def run(workloads: Sequence[Workload], device: str) -> None:
@@ -125,15 +170,17 @@ def run(workloads: Sequence[Workload], device: str) -> None:
     name = "the CPU" if device == "cpu" else torch.cuda.get_device_name(device)
     peers = ("eager torch", "Inductor", "a copy")
     heading(
-        f"On {name}: microseconds and speed-ups, forward / forward + backward",
+        f"On {name}: microseconds and speed-ups, forward / forward + backward in a graph, "
+        "and then the same as plain calls",
         *("layer", "type", "layout", "ours", *[f"against {peer}" for peer in peers]),
     )
-    gains: list[list[float]] = [[] for _ in peers]
+    speed_ups: list[list[float]] = [[] for _ in peers]
     for case in cases:
         ours, *theirs = _measure(case)
         own = [[a / b for a, b in zip(times, ours, strict=True)] for times in theirs]
-        gains = [so_far + new for so_far, new in zip(gains, own, strict=True)]
+        speed_ups = [so_far + new for so_far, new in zip(speed_ups, own, strict=True)]
         cells = (case.workload.name, str(case.dtype).removeprefix("torch."), case.layout)
         row(*cells, figures(ours), *[figures(each, "x") for each in own])
-    for peer, each in zip(peers, gains, strict=True):
+    for peer, each in zip(peers, speed_ups, strict=True):
         summary(f"Against {peer}", each)
+    _run_statistics(device)

@@ -1,4 +1,3 @@
-import functools
 import os
 import shutil
 
@@ -8,8 +7,8 @@ import torch
 import torch_pool
 from torch_pool._adoption import stand_in, substitutes
 from torch_pool._base import cache
-from torch_pool._pooling import decomposed, route
-from torch_pool._runtime import devices, loader, self_check
+from torch_pool._pooling import decomposed
+from torch_pool._runtime import loader, self_check
 
 import support
 
@@ -30,7 +29,7 @@ def pytest_configure(config):
         raise pytest.UsageError(f"the cuda kernels failed their check: {failure}")
     if overlay := config.getoption("--overlay"):
         torch.ops.load_library(overlay)
-        devices.WITH_CUDA_KERNELS.add("cpu")
+        support.IS_EMULATED = True
 
 
 def pytest_runtest_setup(item):
@@ -55,13 +54,11 @@ def _portable_is_never_silent(request, monkeypatch):
     if request.node.get_closest_marker("portable"):
         return
 
-    def refuse(operator, pooling, *tensors):
-        if support.has_cuda_kernels() and not route.has_cuda_kernels(pooling):
-            return operator(pooling, *tensors)
+    def refuse(*_):
         raise AssertionError("the portable back end ran in place of the kernels")
 
-    for name, operator in decomposed.OPERATORS.items():
-        monkeypatch.setitem(decomposed.OPERATORS, name, functools.partial(refuse, operator))
+    for name in decomposed.OPERATORS:
+        monkeypatch.setitem(decomposed.OPERATORS, name, refuse)
 
 
 @pytest.fixture(params=["native", pytest.param("portable", marks=pytest.mark.portable)])

@@ -14,14 +14,15 @@ from torch_pool._base import check as _check
 from torch_pool._base.check import Footprint as _Footprint
 from torch_pool._base.check import Interpolation as _Interpolation
 from torch_pool._base.check import Ints as _Ints
-from torch_pool._base.check import OutputSize as _OutputSize
 from torch_pool._base.check import Padding as _Padding
 from torch_pool._base.check import PaddingMode as _PaddingMode
-from torch_pool._base.check import Ratios as _Ratios
 from torch_pool._base.check import Ties as _Ties
 from torch_pool._frontend import drop_in as _drop_in
 from torch_pool._frontend import fractional as _fractional
 from torch_pool._frontend import general as _general
+from torch_pool._frontend import lp as _lp
+from torch_pool._frontend import overloads as _overloads
+from torch_pool._frontend.entry import of_rank as _of_rank
 from torch_pool._frontend.entry import public as _public
 from torch_pool._reductions import extreme as _extreme
 from torch_pool._reductions import rank as _rank
@@ -441,117 +442,6 @@ def max_switches(
     return _general.pool(_extreme.MAX, *call, operator="max_switches", ties=ties)
 
 
-@_overload
-def max_pool1d(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
-    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[False] = ...,
-    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-) -> _Tensor: ...  # fmt: skip
-@_overload
-def max_pool1d(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
-    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[True] = ...,
-    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
-@_overload
-def max_pool1d(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
-    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: bool = ...,
-    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
-@_public
-def max_pool1d(
-    input: _Tensor,
-    kernel_size: _Ints,
-    stride: _Ints | None = None,
-    padding: _Padding = 0,
-    dilation: _Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-    *,
-    padding_mode: _PaddingMode = "ignore",
-    mask: _Tensor | None = None,
-    ties: _Ties = "first",
-) -> _Tensor | tuple[_Tensor, _Tensor]:
-    """`torch.nn.functional.max_pool1d`, with the padding and options of `max_pool`."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode)
-    return _drop_in.max_pool(1, input, window, return_indices, padding_mode, mask, ties)
-
-
-@_overload
-def max_pool2d(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
-    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[False] = ...,
-    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-) -> _Tensor: ...  # fmt: skip
-@_overload
-def max_pool2d(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
-    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[True] = ...,
-    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
-@_overload
-def max_pool2d(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
-    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: bool = ...,
-    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
-@_public
-def max_pool2d(
-    input: _Tensor,
-    kernel_size: _Ints,
-    stride: _Ints | None = None,
-    padding: _Padding = 0,
-    dilation: _Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-    *,
-    padding_mode: _PaddingMode = "ignore",
-    mask: _Tensor | None = None,
-    ties: _Ties = "first",
-) -> _Tensor | tuple[_Tensor, _Tensor]:
-    """`torch.nn.functional.max_pool2d`, with the padding and options of `max_pool`."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode)
-    return _drop_in.max_pool(2, input, window, return_indices, padding_mode, mask, ties)
-
-
-@_overload
-def max_pool3d(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
-    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[False] = ...,
-    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-) -> _Tensor: ...  # fmt: skip
-@_overload
-def max_pool3d(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
-    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: _Literal[True] = ...,
-    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
-@_overload
-def max_pool3d(
-    input: _Tensor, kernel_size: _Ints, stride: _Ints | None = ..., padding: _Padding = ...,
-    dilation: _Ints = ..., ceil_mode: bool = ..., return_indices: bool = ...,
-    *, padding_mode: _PaddingMode = ..., mask: _Tensor | None = ..., ties: _Ties = ...,
-) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
-@_public
-def max_pool3d(
-    input: _Tensor,
-    kernel_size: _Ints,
-    stride: _Ints | None = None,
-    padding: _Padding = 0,
-    dilation: _Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-    *,
-    padding_mode: _PaddingMode = "ignore",
-    mask: _Tensor | None = None,
-    ties: _Ties = "first",
-) -> _Tensor | tuple[_Tensor, _Tensor]:
-    """`torch.nn.functional.max_pool3d`, with the padding and options of `max_pool`."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode)
-    return _drop_in.max_pool(3, input, window, return_indices, padding_mode, mask, ties)
-
-
 @_public
 def avg_pool1d(
     input: _Tensor,
@@ -561,7 +451,7 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     *,
-    divisor_override: int | None = None,
+    divisor_override: int | None = None,  # by keyword, since torch lacks it in 1-D
     dilation: _Ints = 1,
     padding_mode: _PaddingMode = "ignore",
     mask: _Tensor | None = None,
@@ -570,275 +460,28 @@ def avg_pool1d(
 
     TensorFlow's "same" average needs `count_include_pad=False`.
     """
-    window = (kernel_size, stride, padding, dilation, ceil_mode)
-    divisor = (count_include_pad, divisor_override)
-    return _drop_in.avg_pool(1, input, window, *divisor, padding_mode, mask)
-
-
-@_public
-def avg_pool2d(
-    input: _Tensor,
-    kernel_size: _Ints,
-    stride: _Ints | None = None,
-    padding: _Padding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-    *,
-    dilation: _Ints = 1,
-    padding_mode: _PaddingMode = "ignore",
-    mask: _Tensor | None = None,
-) -> _Tensor:
-    """`torch.nn.functional.avg_pool2d`, with the padding and options of `avg_pool`.
-
-    TensorFlow's "same" average needs `count_include_pad=False`.
-    """
-    window = (kernel_size, stride, padding, dilation, ceil_mode)
-    divisor = (count_include_pad, divisor_override)
-    return _drop_in.avg_pool(2, input, window, *divisor, padding_mode, mask)
-
-
-@_public
-def avg_pool3d(
-    input: _Tensor,
-    kernel_size: _Ints,
-    stride: _Ints | None = None,
-    padding: _Padding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-    *,
-    dilation: _Ints = 1,
-    padding_mode: _PaddingMode = "ignore",
-    mask: _Tensor | None = None,
-) -> _Tensor:
-    """`torch.nn.functional.avg_pool3d`, with the padding and options of `avg_pool`.
-
-    TensorFlow's "same" average needs `count_include_pad=False`.
-    """
-    window = (kernel_size, stride, padding, dilation, ceil_mode)
-    divisor = (count_include_pad, divisor_override)
-    return _drop_in.avg_pool(3, input, window, *divisor, padding_mode, mask)
-
-
-@_overload
-def adaptive_max_pool1d(
-    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[False] = ...
-) -> _Tensor: ...
-@_overload
-def adaptive_max_pool1d(
-    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[True] = ...
-) -> tuple[_Tensor, _Tensor]: ...
-@_overload
-def adaptive_max_pool1d(
-    input: _Tensor, output_size: _OutputSize, return_indices: bool = ...
-) -> _Tensor | tuple[_Tensor, _Tensor]: ...
-@_public
-def adaptive_max_pool1d(
-    input: _Tensor, output_size: _OutputSize, return_indices: bool = False
-) -> _Tensor | tuple[_Tensor, _Tensor]:
-    """`torch.nn.functional.adaptive_max_pool1d`."""
-    return _drop_in.adaptive_max_pool(1, input, output_size, return_indices)
-
-
-@_overload
-def adaptive_max_pool2d(
-    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[False] = ...
-) -> _Tensor: ...
-@_overload
-def adaptive_max_pool2d(
-    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[True] = ...
-) -> tuple[_Tensor, _Tensor]: ...
-@_overload
-def adaptive_max_pool2d(
-    input: _Tensor, output_size: _OutputSize, return_indices: bool = ...
-) -> _Tensor | tuple[_Tensor, _Tensor]: ...
-@_public
-def adaptive_max_pool2d(
-    input: _Tensor, output_size: _OutputSize, return_indices: bool = False
-) -> _Tensor | tuple[_Tensor, _Tensor]:
-    """`torch.nn.functional.adaptive_max_pool2d`."""
-    return _drop_in.adaptive_max_pool(2, input, output_size, return_indices)
-
-
-@_overload
-def adaptive_max_pool3d(
-    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[False] = ...
-) -> _Tensor: ...
-@_overload
-def adaptive_max_pool3d(
-    input: _Tensor, output_size: _OutputSize, return_indices: _Literal[True] = ...
-) -> tuple[_Tensor, _Tensor]: ...
-@_overload
-def adaptive_max_pool3d(
-    input: _Tensor, output_size: _OutputSize, return_indices: bool = ...
-) -> _Tensor | tuple[_Tensor, _Tensor]: ...
-@_public
-def adaptive_max_pool3d(
-    input: _Tensor, output_size: _OutputSize, return_indices: bool = False
-) -> _Tensor | tuple[_Tensor, _Tensor]:
-    """`torch.nn.functional.adaptive_max_pool3d`."""
-    return _drop_in.adaptive_max_pool(3, input, output_size, return_indices)
-
-
-@_public
-def adaptive_avg_pool1d(input: _Tensor, output_size: _OutputSize) -> _Tensor:
-    """`torch.nn.functional.adaptive_avg_pool1d`."""
-    return _drop_in.adaptive_avg_pool(1, input, output_size)
-
-
-@_public
-def adaptive_avg_pool2d(input: _Tensor, output_size: _OutputSize) -> _Tensor:
-    """`torch.nn.functional.adaptive_avg_pool2d`."""
-    return _drop_in.adaptive_avg_pool(2, input, output_size)
-
-
-@_public
-def adaptive_avg_pool3d(input: _Tensor, output_size: _OutputSize) -> _Tensor:
-    """`torch.nn.functional.adaptive_avg_pool3d`."""
-    return _drop_in.adaptive_avg_pool(3, input, output_size)
-
-
-@_public
-def max_unpool1d(
-    input: _Tensor,
-    indices: _Tensor,
-    kernel_size: _Ints,
-    stride: _Ints | None = None,
-    padding: _Ints = 0,
-    output_size: _Sequence[int] | None = None,
-) -> _Tensor:
-    """`torch.nn.functional.max_unpool1d`; takes any `output_size` and skips index -1."""
-    return _drop_in.max_unpool(1, input, indices, kernel_size, stride, padding, output_size)
-
-
-@_public
-def max_unpool2d(
-    input: _Tensor,
-    indices: _Tensor,
-    kernel_size: _Ints,
-    stride: _Ints | None = None,
-    padding: _Ints = 0,
-    output_size: _Sequence[int] | None = None,
-) -> _Tensor:
-    """`torch.nn.functional.max_unpool2d`; takes any `output_size` and skips index -1."""
-    return _drop_in.max_unpool(2, input, indices, kernel_size, stride, padding, output_size)
-
-
-@_public
-def max_unpool3d(
-    input: _Tensor,
-    indices: _Tensor,
-    kernel_size: _Ints,
-    stride: _Ints | None = None,
-    padding: _Ints = 0,
-    output_size: _Sequence[int] | None = None,
-) -> _Tensor:
-    """`torch.nn.functional.max_unpool3d`; takes any `output_size` and skips index -1."""
-    return _drop_in.max_unpool(3, input, indices, kernel_size, stride, padding, output_size)
-
-
-@_public
-def lp_pool1d(
-    input: _Tensor,
-    norm_type: float,
-    kernel_size: _Ints,
-    stride: _Ints | None = None,
-    ceil_mode: bool = False,
-) -> _Tensor:
-    """`torch.nn.functional.lp_pool1d`, which takes no absolute value."""
-    return _drop_in.lp_pool(
-        1, (avg_pool1d, max_pool1d), input, norm_type, kernel_size, stride, ceil_mode
+    torchs = (kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+    return _drop_in.avg_pool(
+        1, input, *torchs, dilation=dilation, padding_mode=padding_mode, mask=mask
     )
 
 
-@_public
-def lp_pool2d(
-    input: _Tensor,
-    norm_type: float,
-    kernel_size: _Ints,
-    stride: _Ints | None = None,
-    ceil_mode: bool = False,
-) -> _Tensor:
-    """`torch.nn.functional.lp_pool2d`, which takes no absolute value."""
-    return _drop_in.lp_pool(
-        2, (avg_pool2d, max_pool2d), input, norm_type, kernel_size, stride, ceil_mode
-    )
-
-
-@_public
-def lp_pool3d(
-    input: _Tensor,
-    norm_type: float,
-    kernel_size: _Ints,
-    stride: _Ints | None = None,
-    ceil_mode: bool = False,
-) -> _Tensor:
-    """`torch.nn.functional.lp_pool3d`, which takes no absolute value."""
-    return _drop_in.lp_pool(
-        3, (avg_pool3d, max_pool3d), input, norm_type, kernel_size, stride, ceil_mode
-    )
-
-
-@_overload
-def fractional_max_pool2d(
-    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
-    output_ratio: _Ratios | None = ..., return_indices: _Literal[False] = ...,
-    _random_samples: _Tensor | None = ...,
-) -> _Tensor: ...  # fmt: skip
-@_overload
-def fractional_max_pool2d(
-    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
-    output_ratio: _Ratios | None = ..., return_indices: _Literal[True] = ...,
-    _random_samples: _Tensor | None = ...,
-) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
-@_overload
-def fractional_max_pool2d(
-    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
-    output_ratio: _Ratios | None = ..., return_indices: bool = ...,
-    _random_samples: _Tensor | None = ...,
-) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
-@_public
-def fractional_max_pool2d(
-    input: _Tensor,
-    kernel_size: _Ints,
-    output_size: _Ints | None = None,
-    output_ratio: _Ratios | None = None,
-    return_indices: bool = False,
-    _random_samples: _Tensor | None = None,
-) -> _Tensor | tuple[_Tensor, _Tensor]:
-    """`torch.nn.functional.fractional_max_pool2d`: the same windows for the same random state."""
-    size = (output_size, output_ratio)
-    return _fractional.max_pool(2, input, kernel_size, *size, return_indices, _random_samples)
-
-
-@_overload
-def fractional_max_pool3d(
-    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
-    output_ratio: _Ratios | None = ..., return_indices: _Literal[False] = ...,
-    _random_samples: _Tensor | None = ...,
-) -> _Tensor: ...  # fmt: skip
-@_overload
-def fractional_max_pool3d(
-    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
-    output_ratio: _Ratios | None = ..., return_indices: _Literal[True] = ...,
-    _random_samples: _Tensor | None = ...,
-) -> tuple[_Tensor, _Tensor]: ...  # fmt: skip
-@_overload
-def fractional_max_pool3d(
-    input: _Tensor, kernel_size: _Ints, output_size: _Ints | None = ...,
-    output_ratio: _Ratios | None = ..., return_indices: bool = ...,
-    _random_samples: _Tensor | None = ...,
-) -> _Tensor | tuple[_Tensor, _Tensor]: ...  # fmt: skip
-@_public
-def fractional_max_pool3d(
-    input: _Tensor,
-    kernel_size: _Ints,
-    output_size: _Ints | None = None,
-    output_ratio: _Ratios | None = None,
-    return_indices: bool = False,
-    _random_samples: _Tensor | None = None,
-) -> _Tensor | tuple[_Tensor, _Tensor]:
-    """`torch.nn.functional.fractional_max_pool3d`: the same windows for the same random state."""
-    size = (output_size, output_ratio)
-    return _fractional.max_pool(3, input, kernel_size, *size, return_indices, _random_samples)
+avg_pool2d = _of_rank(2, _drop_in.avg_pool)
+avg_pool3d = _of_rank(3, _drop_in.avg_pool)
+max_pool1d: _overloads.Max = _of_rank(1, _drop_in.max_pool)
+max_pool2d: _overloads.Max = _of_rank(2, _drop_in.max_pool)
+max_pool3d: _overloads.Max = _of_rank(3, _drop_in.max_pool)
+adaptive_avg_pool1d = _of_rank(1, _drop_in.adaptive_avg_pool)
+adaptive_avg_pool2d = _of_rank(2, _drop_in.adaptive_avg_pool)
+adaptive_avg_pool3d = _of_rank(3, _drop_in.adaptive_avg_pool)
+adaptive_max_pool1d: _overloads.AdaptiveMax = _of_rank(1, _drop_in.adaptive_max_pool)
+adaptive_max_pool2d: _overloads.AdaptiveMax = _of_rank(2, _drop_in.adaptive_max_pool)
+adaptive_max_pool3d: _overloads.AdaptiveMax = _of_rank(3, _drop_in.adaptive_max_pool)
+max_unpool1d = _of_rank(1, _drop_in.max_unpool)
+max_unpool2d = _of_rank(2, _drop_in.max_unpool)
+max_unpool3d = _of_rank(3, _drop_in.max_unpool)
+lp_pool1d = _of_rank(1, _lp.lp_pool)
+lp_pool2d = _of_rank(2, _lp.lp_pool)
+lp_pool3d = _of_rank(3, _lp.lp_pool)
+fractional_max_pool2d: _overloads.FractionalMax = _of_rank(2, _fractional.fractional_max_pool)
+fractional_max_pool3d: _overloads.FractionalMax = _of_rank(3, _fractional.fractional_max_pool)

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "core/job.h"
+#include "cuda/threads/grid.h"
 
 namespace torch_pool::cuda {
 

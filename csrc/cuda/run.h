@@ -1,64 +1,67 @@
 // The CUDA back end. `Device` is the GPU (launch.cu) or the tests' emulation of it, with
-//   launch(body, count)             calls body(i) for each i < count, as grid.h lays out
-//   launch_blocks(body, count)      calls body(Block&) for each block; see Note [Blocks] there
-//   allocate(count, element_bytes)  memory that lasts as long as the Device
+//   launch(route, body, blocks)     calls body(Block&); see Note [Blocks] in threads/grid.h
+//   launch_fast(route, body, blocks)   the same, for a body that must keep up with the memory
+//   allocate(count, bytes)          memory that lasts as long as the Device
+//   allocate_zeros(count, bytes)    the same, cleared
+//   spare_bytes                     scratch that a job may take however small it is
+//   is_wide                         for tests: run as if the tensors were too large for 32 bits
 #pragma once
 
 #include "cuda/fast/routes.h"
-#include "cuda/gather.h"
-#include "cuda/staged.h"
-#include "cuda/threads/grid.h"
-#include "cuda/unpool.h"
+#include "cuda/fold/fold.h"
+#include "cuda/indexing/unpool.h"
+#include "cuda/select/select.h"
 
 namespace torch_pool::cuda {
 
-// Whether every position, bound and offset, of partial results too, fits 32 bits.
-inline bool fits_32_bits(const Job& job) {
-  double elements = 1, taps = 1;
-  for (int d = 0; d < job.geometry.rank; ++d) {
-    const Axis& axis = job.geometry.axes[d];
-    const double reach = axis.adaptive()
-                             ? double(axis.input_size + 1) * double(axis.output_size + 1)
-                             : double(axis.input_size) + axis.before + axis.after + axis.span() +
-                                   axis.stride + axis.dilation;
-    if (reach > INT32_MAX / 2) return false;
-    elements *= max(axis.input_size, axis.output_size);
-    taps *= axis.pooled ? max(axis.offset_range, axis.input_size) : 1;  // as sliding counts them
-  }
-  // Sharing a window among threads makes up to four times as many partial results.
-  return elements <= INT32_MAX / 4 && taps <= INT32_MAX / 4;
-}
-
-inline Problem problem_of(const Job& job) {
-  Problem problem = {fold_of(job), is_backward(job.op), job.geometry.simplified(),
-                     buffer_of(job.source), buffer_of(job.dest)};
-  Buffer& with_offsets = problem.backward ? problem.source : problem.dest;
-  with_offsets.offsets = job.offsets.data;
-  with_offsets.offset_bytes = job.offsets ? job.offset_bytes() : 0;
-  const std::optional<double> common = common_divisor(job, problem.geometry);
-  problem.counting = common ? Counting::Constant : job.counting;
-  problem.divisor = common.value_or(1);
-  return problem;
-}
-
 template <class I, class Device>
-void run_with(const Job& job, Device& device) {
-  if (job.op == Op::Unpool) return unpool<I>(job, device);
-  if (job.op == Op::UnpoolBackward) return unpool_backward<I>(job, device);
-  if (!job.only_indexes()) return Launcher<I, Device>(problem_of(job), device).run();
-  job.padding == Padding::Ignore ? gather<I>(job, device) : gather_padded(job, device);
+void follow_offsets(const Job& job, const PaddedGeometry& geometry, Device& device) {
+  const Locator<I> locator = Locator<I>::of(job, geometry);
+  is_backward(job.op) ? scatter<I>(job, locator, device)
+                      : fetch<I>(job, locator, job.geometry.product(&Axis::output_size), device);
 }
 
 template <class Device>
-void run(const Job& job, Device& device, bool always_64_bits = false) {
-  if (!job.only_indexes()) {
-    require(!job.is_of(Family::Rank), "reduction '", job.reduction->name, "' has no CUDA kernel");
-    require(!job.geometry.footprint, "footprints have no CUDA kernel");
-    if (needs_staging(job)) return StagedFold<Device>{job, device}.run();
-    if (!always_64_bits && run_fast(job, device)) return;
+void run(const Job& job, Device& device);
+
+// Gives the job offsets in scratch, and writes them by pooling its input.
+template <class Device>
+Job with_offsets(Job job, Device& device) {
+  const int64_t windows = job.geometry.product(&Axis::output_size);
+  job.as_indices = false;
+  job.offsets = {device.allocate(windows, job.offset_bytes()), integer_of(job.offset_bytes())};
+  Job pool = job;
+  if (job.op != Op::Pool) {
+    pool.op = Op::Pool, pool.source = std::exchange(pool.input, {});
+    pool.dest = {device.allocate(windows, bytes_of(job.type)), job.type};
   }
-  if (fits_32_bits(job) && !always_64_bits) return run_with<int32_t>(job, device);
-  run_with<int64_t>(job, device);
+  run(pool, device);
+  job.input = job.mask = {}, job.parameters.min_count = 0;  // the offsets know of those
+  return job;
+}
+
+template <class Device>
+void run(const Job& job, Device& device) {
+  if (job.op >= Op::Unpool) {
+    return !device.is_wide && job.geometry.larger_side() < INT32_MAX ? unpool<int>(job, device)
+                                                                     : unpool<int64_t>(job, device);
+  }
+  if (job.as_indices) {
+    Job indices = with_offsets(job, device);
+    indices.op = Op::Indices, indices.source = {}, indices.dest = job.offsets;
+    return run(indices, device);
+  }
+  if (job.finds_winners() && job.ties == Ties::First) return run(with_offsets(job, device), device);
+  if (job.op == Op::Pool && job.is_of(Family::Rank)) return select(job, device);
+  if (!device.is_wide && run_fast(job, device)) return;
+  if (job.op == Op::Pool || !job.offsets) return fold(job, device);
+  // An input looks for itself among the offsets of a few windows, but not of many.
+  const PaddedGeometry geometry = padded_geometry_of(job);
+  if (is_backward(job.op) && !geometry.unfolded && !geometry.repeats &&
+      TapCounts(geometry.padded, true).together <= kMaxDirectTaps)
+    return fold(job, device);
+  !device.is_wide&& fits_32_bits(job, geometry) ? follow_offsets<int>(job, geometry, device)
+                                                : follow_offsets<int64_t>(job, geometry, device);
 }
 
 }  // namespace torch_pool::cuda

@@ -7,9 +7,8 @@ namespace torch_pool {
 
 // Defaults for what a back end may do its own way. It must also have run(const Job&, Device).
 struct BasicBackend {
-  // Whether its reductions take views, and write an extreme's indices at once. If not, torch copies
-  // each view, and indices are made of offsets.
-  static constexpr bool kTakesViews = false;
+  // Its reductions take views of up to so many dimensions. torch copies the others.
+  static constexpr int kMaxViewRank = 64;
   // Called with the memory of each new tensor, before anything is written to it.
   static void will_fill(void*, int64_t /*bytes*/) {}
 };
@@ -32,7 +31,7 @@ class Call {
         first_side_(has_source() == is_backward(job.op) ? Side::Output : Side::Input),
         layout_(defined(first, name), first_side_, options),
         device_(device_of(first)),
-        takes_views_(Backend::kTakesViews && numbering != Numbering::OnlyIndexes),
+        takes_views_(first.dim() <= Backend::kMaxViewRank && numbering != Numbering::OnlyIndexes),
         has_elements_(first.numel() > 0) {
     choose_order(first, numbering != Numbering::None || !options.footprint.empty());
     const Type own = type_of(first, name);

@@ -35,8 +35,6 @@ bool switch_from(const char* variable, bool if_unset) {
 }
 
 struct CpuBackend : BasicBackend {
-  static constexpr bool kTakesViews = true;
-
   static void run(const Job& job, Device device) {
     static const bool verbose = switch_from("TORCH_POOL_VERBOSE", false);
     try {

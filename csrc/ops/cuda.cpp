@@ -9,6 +9,8 @@ namespace torch_pool {
 namespace {
 
 struct CudaBackend : BasicBackend {
+  static constexpr int kMaxViewRank = cuda::kMaxViewRank;
+
   static void run(const Job& job, Device device) {
     const torch::stable::accelerator::DeviceGuard guard(device.second);
     void* stream = nullptr;

@@ -24,7 +24,7 @@ struct Operators {
   }
 
   static Pair pool_with_indices(const Tensor& input, const Optional& mask, const Options& options) {
-    if (Backend::kTakesViews && options.reduction->family == Family::Extreme)
+    if (options.reduction->family == Family::Extreme)
       return with_winners(input, mask, options, true);
     const auto [values, offsets] = with_winners(input, mask, options, false);
     return {values, offsets_to_indices(offsets, options)};

@@ -203,7 +203,6 @@ def test_modules_keep_a_copy_of_their_footprint():
         assert "footprint=<5 of (3, 3)>" in repr(module) and not module.state_dict()
 
 
-@pytest.mark.skipif("support.has_cuda_kernels()", reason="the decomposition keeps more")
 def test_a_quantile_keeps_only_its_two_offsets():
     input, saved = torch.randn(3, 20, 20, requires_grad=True), []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t.nbytes), lambda t: t):

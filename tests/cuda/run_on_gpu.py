@@ -22,7 +22,10 @@ TESTS = [
     "tests/cuda",
     *[f"tests/correctness/test_{name}.py" for name in ("autograd", "drop_in", "general", "op_db")],
     *[f"tests/correctness/test_{name}.py" for name in ("reported_faults", "robustness")],
-    *[f"tests/correctness/test_{name}.py" for name in ("statistics", "fractional")],
+    *[
+        f"tests/correctness/test_{name}.py"
+        for name in ("statistics", "fractional", "ranks", "precision")
+    ],
     *[f"tests/integration/test_{name}.py" for name in ("enable", "transforms")],
     "tests/kernels/test_operators.py",
 ]

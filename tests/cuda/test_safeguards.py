@@ -3,15 +3,17 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_pool
 from torch_pool import functional as P
 from torch_pool._base import cache
+from torch_pool._frontend import fractional
 from torch_pool._runtime import loader, self_check
 
 import support
-from support.calls import with_gradient
+from support.calls import CALLS, example, with_gradient
 
 CPU = torch.device("cpu")
 
@@ -104,6 +106,47 @@ def test_the_check_waits_for_the_end_of_a_capture(unchecked, monkeypatch):
     assert self_check.failures == {CPU: None}
 
 
+@pytest.mark.portable
+def test_a_passing_lack_of_memory_does_not_disable_the_kernels(unchecked, monkeypatch, recwarn):
+    def no_memory(_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    input = torch.arange(4.0, requires_grad=True)
+    with monkeypatch.context() as full:
+        spoil(full, "pool min", no_memory)
+        assert P.min_pool(input, (2,)).tolist() == [0, 2]
+    assert self_check.failures == {} and not recwarn.list
+    assert "Pool" in P.min_pool(input, (2,)).grad_fn.name()
+
+
+def test_a_thread_can_be_the_first_to_pool_after_the_main_one_has_ended():
+    code = """
+import threading, torch, torch_pool
+from torch_pool._runtime import self_check
+self_check.CHECKED.add("cpu")
+
+def pool():
+    threading.main_thread().join()
+    result = torch_pool.functional.min_pool(torch.arange(4.0), (2,))
+    print(result.tolist(), *self_check.failures.values())
+
+threading.Thread(target=pool).start()
+"""
+    assert support.run_python(code).stdout == "[0.0, 2.0] None\n"
+
+
+@pytest.mark.parametrize("name", [name for name in CALLS if "fractional" not in name])
+def test_every_call_on_fake_cuda_tensors_goes_to_the_kernels(name, monkeypatch):
+    """The fixture `_portable_is_never_silent` fails it otherwise."""
+    monkeypatch.setattr(loader, "DEVICES", {*loader.DEVICES, "cuda"})
+    monkeypatch.setattr(self_check, "CHECKED", set())
+    function, input = example(name)
+    expected = function(input)
+    with FakeTensorMode():
+        fake = function(torch.empty(input.shape, device="cuda"))
+    assert (fake.shape, fake.dtype, fake.is_cuda) == (expected.shape, expected.dtype, True)
+
+
 class OnCuda(torch.Tensor):
     """Lies on the CPU, and says otherwise."""
 
@@ -137,3 +180,10 @@ def test_strides_follow_torchs_rules_for_cuda():
     assert P.max_pool1d(series, 2).stride() == (12, 1, 3)
     for input, unpool in ((series, P.max_unpool1d), (images, P.max_unpool2d)):
         assert unpool(input, torch.zeros_like(input, dtype=torch.int64), 2).is_contiguous()
+
+
+def test_fractional_pooling_on_a_gpu_leaves_no_gradient_to_torchs_atomics(monkeypatch):
+    monkeypatch.setattr(fractional, "is_plain", lambda _: True)
+    input = torch.empty(1, 1, 9, 9, device="meta")
+    assert fractional._torchs_is_faster(input, [2, 2], [4, 4], False)
+    assert not fractional._torchs_is_faster(input.requires_grad_(), [2, 2], [4, 4], False)

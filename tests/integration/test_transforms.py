@@ -102,6 +102,8 @@ def test_meta_and_fake_tensors(name, layout):
         fake.sum().backward()
     for result in (meta, fake):
         assert (result.shape, result.dtype) == (real.shape, real.dtype)
+    # A meta tensor does not say whose rules for strides it wants, and gets the CPU's.
+    for result in (meta, fake) if input.is_cpu else (fake,):
         assert result.squeeze().stride() == real.squeeze().stride()
 
 

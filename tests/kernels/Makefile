@@ -45,7 +45,7 @@ $(DIR)/%.o: %.cpp
 
 -include $(OBJECTS:.o=.d) $(DIR)/tests/kernels/emulated_ops.d
 
-.PHONY: sanitized wide emulated cuda-host cuda-fault cuda-reference cuda-code
+.PHONY: sanitized wide emulated cuda-host cuda-fault cuda-reference cuda-launches cuda-code
 
 sanitized:
 	+$(SELF) FLAVOUR=sanitized
@@ -63,26 +63,34 @@ emulated:
 	+$(SELF) FLAVOUR=plain
 	qemu-x86_64 -cpu Nehalem $(OUT)/plain/check_kernels $(FIRST_SEED) $(CASES) | grep -x '.* on baseline'
 
-cuda-host:
+cuda-launches:
+	@mkdir -p $(OUT)
+	$(CXX) $(filter-out -O2,$(FLAGS)) -D__SANITIZE_ADDRESS__ tests/kernels/check_launches.cpp -o $(OUT)/check_launches
+	PYTHONPATH=. $(PYTHON) tests/kernels/check_launches.py $(OUT)/check_launches >$(OUT)/launches.txt; \
+		status=$$?; grep -E 'FAILED|layers' $(OUT)/launches.txt; exit $$status
+
+cuda-host: cuda-launches
 	+$(SELF) FLAVOUR=cuda
 	$(OUT)/cuda/check_kernels $(FIRST_SEED) $(CASES)
 
-# The check must be able to fail. PLANTED chooses the fault: one thread too many, or the barrier on
-# that line of a fast kernel left out.
+# The check must be able to fail. PLANTED chooses the fault: one thread too many, or the barrier in
+# that file and line left out.
 FAULT := $(OUT)/fault
-BARRIERS = $(shell grep -hn 'block.sync();' $(SOURCE)/cuda/fast/*.h | cut -d: -f1)
+HEADERS = $(shell cd $(SOURCE) && echo cuda/*/*.h)
+BARRIERS = $(shell cd $(SOURCE) && grep -n 'block.sync();' $(HEADERS) | cut -d: -f1,2)
 cuda-fault: cuda-host
-	mkdir -p $(FAULT)/cuda/fast $(FAULT)/cuda/threads
-	sed 's/index < count;/index < count + (PLANTED == 0);/' $(SOURCE)/cuda/threads/grid.h > $(FAULT)/cuda/threads/grid.h
-	for header in $(notdir $(wildcard $(SOURCE)/cuda/fast/*.h)); do \
-		sed 's/block.sync();/if (PLANTED != __LINE__) &/' $(SOURCE)/cuda/fast/$$header > $(FAULT)/cuda/fast/$$header; \
+	for header in $(HEADERS); do mkdir -p $$(dirname $(FAULT)/$$header); \
+		sed -e "s|block.sync();|if (PLANTED != \"$$header:\" + std::to_string(__LINE__)) &|" \
+			-e 's/first + thread < count/& + (PLANTED == "bound")/' $(SOURCE)/$$header > $(FAULT)/$$header; \
 	done
-	$(CXX) -std=c++17 -O0 -fsanitize=address -include cstdlib '-DPLANTED=atoi(getenv("PLANTED"))' \
+	$(CXX) -std=c++17 -O1 -fsanitize=address -include cstdlib '-DPLANTED=std::string(getenv("PLANTED"))' \
 		-I$(FAULT) -I$(SOURCE) -c tests/kernels/cuda_backend.cpp -o $(FAULT)/backend.o
 	$(CXX) -fsanitize=address,undefined $(FAULT)/backend.o $(OUT)/cuda/tests/kernels/check_kernels.o -o $(FAULT)/check
-	PLANTED=0 $(FAULT)/check 0 100 2>&1 | grep -m 1 -o 'AddressSanitizer: heap-buffer-overflow'
+	PLANTED=bound $(FAULT)/check 0 100 2>&1 | grep -m 1 -o 'AddressSanitizer: heap-buffer-overflow'
 	test -n "$(BARRIERS)"
-	for line in $(BARRIERS); do PLANTED=$$line $(FAULT)/check 0 500 | grep -m 1 '^seed' || exit 1; done
+	for place in $(BARRIERS); do echo $$place; \
+		PLANTED=$$place $(FAULT)/check 0 500 2>&1 | grep -m 1 -oE '^seed.*|AddressSanitizer: \S*|runtime error' || exit 1; \
+	done
 
 # The contract's property tests on the emulated GPU, with each index width.
 TORCH_DIR = $(shell $(PYTHON) -c "import torch; print(torch.__path__[0])")
@@ -94,7 +102,7 @@ $(OUT)/cuda/emulated_ops.so: $(OUT)/cuda/tests/kernels/emulated_ops.o
 UNDER_ASAN = ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)"
 PROPERTY_TESTS = $(PYTHON) -m pytest -q --overlay $(OUT)/cuda/emulated_ops.so -m 'not portable' \
-	$(patsubst %,tests/correctness/test_%.py,general drop_in reported_faults) tests/cuda/test_kernels.py
+	$(patsubst %,tests/correctness/test_%.py,general drop_in reported_faults ranks statistics precision) tests/cuda/test_kernels.py
 cuda-reference:
 	+$(SELF) FLAVOUR=cuda $(OUT)/cuda/emulated_ops.so
 	$(UNDER_ASAN) $(PROPERTY_TESTS)

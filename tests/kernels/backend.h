@@ -15,7 +15,8 @@ struct Backend {
   std::function<void(const Job&, uint64_t variant, int threads)> run;
   // The names of the routes that it has not yet chosen by itself.
   std::function<std::string()> unreached = [] { return ""; };
-  bool is_cpu = false;  // only that one takes views, selects, and writes indices at once
+  bool is_cpu = false;
+  size_t max_view_rank = 64;
 };
 
 // With a route's name, they take that route wherever it applies. Throws if there is no such route.

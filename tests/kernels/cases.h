@@ -112,13 +112,13 @@ inline std::vector<Dimension> random_dimensions(Random& random, bool commonest) 
   }
 }
 
-// What the fast CUDA kernels take, and their borders: tiles of many planes, of rows, and of parts
-// of rows; whole packs of channels; long lines.
+// What the fast CUDA kernels take, and their borders: small planes and volumes, long rows, whole
+// packs of channels, and long windows.
 inline std::vector<Dimension> dimensions_for_gpu(Random& random) {
   const int64_t kernel = random.pick({2, 3, 3}), stride = kernel == 2 ? 2 : random.between(1, 2);
   const int64_t before = random.between(0, kernel - 1), after = random.between(0, kernel - 1);
   const Dimension like = {true, 0, 0, kernel, stride, 1, before, after};
-  const int64_t kind = random.between(0, 7);
+  const int64_t kind = random.between(0, 9);
   const double budget = random.one_in(4) ? 40000 : 6000;
   for (;;) {
     std::vector<Dimension> dims = {pass_through(random.size(random.one_in(3) ? 300 : 4))};
@@ -130,6 +130,14 @@ inline std::vector<Dimension> dimensions_for_gpu(Random& random) {
       if (size + 2 * padding < taps || double(size) * taps * dims[0].input_size > 3e5) continue;
       dims.push_back(
           {true, size, (size + 2 * padding - taps) / step + 1, taps, step, 1, padding, padding});
+    } else if (kind == 8) {
+      for (int d = 0; d < 3; ++d) dims.push_back(everyday_pooled(random, 20, like));
+    } else if (kind == 9) {
+      dims[0] = pass_through(random.between(1, 2));
+      for (int d = 0; d < 2; ++d) {
+        const int64_t length = random.between(13, 20), padding = random.between(0, length - 1);
+        dims.push_back(everyday_pooled(random, 30, {true, 0, 0, length, 1, 1, padding, padding}));
+      }
     } else {
       dims.push_back(everyday_pooled(random, kind == 3 ? 20000 : 90, like));
       if (kind > 3) dims.push_back(everyday_pooled(random, kind == 4 ? 3000 : 90, like));
@@ -137,7 +145,7 @@ inline std::vector<Dimension> dimensions_for_gpu(Random& random) {
     if (random.one_in(2)) dims.push_back(pass_through(random.pick({4, 8, 8, 16, 24, 72})));
     double inputs = 1;
     for (const Dimension& dim : dims) inputs *= dim.input_size;
-    if (inputs <= (kind == 2 ? 3000 : budget)) return dims;
+    if (inputs <= (kind == 2 ? 3000 : kind == 9 ? 1000 : budget)) return dims;
   }
 }
 

@@ -16,13 +16,14 @@ namespace {
 class Case {
  public:
   // Without dimensions, the seed chooses those too.
-  Case(uint64_t seed, bool with_options, bool takes_views, const std::vector<Dimension>& dims = {})
+  Case(uint64_t seed, bool with_options, size_t max_view_rank,
+       const std::vector<Dimension>& dims = {})
       : seed_(seed),
-        takes_views_(takes_views),
         random_(seed),
         dims_(dims.empty() ? random_dimensions(random_, with_options && seed % 3 == 0) : dims),
-        shapes_(random_, dims_) {
-    if (takes_views && seed % 7 < 2) choose_footprint();
+        shapes_(random_, dims_),
+        takes_views_(max(shapes_.input.size(), shapes_.output.size()) <= max_view_rank) {
+    if (seed % 7 < 2) choose_footprint();
     for (const Dimension& dim : dims_) {
       const Axis axis = dim.pooled ? pooled_axis(dim.input_size, dim.output_size, dim.kernel,
                                                  dim.stride, dim.dilation, dim.before, dim.after)
@@ -54,7 +55,7 @@ class Case {
       check_sums();
     }
     if (seed_ % 5 < 2) check_derivatives();
-    if (backend.is_cpu && seed_ % 5 == 2) check_ranks();
+    if (seed_ % 5 == 2) check_ranks();
     if (seed_ % 5 == 3 && is_float(job_.type) && !has_huge_sums()) check_variances();
     if (job_.padding != Padding::Ignore || mask_ || !footprint_.empty() ||
         job_.parameters.min_count)
@@ -155,7 +156,7 @@ class Case {
     const Array offsets(placement.size(), integer_of(job.offset_bytes()), random_);
     job.offsets = offsets.operand(placement.strides);
     expect("extreme with offsets", job, Op::Pool, &input_, extremes);
-    if (backend_->is_cpu) check_indices(job, extremes, indices);
+    check_indices(job, extremes, indices);
     for (const bool garbage : {false, true}) {  // any offsets are safe, whatever the result
       expected_is_free_ = garbage;
       if (placement.strides.empty()) {
@@ -373,7 +374,7 @@ class Case {
     expect("unpool backward", job, Op::UnpoolBackward, &input_, taken);
     expect("unpool", job, Op::Unpool, &gradient_, placed);
     job.reduction = reduction_named("sum");
-    if (backend_->is_cpu && is_float(job.type) && bytes_of(job.type) > 2)
+    if (is_float(job.type) && bytes_of(job.type) > 2)
       expect("unpool, adding", job, Op::Unpool, &gradient_, added);
   }
 
@@ -397,10 +398,10 @@ class Case {
   }
 
   const uint64_t seed_;
-  const bool takes_views_;
   Random random_;
   const std::vector<Dimension> dims_;
   const Shapes shapes_;
+  const bool takes_views_;
   std::optional<Array> mask_;
   std::vector<uint8_t> footprint_;
   Job job_;
@@ -428,7 +429,7 @@ int main(int argc, char** argv) {
     const bool for_gpu = !all[0].is_cpu && seed % 2;
     Array::aligned = for_gpu ? seed % 32 > 1 : seed % 8 == 0;
     Random random(~seed);
-    Case one(seed, all[0].is_cpu ? seed % 2 : seed % 4 == 2, all[0].is_cpu,
+    Case one(seed, all[0].is_cpu ? seed % 2 : seed % 4 == 2, all[0].max_view_rank,
              for_gpu && dims.empty() ? dimensions_for_gpu(random) : dims);
     for (const Backend& backend : all) one.check(backend);
   };

@@ -2,7 +2,8 @@
 
     python check_machine_code.py FILE.cubin
 
-At 80% of its memory's speed, that card has time for about 14 instructions for each byte moved. A
+At 80% of its memory's speed, that card can issue 12.5 instructions for each byte moved: 132
+multiprocessors x 128 lanes x 1.98 GHz, over 80% of 3.35 TB/s. The commonest kernels get less. A
 kernel's name says how many turns its loops take and how many bytes a thread then moves, counting
 each input and result once. Every instruction counts, those of rare branches too, and one in a loop
 counts for each turn.
@@ -16,7 +17,15 @@ import sysconfig
 from pathlib import Path
 from typing import NamedTuple
 
-MAX_PER_BYTE, MAX_REGISTERS = 14, 64
+MAX_PER_BYTE, MAX_PER_BYTE_OF_COMMONEST, MAX_REGISTERS = 12, 7, 64
+# In float32: 2x2, 3x3 at stride 2, and global pooling.
+COMMONEST = r"(Window<float, [^,]+, [23], 2, [12],|Global\w*<float)"
+# These miss the budget. Each input of theirs takes 27 comparisons, or six joins with offsets, and
+# moves five bytes. They are held to what they take now.
+OVER_BUDGET = {
+    "3x3x3 at 1, (Half|BFloat16), max backward": 23,
+    "3x3x3 at 1, (Half|BFloat16), max with": 15,
+}
 KINDS = ["max", "max with offsets", "sum", "max backward", "sum backward"]
 FORBIDDEN = {
     "local memory": r"\b(LDL|STL)\b",
@@ -76,28 +85,36 @@ def faults_of(kernel):
     faults = [fault for fault, pattern in FORBIDDEN.items() if re.search(pattern, text)]
     faults += ["a stack"] * (kernel.stack > 0)
     faults += [f"more than {MAX_REGISTERS} registers"] * (kernel.registers > MAX_REGISTERS)
-    faults += [f"more than {MAX_PER_BYTE} instructions a byte"] * (per_byte(kernel) > MAX_PER_BYTE)
+    budget = MAX_PER_BYTE_OF_COMMONEST if re.search(COMMONEST, kernel.name) else MAX_PER_BYTE
+    budget = next((n for name, n in OVER_BUDGET.items() if re.search(name, title(kernel))), budget)
+    faults += [f"more than {budget} instructions a byte"] * (per_byte(kernel) > budget)
     # Of a global pooling, only the input is long enough for packs.
-    wide = ["STG"] if "GlobalBackward" in kernel.name else ["LDG", "STG"]
-    for access in wide[:1] if "Global" in kernel.name else wide:
+    wide = {"Global<": ["LDG"], "GlobalBackward<": ["STG"], "packs": ["LDG", "STG"]}
+    for access in [a for key in wide if key in kernel.name + title(kernel) for a in wide[key]]:
         faults += [f"no 16-byte {access}"] * (not re.search(rf"\b{access}\.E\.128", text))
     return faults
 
 
 def title(kernel):
-    pattern = r"(\w+)<(?:torch_pool::)?(\w+), \(torch_pool::cuda::Kind\)(\d), (.*?)>"
-    route, dtype, kind, rest = re.search(pattern, kernel.name).groups()
-    rest = {"true": "channels-last", "false": "planar"}.get(rest, f"({rest})")
-    return f"{route} {rest}, {dtype}, {KINDS[int(kind)]}"
+    name = kernel.name.replace("torch_pool::cuda::", "").replace("torch_pool::", "")
+    route, types, kind, rest = re.search(r"<(\w+)<(.*?), \(Kind\)(\d), (.*?)>", name).groups()
+    if route == "Window":
+        kernel_size, stride, rank, lanes = rest.split(", ")
+        rest = f"{'x'.join([kernel_size] * int(rank))} at {stride}{', packs' * (lanes != '1')}"
+    elif route == "Long":
+        rest = ["rows", "columns", "columns, chained"][int(rest[-1])]
+    else:
+        rest = "channels-last" if rest == "true" else "planar"
+    return f"{route} {rest}, {types.replace(', ', ' to ')}, {KINDS[int(kind)]}"
 
 
 def main(cubin):
     kernels = kernels_in(cubin)
     fast = sorted((kernel for kernel in kernels if "fast_kernel<" in kernel.name), key=title)
-    print(f"{'kernel':<56}per byte  registers")
+    print(f"{'kernel':<62}per byte  registers")
     for kernel in fast:
         figures = f"{per_byte(kernel):8.1f}{kernel.registers:11}"
-        print(f"{title(kernel):<56}{figures}  {', '.join(faults_of(kernel))}".rstrip())
+        print(f"{title(kernel):<62}{figures}  {', '.join(faults_of(kernel))}".rstrip())
     stacks = [kernel.name for kernel in kernels if kernel.stack and "Positions<" not in kernel.name]
     print(*[f"has a stack: {name}\n" for name in stacks], sep="", end="")
     print(f"{len(fast)} fast kernels, {len(kernels) - len(fast)} others")

@@ -3,15 +3,30 @@
 
 namespace torch_pool::testing {
 
-// With 64 bits, no job takes a fast kernel.
-static Backend emulation(const char* name, bool always_64_bits, std::set<std::string> routes) {
+// A fold has at most two launches for each pooled dimension, and a derivative may fold twice.
+static void check_launches(const Job& job, const EmulatedGpu& gpu) {
+  const int axes = TapCounts(job.geometry.simplified(), false).axes;
+  const int folds = job.op == Op::Pool ? 1 : 2;
+  const int further = job.as_indices + is_backward(job.op);
+  const int count = std::count_if(gpu.launches.begin(), gpu.launches.end(),
+                                  [](auto& launch) { return strcmp(launch.route, "footprint"); });
+  require(count <= 2 * axes * folds + further, count, " launches for ", axes, " dimensions");
+}
+
+// If it is wide, no job takes a fast kernel.
+static Backend emulation(const char* name, bool is_wide, std::set<std::string> routes) {
+  routes.insert({"general", "shared", "pyramid", "footprint", "network", "wavelet", "fetch",
+                 "scatter", "claims"});
   const auto unreached = std::make_shared<std::set<std::string>>(routes);
   Backend backend = {name, [=](const Job& job, uint64_t variant, int threads) {
-                       EmulatedGpu gpu(threads == 1 ? cuda::kMaxBlocks : threads,
-                                       (threads == 1) == variant % 2);
-                       cuda::run(job, gpu, always_64_bits);
-                       for (const std::string& route : gpu.routes) unreached->erase(route);
+                       EmulatedGpu gpu;
+                       gpu.is_wide = is_wide, gpu.ascending = (threads == 1) == variant % 2;
+                       gpu.spare_bytes = threads == 1 ? 0 : 1 << 22;
+                       cuda::run(job, gpu);
+                       check_launches(job, gpu);
+                       for (const auto& launch : gpu.launches) unreached->erase(launch.route);
                      }};
+  backend.max_view_rank = cuda::kMaxViewRank;
   backend.unreached = [=] {
     std::string names;
     for (const std::string& route : *unreached) names += " " + route;
@@ -22,9 +37,8 @@ static Backend emulation(const char* name, bool always_64_bits, std::set<std::st
 
 std::vector<Backend> backends(const std::string& route) {
   require(route.empty(), "the CUDA routes cannot be forced, got ", route);
-  return {emulation("cuda32", false,
-                    {"planar", "channels-last", "global", "sliding", "general", "staged"}),
-          emulation("cuda64", true, {"sliding", "general"})};
+  return {emulation("cuda32", false, {"strips", "packs", "global", "long"}),
+          emulation("cuda64", true, {})};
 }
 
 }  // namespace torch_pool::testing

@@ -11,89 +11,124 @@
 
 namespace torch_pool::testing {
 
+// How often warps have gone to shared memory, and how many further turns bank conflicts cost them.
+struct BankCounts {
+  int64_t requests = 0, conflicts = 0;
+};
+
 // See Note [Blocks] in csrc/cuda/threads/grid.h. A thread runs from one barrier to the next before
 // another starts, so a missing barrier shows in one of the two orders.
 class EmulatedBlock {
  public:
-  EmulatedBlock(int index, bool ascending) : index_(index), ascending_(ascending) {}
+  template <class T>
+  struct Array {
+    T* memory;
+    EmulatedBlock* block;
+
+    T& operator[](int64_t i) const {
+      if (block->banks_ && block->thread_ >= 0)
+        block->words_[block->thread_].push_back(uintptr_t(memory + i) / 4);
+      return memory[i];
+    }
+  };
+
+  // `banks` may be null.
+  EmulatedBlock(int index, bool ascending, BankCounts* banks)
+      : index_(index), ascending_(ascending), banks_(banks), words_(banks ? kThreads : 0) {}
 
   int index() const { return index_; }
   void each(std::function<void(int)> phase) { phases_.push_back(std::move(phase)); }
 
   // Exactly as large as was asked, and full of NaNs.
   template <class T, int Count, int>
-  T* shared() {
+  Array<T> shared() {
     void* memory = arrays_.emplace_back(new char[Count * sizeof(T)]).get();
-    return static_cast<T*>(memset(memory, 0xff, Count * sizeof(T)));
+    return {static_cast<T*>(memset(memory, 0xff, Count * sizeof(T))), this};
   }
 
   void sync() {
-    for (int i = 0; i < cuda::kBlockThreads; ++i) {
-      for (const auto& phase : phases_) phase(ascending_ ? i : cuda::kBlockThreads - 1 - i);
+    for (int i = 0; i < kThreads; ++i) {
+      thread_ = ascending_ ? i : kThreads - 1 - i;
+      for (const auto& phase : phases_) phase(thread_);
     }
-    phases_.clear();
+    phases_.clear(), thread_ = -1;
+    for (int first = 0; banks_ && first < kThreads; first += kWarp) count_conflicts(first);
   }
 
  private:
+  static constexpr int kThreads = cuda::kBlockThreads, kWarp = 32, kBanks = 32;
+
+  // Takes each thread's n-th access for one instruction of the warp. A bank serves a word a turn.
+  void count_conflicts(int first) {
+    for (size_t n = 0;; ++n) {
+      std::set<uintptr_t> by_bank[kBanks];
+      size_t turns = 0;
+      for (int thread = first; thread < first + kWarp; ++thread) {
+        if (n >= words_[thread].size()) continue;
+        std::set<uintptr_t>& bank = by_bank[words_[thread][n] % kBanks];
+        bank.insert(words_[thread][n]), turns = max(turns, bank.size());
+      }
+      if (turns == 0) break;
+      ++banks_->requests, banks_->conflicts += turns - 1;
+    }
+    for (int thread = first; thread < first + kWarp; ++thread) words_[thread].clear();
+  }
+
   const int index_;
   const bool ascending_;
+  BankCounts* const banks_;
+  int thread_ = -1;
+  std::vector<std::vector<uintptr_t>> words_;  // that each thread has touched since the barrier
   std::vector<std::function<void(int)>> phases_;
   std::vector<std::unique_ptr<char[]>> arrays_;
 };
 
+// A Device; see csrc/cuda/run.h.
 class EmulatedGpu {
  public:
-  // A low limit on blocks makes small tensors loop, as huge ones do on a GPU. `ascending` is the
-  // order of blocks and threads, on which nothing may depend.
-  EmulatedGpu(unsigned max_blocks, bool ascending)
-      : max_blocks_(max_blocks), ascending_(ascending) {}
+  struct Launch {
+    const char* route;
+    bool is_fast;
+    int64_t blocks;
+    BankCounts banks;
+  };
 
-  void* allocate(int64_t count, int element_bytes) {
-    memory_.emplace_back(new char[count * element_bytes]);
-    return memory_.back().get();
+  bool is_wide = false;
+  int64_t spare_bytes = 0;
+  bool ascending = true;  // the order of blocks and threads, on which nothing may depend
+  int sampled = 0;        // if not 0, it runs only so many blocks of a launch, and counts conflicts
+
+  std::vector<Launch> launches;
+  int64_t scratch_bytes = 0;
+
+  void* allocate(int64_t count, int64_t bytes) {
+    scratch_bytes += count * bytes;
+    return memory_.emplace_back(new char[count * bytes]).get();
+  }
+
+  void* allocate_zeros(int64_t count, int64_t bytes) {
+    return memset(allocate(count, bytes), 0, count * bytes);
   }
 
   template <class Body>
-  void launch(const Body& body, int64_t count) {
-    const unsigned blocks = cuda::blocks_for(count, max_blocks_);
-    in_order(blocks, [&](unsigned block) {
-      in_order(cuda::kBlockThreads,
-               [&](unsigned thread) { cuda::run_thread(body, count, blocks, block, thread); });
-    });
-    routes.insert(route_of(body, 0));
-  }
-
-  template <class Body>
-  void launch_blocks(const Body& body, int64_t blocks) {
-    require(routes.empty() && memory_.empty(), "a fast kernel must be the only launch");
-    in_order(blocks, [&](unsigned index) {
-      EmulatedBlock block(index, ascending_);
+  void launch(const char* route, const Body& body, int64_t blocks) {
+    require(blocks > 0, "CUDA refuses an empty grid");
+    Launch& own = launches.emplace_back(Launch{route, false, blocks, {}});
+    for (int64_t i = 0; i < blocks; i += sampled ? ceil_div(blocks, sampled) : 1) {
+      EmulatedBlock block(ascending ? i : blocks - 1 - i, ascending,
+                          sampled ? &own.banks : nullptr);
       body(block);
       block.sync();
-    });
-    routes.insert(Body::kRoute);
+    }
   }
 
-  std::set<std::string> routes;  // that have run
+  template <class Body>
+  void launch_fast(const char* route, const Body& body, int64_t blocks) {
+    launch(route, body, blocks);
+    launches.back().is_fast = true;
+  }
 
  private:
-  template <class Body>
-  static auto route_of(const Body&, int) -> std::decay_t<decltype(Body::kRoute)> {
-    return Body::kRoute;
-  }
-  template <class Body>
-  static const char* route_of(const Body&, ...) {
-    return "indexing";
-  }
-
-  template <class F>
-  void in_order(unsigned count, const F& f) const {
-    require(count > 0, "CUDA refuses an empty grid");
-    for (unsigned i = 0; i < count; ++i) f(ascending_ ? i : count - 1 - i);
-  }
-
-  const unsigned max_blocks_;
-  const bool ascending_;
   std::vector<std::unique_ptr<char[]>> memory_;
 };
 

@@ -9,10 +9,12 @@ namespace torch_pool::testing {
 namespace {
 
 struct EmulatedBackend : BasicBackend {
+  static constexpr int kMaxViewRank = cuda::kMaxViewRank;
+
   static void run(const Job& job, Device) {
-    static const bool always_64_bits = std::getenv("EMULATE_64_BITS") != nullptr;
-    EmulatedGpu gpu(3, always_64_bits);
-    cuda::run(job, gpu, always_64_bits);
+    EmulatedGpu gpu;
+    gpu.ascending = gpu.is_wide = std::getenv("EMULATE_64_BITS") != nullptr;
+    cuda::run(job, gpu);
   }
 };
 

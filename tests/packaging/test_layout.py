@@ -66,8 +66,11 @@ BELOW = {
     "cpu/select": ["cpu/tiles"],
     "cpu": ["cpu/fold", "cpu/select"],
     "cuda/threads": ["core/reductions"],
-    "cuda/fast": ["cuda/threads"],
-    "cuda": ["cuda/fast"],
+    "cuda/fold": ["cuda/threads"],
+    "cuda/select": ["cuda/threads"],
+    "cuda/indexing": ["cuda/threads"],
+    "cuda/fast": ["cuda/fold"],
+    "cuda": ["cuda/fast", "cuda/select", "cuda/indexing"],
     "ops": ["cpu", "cuda"],
 }
 SOURCES = [path for path in (ROOT / "csrc").rglob("*") if path.suffix in (".h", ".cpp", ".cu")]

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 import torch
 
-from torch_pool._runtime import devices, loader
+from torch_pool._runtime import loader
 
 ROOT = Path(__file__).parents[2]
 DEVICE = torch.device("cpu")  # set by --device
+IS_EMULATED = False  # set by --overlay
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, torch.int64]
 MODES = ["ignore", "zeros", "replicate", "reflect", "circular", "symmetric"]
@@ -34,7 +35,7 @@ def instruction_sets():
 
 def has_cuda_kernels():
     """Whether those run, on a GPU or emulated."""
-    return DEVICE.type in devices.WITH_CUDA_KERNELS
+    return DEVICE.type == "cuda" or IS_EMULATED
 
 
 def random_size(rng, most):

@@ -163,7 +163,7 @@ def quantiles(value: Any) -> list[float]:
     return [quantile(entry) for entry in entries]
 
 
-def footprint(value: Any) -> Tensor:
+def footprint(value: Any, kernel_size: Any) -> Tensor:
     """A copy as contiguous bools on the CPU. In a graph, only the kernel sees its values."""
     if not isinstance(value, (Tensor, numpy.ndarray, list, tuple)):
         raise TypeError(f"footprint must be a tensor, an array or nested lists, got {value!r}")
@@ -177,6 +177,11 @@ def footprint(value: Any) -> Tensor:
     if flags.dim() == 0 or flags.numel() == 0:
         raise PoolError(
             f"footprint must have a dimension and an entry, got shape {tuple(flags.shape)}"
+        )
+    sizes = list(flags.shape)
+    if kernel_size is not None and positives("kernel_size", kernel_size, len(sizes)) != sizes:
+        raise PoolError(
+            f"footprint must be shaped like kernel_size={kernel_size!r}, got {tuple(sizes)}"
         )
     if not is_compiling() and type(flags) is Tensor:
         if (wrong := given != flags.to(given.dtype)).any():

@@ -52,7 +52,7 @@ def add_at(values: Tensor, indices: Tensor, windows: Windows) -> Tensor:
 
 
 def put(values: Tensor, indices: Tensor, windows: Windows) -> Tensor:
-    """`add_at`, but of duplicate indices only one stays."""
+    """`add_at`, but of duplicate indices only the last stays."""
     sizes = [axis.input_size for axis in windows.axes]
     source, size = flattened(values, windows), math.prod(sizes)
     padded = source.new_zeros([*source.shape[:-1], size + 1])
@@ -63,4 +63,9 @@ def put(values: Tensor, indices: Tensor, windows: Windows) -> Tensor:
             raise
         wrong = indices[(indices < -1) | (indices >= size)][0]
         raise PoolError(f"indices must be -1 or from 0 to {size - 1}, got {wrong}") from None
+    if values.is_cuda and not is_compiling():  # where `scatter` keeps any one of them
+        places = flattened(indices, windows) + 1
+        turns = torch.arange(places.shape[-1], device=places.device).expand_as(places)
+        last = torch.zeros_like(padded, dtype=torch.int64).scatter_reduce(-1, places, turns, "amax")
+        padded.detach().scatter_(-1, places, source.detach().gather(-1, last.gather(-1, places)))
     return unflattened(padded[..., 1:], sizes, windows)

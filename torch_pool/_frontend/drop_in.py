@@ -3,20 +3,21 @@
 While a graph is compiled or exported, each first asks whether to call torch's own function.
 """
 
+from __future__ import annotations  # so that `help` shows the short names
+
 import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.compiler import is_compiling
 
 from torch_pool._base import check
-from torch_pool._base.check import PoolError
-from torch_pool._base.dtypes import HALVES, average_dtype, widened
-from torch_pool._base.torch_private import is_exporting, may_be_differentiated
+from torch_pool._base.check import Ints, OutputSize, Padding, PaddingMode, PoolError, Ties
+from torch_pool._base.dtypes import HALVES
+from torch_pool._base.torch_private import is_exporting
 from torch_pool._decompose.precision import in_doubles
 from torch_pool._frontend import compiled, exported, unrolled
 from torch_pool._frontend.general import with_full_mask
@@ -24,8 +25,6 @@ from torch_pool._geometry.memory_order import channels_last, in_order, looks_cha
 from torch_pool._geometry.pooling import Pooling, pooling_of
 from torch_pool._geometry.windows import Windows, adaptive, sliding, unpooling
 from torch_pool._pooling.route import Prepared
-
-_NUMBERS: Any = (int, float, Tensor, numpy.number, torch.SymInt, torch.SymFloat)
 
 
 def _wrong_rank(shape: Sequence[int], rank: int) -> PoolError:
@@ -58,9 +57,9 @@ def _is_unbatched_channels_last(shape: Sequence[int], strides: Sequence[int]) ->
     return not is_dense((0, 1, 2, 3)) and is_dense((1, 2, 3, 0))
 
 
-def _sliding(input: Tensor, rank: int, *window: Any) -> Windows:
+def _sliding(input: Tensor, rank: int, window: tuple[Any, ...], order: tuple[int, ...]) -> Windows:
     arguments = (*window, tuple(range(-rank, 0)))  # dims
-    return sliding(input.shape, *arguments)
+    return sliding(input.shape, *arguments).with_order(order)
 
 
 def resolve_max(
@@ -75,8 +74,7 @@ def resolve_max(
     order = _order(input, rank)
     if rank == 3 and input.dim() == 4 and _is_unbatched_channels_last(input.shape, input.stride()):
         order = (1, 2, 3, 0)
-    windows = _sliding(input, rank, *window)
-    windows = windows.with_order(() if is_contiguous else order)
+    windows = _sliding(input, rank, window, () if is_contiguous else order)
     return pooling_of("max", input.shape, windows, padding_mode, ties=ties)
 
 
@@ -90,8 +88,7 @@ def resolve_average(
 ) -> Pooling:
     """In 3-D torch's result is contiguous, here and for adaptive windows other than a mean."""
     order = _order(input, rank)
-    windows = _sliding(input, rank, *window)
-    windows = windows.with_order(order if rank < 3 else ())
+    windows = _sliding(input, rank, window, order if rank < 3 else ())
     divisor = {"count_include_pad": count_include_pad, "divisor_override": divisor_override}
     return pooling_of("mean", input.shape, windows, padding_mode, **divisor)
 
@@ -144,7 +141,7 @@ def _unpooling_tensors(input: Tensor, indices: Tensor, mask: None) -> tuple[Tens
 
 def _prepared(
     name: str, pooling: Pooling, input: Tensor, mask: Tensor | None, autocasts: bool
-) -> Prepared:
+) -> Any:
     if mask is not None:
         check.mask(mask, input.shape, input)
     if autocasts and input.dtype in HALVES:
@@ -164,12 +161,19 @@ def _maximum(
 def max_pool(
     rank: int,
     input: Tensor,
-    window: tuple[Any, ...],
-    return_indices: bool,
-    padding_mode: str,
-    mask: Tensor | None,
-    ties: str,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    *,
+    padding_mode: PaddingMode = "ignore",
+    mask: Tensor | None = None,
+    ties: Ties = "first",
 ) -> Any:
+    """`torch.nn.functional.max_pool{rank}d`, with the padding and options of `max_pool`."""
+    window = (kernel_size, stride, padding, dilation, ceil_mode)
     if (
         is_compiling()
         and (mask is None and padding_mode == "ignore" and ties == "first")
@@ -184,12 +188,22 @@ def max_pool(
 def avg_pool(
     rank: int,
     input: Tensor,
-    window: tuple[Any, ...],
-    count_include_pad: bool,
-    divisor_override: int | None,
-    padding_mode: str,
-    mask: Tensor | None,
-) -> Any:
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    dilation: Ints = 1,
+    padding_mode: PaddingMode = "ignore",
+    mask: Tensor | None = None,
+) -> Tensor:
+    """`torch.nn.functional.avg_pool{rank}d`, with the padding and options of `avg_pool`.
+
+    TensorFlow's "same" average needs `count_include_pad=False`.
+    """
+    window = (kernel_size, stride, padding, dilation, ceil_mode)
     divisor = (count_include_pad, divisor_override)
     pooling = resolve_average(input, rank, window, *divisor, padding_mode)
     if (
@@ -197,14 +211,16 @@ def avg_pool(
         and (mask is None and padding_mode == "ignore")
         and _graph().leaves_average(input, rank, window, count_include_pad, divisor_override)
     ):
-        kernel_size, stride, padding, _, ceil_mode = window
         options = (ceil_mode, bool(count_include_pad), divisor_override)[: 2 if rank == 1 else 3]
         stride = [] if stride is None else stride
         return _torchs("avg_pool", rank)(input, kernel_size, stride, padding, *options)
     return _prepared("pool", pooling, input, mask, rank == 3)
 
 
-def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices: bool) -> Any:
+def adaptive_max_pool(
+    rank: int, input: Tensor, output_size: OutputSize, return_indices: bool = False
+) -> Any:
+    """`torch.nn.functional.adaptive_max_pool{rank}d`."""
     if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, False, return_indices):
         result = _torchs("adaptive_max_pool", rank)(input, output_size, return_indices)
         return exported.mark_as_torchs(result)
@@ -212,7 +228,8 @@ def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices
     return _maximum(pooling, input, None, return_indices, rank == 3)
 
 
-def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Any:
+def adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Tensor:
+    """`torch.nn.functional.adaptive_avg_pool{rank}d`."""
     if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, True, False):
         return _torchs("adaptive_avg_pool", rank)(input, output_size)
     pooling = resolve_adaptive(input, rank, output_size, "mean")
@@ -224,8 +241,17 @@ def adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Any:
     return _prepared("pool", pooling, input, None, rank == 3)
 
 
-def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> Any:
-    """Takes kernel_size, stride, padding and output_size."""
+def max_unpool(
+    rank: int,
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """`torch.nn.functional.max_unpool{rank}d`; takes any `output_size` and skips index -1."""
+    arguments = (kernel_size, stride, padding, output_size)
     if is_exporting() and exported.leaves_unpool(input, indices, rank, arguments):
         return _torchs("max_unpool", rank)(input, indices, *arguments)
     pooling = _resolve_unpooling(input, rank, *arguments)
@@ -235,41 +261,4 @@ def max_unpool(rank: int, input: Tensor, indices: Tensor, *arguments: Any) -> An
         raise PoolError(
             f"indices must have the input's shape, {tuple(input.shape)}, got {tuple(indices.shape)}"
         )
-    return Prepared("unpool", pooling, _unpooling_tensors)
-
-
-def lp_pool(
-    rank: int,
-    pools: tuple[Any, Any],
-    input: Tensor,
-    norm_type: Any,
-    kernel_size: Any,
-    stride: Any,
-    ceil_mode: Any,
-) -> Tensor:
-    """`pools` are the public average and maximum of this rank."""
-    average, maximum = pools
-    if isinstance(norm_type, bool) or not isinstance(norm_type, _NUMBERS):
-        raise TypeError(f"norm_type must be a number, got {norm_type!r}")
-    window = (kernel_size, stride, 0, 1, ceil_mode)
-    if not isinstance(norm_type, Tensor):  # a tensor may be learned
-        if norm_type == 0:
-            raise PoolError("norm_type must not be 0")
-        if abs(norm_type) == math.inf:
-            sizes = input.abs() if norm_type > 0 else -input.abs()
-            largest = maximum(sizes, kernel_size, stride, ceil_mode=ceil_mode)
-            return largest if norm_type > 0 else -largest
-    if rank == 3:
-        input = autocast(input)
-    if is_exporting() and exported.leaves_lp(input, rank, window):
-        return _torchs("lp_pool", rank)(input, norm_type, kernel_size, stride, ceil_mode)
-    if input.is_floating_point() and not isinstance(norm_type, Tensor):
-        norm_type = float(norm_type)  # torch cannot differentiate a symbolic int power
-    powers = widened(input.to(average_dtype(input.dtype))).pow(norm_type)
-    means = average(powers, kernel_size, stride, ceil_mode=ceil_mode)
-    taps = math.prod(check.positives("kernel_size", kernel_size, rank))
-    if may_be_differentiated(means):  # as in torch, a zero passes none of the root's infinite slope
-        means = torch.where(means == 0, 0, means)
-    result = (means * float(taps)).pow(1.0 / norm_type)
-    narrows = input.dtype in HALVES and not (input.is_cuda and torch.is_autocast_enabled("cuda"))
-    return result.to(input.dtype) if narrows else result
+    return Prepared("unpool", pooling, _unpooling_tensors)  # type: ignore[return-value]

@@ -5,9 +5,10 @@ comes down to one operator, the function returns that as a `Prepared`, and the d
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 from marshal import dumps
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -22,10 +23,12 @@ from torch_pool._frontend.fallback import fall_back, refuse_torchscript
 from torch_pool._pooling.route import Prepared
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
 
 def public(function: _Function) -> _Function:
-    name, parameters = function.__name__, function.__code__.co_varnames
+    name, parameters = function.__name__, list(inspect.signature(function).parameters)
     count = 2 if parameters[1] in ("input", "indices") else 1  # of its leading tensors
     stock = getattr(F, name, None)
     takes_complex = name.startswith("adaptive_avg")  # torch does, for an output size of 1
@@ -74,3 +77,20 @@ def public(function: _Function) -> _Function:
     else:
         script_as(entry, scriptable.FUNCTIONS.get(name, stock))
     return entry  # type: ignore[return-value]
+
+
+def of_rank(
+    rank: int, family: Callable[Concatenate[int, _Parameters], _Result]
+) -> Callable[_Parameters, _Result]:
+    """A drop-in name, such as `max_pool2d`, from a function that first takes the rank."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return family(rank, *args, **kwargs)
+
+    signature = inspect.signature(family)
+    rest = list(signature.parameters.values())[1:]
+    function.__signature__ = signature.replace(parameters=rest)  # type: ignore[attr-defined]
+    function.__name__ = function.__qualname__ = f"{family.__name__}{rank}d"
+    function.__module__ = "torch_pool.functional"  # where pickled graphs look for it
+    function.__doc__ = (family.__doc__ or "").format(rank=rank)
+    return public(function)

@@ -23,10 +23,15 @@ def refuse_torchscript(what: str) -> PoolError:
     )
 
 
+def further_options(function: Callable[..., Any]) -> dict[str, Any]:
+    """The options that a drop-in name adds to torch's, with their defaults."""
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
+
+
 def beyond_torch(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str | None:
-    """The argument that torch's namesake would refuse, as "name=value". Ours are keyword-only."""
-    defaults = inspect.unwrap(function).__kwdefaults__ or {}
-    for name, default in defaults.items():
+    """The argument that torch's namesake would refuse, as "name=value"."""
+    for name, default in further_options(function).items():
         value = arguments.get(name, default)
         plain = set(value) == {default} if isinstance(value, (tuple, list)) else value is default
         if not (plain or (isinstance(value, (int, str)) and value == default)):
@@ -68,7 +73,7 @@ def fall_back(function: Callable[..., Any], stock: Any, args: Any, kwargs: Any) 
     input = bound.args[0]
     obstacle = beyond_torch(function, bound.arguments) if stock else function.__name__
     if obstacle is None:
-        ours = inspect.unwrap(function).__kwdefaults__ or {}
+        ours = further_options(function)
         given = {name: value for name, value in bound.arguments.items() if name not in ours}
         if given.get("stride", ()) is None and not inspect.isfunction(stock):
             given["stride"] = []

@@ -1,5 +1,7 @@
 """Fractional max pooling: the maxima at stride 1, and of those the ones that torch would pick."""
 
+from __future__ import annotations  # so that `help` shows the short names
+
 import functools
 import math
 from collections.abc import Sequence
@@ -10,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_pool._base import check
-from torch_pool._base.check import PoolError
+from torch_pool._base.check import Ints, PoolError, Ratios
 from torch_pool._base.dtypes import FLOATS, HALVES, widened
 from torch_pool._base.symbolic import exceeds, statically_known
 from torch_pool._base.torch_private import is_plain, may_be_differentiated
@@ -58,8 +60,8 @@ def _torchs_is_faster(input: Tensor, kernels: list[int], sizes: list[int], index
     """It reads only the windows that it picks. The crossovers were measured with AVX2."""
     if not is_plain(input):  # Inductor's winners may be wrong, and ONNX has none
         return False
-    if not input.is_cpu:  # where its backward is not deterministic
-        return not torch.are_deterministic_algorithms_enabled()
+    if not input.is_cpu:  # where its backward adds in another order on each run
+        return not may_be_differentiated(input)
     if input.dtype != torch.float32 or input.numel() < 2**17:
         return True
     reads = math.prod(sizes) * math.prod(kernels) / math.prod(input.shape[-len(sizes) :])
@@ -100,15 +102,16 @@ def _composed(
     return (picked(result[0]), picked(result[1])) if return_indices else picked(result)
 
 
-def max_pool(
+def fractional_max_pool(
     rank: int,
     input: Tensor,
-    kernel_size: Any,
-    output_size: Any,
-    output_ratio: Any,
-    return_indices: bool,
-    samples: Tensor | None,
+    kernel_size: Ints,
+    output_size: Ints | None = None,
+    output_ratio: Ratios | None = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
 ) -> Any:
+    """torch's `fractional_max_pool{rank}d`: the same windows for the same random state."""
     check.tensor("input", input, FLOATS)
     check_rank(input.shape, rank)
     kernels = check.positives("kernel_size", kernel_size, rank)
@@ -123,7 +126,7 @@ def max_pool(
             )
         if rank == 3 and statically_known(size == axis.output_size):  # it wants room to spare
             torch_accepts = False
-    samples = _samples_for(input, samples, rank)
+    samples = _samples_for(input, _random_samples, rank)
     if torch_accepts and _torchs_is_faster(input, kernels, sizes, return_indices):
         stock = getattr(F, f"fractional_max_pool{rank}d")
         return stock(input, kernels, sizes, return_indices=return_indices, _random_samples=samples)

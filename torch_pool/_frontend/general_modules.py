@@ -50,15 +50,7 @@ class General(Leaf):
         footprint = options.pop("footprint")
         check_options(**options)
         if footprint is not None:  # which stays on the CPU, and out of `state_dict`
-            self.footprint = check.footprint(footprint)
-            kernel_size, shape = options["kernel_size"], list(self.footprint.shape)
-            if (
-                kernel_size is not None
-                and check.positives("kernel_size", kernel_size, len(shape)) != shape
-            ):
-                raise PoolError(
-                    f"footprint must be shaped like kernel_size={kernel_size!r}, got {tuple(shape)}"
-                )
+            self.footprint = check.footprint(footprint, options["kernel_size"])
         elif options["kernel_size"] is None and options["dims"] is None:
             raise PoolError(NO_KERNEL_SIZE)
         for name, value in options.items():

@@ -14,7 +14,7 @@ from torch import Tensor, fx, nn
 from torch_pool._base import check
 from torch_pool._base.check import Ints, Padding, PaddingMode, Ties
 from torch_pool._base.torch_private import is_root_of_script
-from torch_pool._frontend.fallback import beyond_torch, refuse_torchscript
+from torch_pool._frontend.fallback import beyond_torch, further_options, refuse_torchscript
 
 _OPTIONAL = ("kernel_size", "stride", "dims", "divisor_override", "min_count")
 
@@ -130,7 +130,7 @@ class DropIn(Leaf):
     @classmethod
     def _further_options(cls) -> dict[str, Any]:
         """The options that torch's class lacks, with their defaults."""
-        defaults = cls._function.__wrapped__.__kwdefaults__ or {}  # type: ignore[attr-defined]
+        defaults = further_options(cls._function)
         return {name: default for name, default in defaults.items() if name != "mask"}
 
     def extra_repr(self) -> str:

@@ -220,7 +220,7 @@ def general(shape: Sequence[int], footprint: Any, kernel_size: Any, *rest: Any) 
     """`sliding_or_whole`, where a footprint's shape is the default `kernel_size`."""
     if footprint is None:
         return sliding_or_whole(shape, kernel_size, *rest)
-    flags = check.footprint(footprint)
+    flags = check.footprint(footprint, kernel_size)
     sizes = [int(size) for size in flags.shape]
     pooled = len(shape) if rest[-1] is None else len(check.entries_of("dims", rest[-1]))
     if len(sizes) > min(pooled, MAX_DIMENSIONS) or (rest[-1] is not None and len(sizes) != pooled):
@@ -228,11 +228,7 @@ def general(shape: Sequence[int], footprint: Any, kernel_size: Any, *rest: Any) 
             f"footprint of shape {tuple(sizes)} does not fit dims={rest[-1]!r} of an input of "
             f"shape {tuple(shape)}"
         )
-    windows = sliding(shape, sizes if kernel_size is None else kernel_size, *rest)
-    if [axis.kernel for axis in windows.axes] != sizes:
-        raise PoolError(
-            f"footprint must be shaped like kernel_size={kernel_size!r}, got {tuple(sizes)}"
-        )
+    windows = sliding(shape, sizes, *rest)
     is_full = not is_compiling() and type(flags) is Tensor and bool(flags.all())
     return windows if is_full else Windows(windows.axes, (), windows.ceil_mode, flags)
 

@@ -21,14 +21,6 @@ if loader.DEVICES:
     legacy.register()
 
 
-def has_cuda_kernels(pooling: Pooling) -> bool:
-    return REDUCTIONS[pooling.reduction].has_cuda_kernels and pooling.windows.footprint is None
-
-
-def _has_kernels(pooling: Pooling, first: Tensor) -> bool:
-    return has_kernels(first, has_cuda_kernels(pooling))
-
-
 def route(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) -> Any:
     """The arguments have been checked."""
     if is_distributed(first):
@@ -36,7 +28,7 @@ def route(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) ->
         is_linear = REDUCTIONS[pooling.reduction].is_linear and first.is_floating_point()
         on_one = functools.partial(route, name, pooling)
         return on_shards(on_one, [first, *others], pooling.windows, is_linear)
-    if not _has_kernels(pooling, first):
+    if not has_kernels(first):
         return decomposed.OPERATORS[name](pooling, first, *others)
     if not is_plain(first) or first.is_meta:
         return dispatch(name, pooling, first, *others)
@@ -61,7 +53,7 @@ class Prepared(NamedTuple):
     def for_plain_tensors_like(self, first: Tensor) -> Callable[..., Any]:
         """`run`, without the questions whose answers are known for those."""
         is_simple = FUNCTIONS.get(self.name) is Pool and self.arrange is None
-        if not is_simple or first.is_meta or not _has_kernels(self.pooling, first):
+        if not is_simple or first.is_meta or not has_kernels(first):
             return self.run
         rest = (run, self.name, self.pooling, (None,))
         return runner(self.name, self.pooling, lambda input: apply_to_plain(Pool, input, rest))

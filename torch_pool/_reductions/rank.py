@@ -83,8 +83,6 @@ def _side(pooling: Pooling, side: int) -> Pooling:
 class Quantile(Selection):
     """If it interpolates, it keeps the offsets of both neighbours, and is their weighted sum."""
 
-    has_cuda_kernels = False
-
     def result_dtype(self, pooling: Pooling, input: torch.dtype) -> torch.dtype:
         if input.is_floating_point or pooling.interpolation in _ROUNDINGS:
             return input
@@ -139,7 +137,7 @@ class Quantile(Selection):
 
 
 class Mode(Reduction):
-    dtypes, has_cuda_kernels = INTEGERS, False
+    dtypes = INTEGERS
 
     def decomposed(
         self, pooling: Pooling, input: Tensor, mask: Tensor | None, with_indices: bool

@@ -29,7 +29,6 @@ class Reduction:
     # are each other's transpose, and that gives every higher derivative.
     is_curved = False
     is_linear = False
-    has_cuda_kernels = True
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -1,8 +1,8 @@
 """Compares a GPU's kernels with the CPU's, before they first run on it."""
 
+import contextlib
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
@@ -15,13 +15,14 @@ from torch_pool._runtime import loader
 from torch_pool._runtime.operators import run
 
 CHECKED = {"cuda"}  # device types
-# The kernel, stride, padding and dilation of each family, on planes of 9 by 50.
+# The kernel, stride, padding and dilation of each family, on volumes of 3 by 15 by 50.
 _WINDOWS = {
     "2x2 windows": ((2, 2), 2, 0, 1),
     "3x3 windows at stride 2": ((3, 3), 2, 1, 1),
     "3x3 windows at stride 1": ((3, 3), 1, 1, 1),
-    "global pooling": ((9, 50), 1, 0, 1),
-    "long windows": ((1, 41), 1, (0, 20), 1),
+    "3x3x3 windows": ((3, 3, 3), 1, 1, 1),
+    "global pooling": ((3, 15, 50), 1, 0, 1),
+    "long windows": ((13, 41), 1, 0, 1),
     "dilated windows": ((2, 4), 3, 1, 2),
 }
 
@@ -41,44 +42,51 @@ def _results(input: Tensor, windows: Windows) -> Iterator[tuple[str, Tensor]]:
     yield "maximum's gradient", run("pool_backward", maximum, values, None, None, offsets)
     yield "average", run("pool", average, input)
     yield "average's gradient", run("pool_backward", average, values)
-    if input.dtype == torch.float32:
+    if input.dtype == torch.float32 and not windows.order:
         yield "unpooling", run("unpool", maximum, values, indices)
+        yield "masked sum", run("pool", Pooling("sum", windows, "reflect"), input, input > 0)
+        yield "variance", run("pool", Pooling("var", windows), input)
+        yield "median", run("pool", Pooling("quantile", windows), input)
 
 
 def _mismatch(device: torch.device) -> str | None:
     # Whole numbers, with ties, whose sums are exact.
-    numbers = (torch.arange(2 * 8 * 9 * 50, device="cpu") ** 2 % 251 - 125).view(2, 8, 9, 50)
+    numbers = (torch.arange(8 * 3 * 15 * 50, device="cpu") ** 2 % 251 - 125).view(1, 8, 3, 15, 50)
     for name, window in _WINDOWS.items():
         for dtype in (torch.float32, torch.float16, torch.bfloat16):
-            for order in ((), channels_last(4)):
+            for order in ((), channels_last(5)):
                 input = in_order(numbers.to(dtype), order)
                 windows = sliding(input.shape, *window, False, None).with_order(order)
                 both = zip(
                     _results(input, windows), _results(input.to(device), windows), strict=True
                 )
                 for (what, expected), (_, actual) in both:
-                    rounding = 8 * torch.finfo(dtype).eps if "average" in what else 0
+                    rounds = what.startswith(("average", "variance"))
+                    rounding = 8 * torch.finfo(dtype).eps if rounds else 0
                     if not (actual.cpu() - expected).abs().max() <= rounding * expected.abs().max():
                         layout = "channels-last" if order else "contiguous"
                         return f"the {what} of {name} ({dtype}, {layout}) differs from the CPU's"
     return None
 
 
-def _check(device: torch.device) -> str | None:
+def _check(device: torch.device) -> None:
+    """Records the verdict, unless there is no memory to reach one."""
     try:
-        return _mismatch(device)
+        with contextlib.suppress(torch.OutOfMemoryError):
+            failures[device] = _mismatch(device)
     except (RuntimeError, AssertionError) as error:  # such as having no code for the device
-        return str(error).partition("\n")[0]
+        failures[device] = str(error).partition("\n")[0]
 
 
 def failure_on(device: torch.device) -> str | None:
-    """Why the kernels cannot be used on this device. It is checked once."""
+    """Why the kernels cannot be used on this device now. A verdict is final."""
     with _lock:
         if device not in failures:
             # A new thread has none of this one's modes, transforms, autocast or profiler.
-            with ThreadPoolExecutor(1) as pool:
-                failures[device] = pool.submit(_check, device).result()
-        return failures[device]
+            thread = threading.Thread(target=_check, args=(device,))
+            thread.start()
+            thread.join()
+        return failures.get(device, "it has too little free memory for the check")
 
 
 @constant_under_dynamo
@@ -88,7 +96,8 @@ def passes(device: torch.device) -> bool:
         return failures[device] is None
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         return False
-    if failure := failure_on(device):
+    failure = failure_on(device)
+    if failure and device in failures:
         loader.complain(f"torch_pool's kernels failed their check on {device}", failure)
         _reported.add(device)
     return failure is None

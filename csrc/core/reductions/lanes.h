@@ -36,7 +36,7 @@ struct Scalar {
 
   // Integers wrap.
   static POOL_INLINE T add(T a, T b) {
-    if constexpr (std::is_integral_v<T>) return T(uint64_t(a) + uint64_t(b));
+    if constexpr (std::is_same_v<T, int64_t>) return T(uint64_t(a) + uint64_t(b));
     return a + b;
   }
 

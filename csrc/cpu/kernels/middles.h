@@ -6,33 +6,20 @@
 
 namespace torch_pool::POOL_TARGET {
 
-template <int Count>
-struct Batcher {
-  int a[Count * Count] = {}, b[Count * Count] = {}, size = 0;
-
-  constexpr Batcher() {
-    for_each_exchange(Count,
-                      [this](int first, int second) { a[size] = first, b[size++] = second; });
-  }
-};
-
 template <class K, int Count, int... Step>
 POOL_INLINE void sort(Vec<K> (&keys)[Count], std::integer_sequence<int, Step...>) {
-  constexpr Batcher<Count> kSteps;
   const auto exchange = [](Vec<K>& a, Vec<K>& b) POOL_LAMBDA {
     const Vec<K> lesser = extreme_of<K, true>(a, b);
     b = extreme_of<K, false>(a, b), a = lesser;
   };
-  (exchange(keys[std::integral_constant<int, kSteps.a[Step]>::value],
-            keys[std::integral_constant<int, kSteps.b[Step]>::value]),
-   ...);
+  (exchange(keys[kFirstOf<Count, Step>], keys[kSecondOf<Count, Step>]), ...);
 }
 
 // The keys at these distances from `at`, sorted.
 template <class K, int Count, class Distance>
 POOL_INLINE void load_sorted(Vec<K> (&keys)[Count], const K* at, const Distance& distance) {
   each<Count>([&](int i) POOL_LAMBDA { keys[i] = load<K>(at + distance(i)); });
-  sort<K>(keys, std::make_integer_sequence<int, Batcher<Count>().size>{});
+  sort<K>(keys, std::make_integer_sequence<int, kBatcher<Count>.size>{});
 }
 
 template <class K, int Count>
@@ -70,7 +57,7 @@ POOL_INLINE Vec<K> middle_of_candidates(const Vec<K> (&square)[Side][Side],
   constexpr Candidates<Side> kLeft;
   Vec<K> keys[] = {square[std::integral_constant<int, kLeft.places[I] / Side>::value]
                          [std::integral_constant<int, kLeft.places[I] % Side>::value]...};
-  sort<K>(keys, std::make_integer_sequence<int, Batcher<kLeft.size>().size>{});
+  sort<K>(keys, std::make_integer_sequence<int, kBatcher<kLeft.size>.size>{});
   return keys[kLeft.size / 2];
 }
 

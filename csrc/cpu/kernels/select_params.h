@@ -1,25 +1,10 @@
 // The parameters of the kernels that select. See Note [Keys] in core/reductions/rank.h.
 #pragma once
 
+#include "core/batcher.h"
 #include "cpu/simd/buffers.h"
 
 namespace torch_pool::cpu {
-
-// Calls f(a, b), with a < b, for each exchange of Batcher's merge exchange sort.
-template <class F>
-constexpr void for_each_exchange(int count, F f) {
-  int top = 1;
-  while (2 * top < count) top *= 2;
-  for (int bit = top; bit > 0; bit /= 2) {
-    for (int distance = bit, wanted = 0, limit = top;;
-         distance = limit - bit, wanted = bit, limit /= 2) {
-      for (int i = 0; i + distance < count; ++i) {
-        if ((i & bit) == wanted) f(i, i + distance);
-      }
-      if (limit == bit) break;
-    }
-  }
-}
 
 // It reads two rows of keys, and writes the lesser and the greater of each column. Rows below the
 // number of taps are the taps themselves, so 0 is free to say that a result is not needed.

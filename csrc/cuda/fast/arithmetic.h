@@ -5,6 +5,7 @@
 
 #include "core/reductions/table.h"
 #include "cuda/fast/packs.h"
+#include "cuda/threads/divider.h"
 
 namespace torch_pool::cuda {
 
@@ -34,10 +35,12 @@ struct Tensors {
   E* dest;
   uint8_t* offsets;
   Flip<E> minimum;
+  float sign;  // the same, for `flipped`
 
   static Tensors of(const Job& job) {
+    const bool is_least = picks_of(job) == Picks::Least;
     return {static_cast<const E*>(job.source.data), static_cast<E*>(job.dest.data),
-            static_cast<uint8_t*>(job.offsets.data), Flip<E>::of(picks_of(job) == Picks::Least)};
+            static_cast<uint8_t*>(job.offsets.data), Flip<E>::of(is_least), is_least ? -1.f : 1.f};
   }
 
   template <class T>
@@ -45,6 +48,11 @@ struct Tensors {
     return KindTraits<Op>::kCompares ? minimum(elements) : elements;
   }
 };
+
+template <Kind Op>
+POOL_DEVICE float flipped(float value, float sign) {
+  return KindTraits<Op>::kCompares ? value * sign : value;
+}
 
 using Tap = State<Scalar<float, int>>;
 
@@ -64,38 +72,14 @@ POOL_DEVICE float reciprocal(float value) {
 #endif
 }
 
-// One step of Newton's method, so that exact sums give exact averages.
+// One step of Newton's method, so that exact sums give exact averages. For elements E of a half
+// type, rounding does that.
+template <class E>
 POOL_DEVICE float quotient(float sum, float divisor) {
   const float factor = reciprocal(divisor), rough = sum * factor;
+  if (kIsHalf<E>) return rough;
   const float error = fmaf(-rough, divisor, sum);
   return fabsf(error) > 0 ? fmaf(error, factor, rough) : rough;  // an infinity's error is NaN
 }
-
-// Divides numbers from 0 to 2^31 - 1 by a constant, with a multiplication and a shift (Granlund and
-// Montgomery, 1994).
-struct Divider {
-  struct Result {
-    int quotient, remainder;
-  };
-
-  int divisor;
-  uint32_t magic, shift;
-
-  static Divider by(int64_t divisor) {
-    uint32_t shift = 0;
-    while (int64_t(1) << shift < divisor) ++shift;
-    return {int(divisor), uint32_t((((int64_t(1) << shift) - divisor) << 32) / divisor + 1), shift};
-  }
-
-  POOL_DEVICE Result operator()(int number) const {
-#if defined(__CUDA_ARCH__)
-    const uint32_t high = __umulhi(number, magic);
-#else
-    const uint32_t high = uint64_t(number) * magic >> 32;
-#endif
-    const int quotient = (high + uint32_t(number)) >> shift;
-    return {quotient, number - quotient * divisor};
-  }
-};
 
 }  // namespace torch_pool::cuda

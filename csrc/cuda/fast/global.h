@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/fast/arithmetic.h"
-#include "cuda/threads/access.h"
+#include "cuda/fold/folder.h"
 
 namespace torch_pool::cuda {
 
@@ -12,45 +12,63 @@ struct Lines {
   int offset_bytes;
 };
 
-// A window's parts are threads of one block. Each folds every so-manieth pack, and they join their
-// results in a tree.
+// A window's parts are threads of one block. They take its packs in turn, and join their results in
+// a tree. If that would leave the GPU idle, windows are first split among blocks, and a general
+// step joins the splits.
 template <class E, Kind Op, bool HasChannels>
 struct Global {
-  static constexpr const char* kRoute = "global";
   static constexpr int V = kLanes<E>, N = HasChannels ? V : 1;  // a thread's windows
   static constexpr int kTogether = 4, kTurns = 2, kBytes = kTurns * kTogether * kPackBytes;
-  // With more turns a sum would round too often, and a block would have too much to do.
+  // With more turns a sum would round too often.
   static constexpr int kMaxTurns = 64;
+  using Ends =
+      std::conditional_t<Op == Kind::Sum, Sums<Scalar<float, int>>, Winners<Scalar<float, int>>>;
 
   Tensors<E, Op> tensors;
-  int windows, length, inner, size, offset_bytes;
+  int windows, length, inner, size, offset_bytes;  // each split counts as a window
   float divisor;
   int shift;  // there are 2^shift parts
-  Divider by_packs;
+  int split_length;
+  Divider<int> packs, splits;
+  Cells<typename Ends::R> cells;  // the results of splits
 
-  // Returns false if the windows are too long.
   template <class Device>
   static bool launch(const Job& job, const Lines& lines, Device& device) {
-    const int64_t windows = lines.outer * lines.inner / N;
+    const int64_t whole = lines.outer * lines.inner / N;
     const int64_t packs = HasChannels ? lines.length : lines.length / V + 1;
     // Two neighbouring threads read neighbouring packs, which make one sector of the cache.
     int shift = !HasChannels && packs > 2;
     const int most = HasChannels ? 7 : 8;
     const auto turns = [&] { return ceil_div(packs, kTogether << shift); };
-    while (shift < most && turns() > (windows << shift < kBusyThreads ? 1 : HasChannels ? 16 : 2))
+    while (shift < most && turns() > (whole << shift < kBusyThreads ? 1 : HasChannels ? 16 : 2))
       ++shift;
-    if (turns() > kMaxTurns) return false;
-    device.launch_blocks(
-        Global{Tensors<E, Op>::of(job), int(windows), int(lines.length), int(lines.inner),
-               int(lines.outer * lines.length * lines.inner), lines.offset_bytes, lines.divisor,
-               shift, Divider::by(lines.inner / N)},
-        ceil_div(windows, kBlockThreads >> shift));
+    const int64_t wanted =
+        max(clamp(kBusyThreads / 2 / (whole << shift), 1, max(packs >> shift, 1)),
+            ceil_div(turns(), kMaxTurns));
+    const int64_t split_length = round_up(ceil_div(lines.length, wanted), V);
+    const int64_t splits = ceil_div(lines.length, split_length), windows = whole * splits;
+    Global body = {Tensors<E, Op>::of(job),
+                   int(windows),
+                   int(lines.length),
+                   int(lines.inner),
+                   int(lines.outer * lines.length * lines.inner),
+                   lines.offset_bytes,
+                   lines.divisor,
+                   shift,
+                   int(split_length),
+                   Divider<int>::by(lines.inner / N),
+                   Divider<int>::by(splits),
+                   {}};
+    if (splits > 1) body.cells = body.cells.allocate(device, windows * N, false);
+    device.launch_fast("global", body, ceil_div(windows, kBlockThreads >> shift));
+    if (splits > 1)
+      Folder<Ends, Device>(job, padded_geometry_of(job), device).finish_from(body.cells, splits);
     return true;
   }
 
   template <class Block>
   POOL_DEVICE void operator()(Block& block) const {
-    const Partials partials = {
+    const Partials<Block> partials = {
         block.template shared<float, N * kBlockThreads, 0>(),
         block.template shared<int, Op == Kind::ArgMax ? N * kBlockThreads : 1, 1>()};
     const int first = block.index() * (kBlockThreads >> shift);
@@ -74,9 +92,10 @@ struct Global {
     int window, part;
   };
 
+  template <class Block>
   struct Partials {
-    float* values;
-    int* offsets;
+    typename Block::template Array<float> values;
+    typename Block::template Array<int> offsets;
 
     POOL_DEVICE Tap get(int thread, int n) const {
       const int at = n * kBlockThreads + thread;
@@ -94,40 +113,44 @@ struct Global {
     return {first + (thread >> shift), thread & ((1 << shift) - 1)};
   }
 
-  POOL_DEVICE void fold(Share share, Partials partials, int thread) const {
+  template <class P>
+  POOL_DEVICE void fold(Share share, P partials, int thread) const {
     constexpr float kIdentity = KindTraits<Op>::kIdentity;
     Tap totals[N];
     POOL_UNROLL
     for (Tap& total : totals) total = {kIdentity, 0};
-    const auto [image, pack] = by_packs(min(share.window, windows - 1));
-    const int begin = image * length * inner + pack * N;
+    int image = min(share.window, windows - 1);
+    const int pack = peel(image, packs), skipped = peel(image, splits) * split_length;
+    const int begin = (image * length + skipped) * inner + pack * N;
+    const int taps = min(length - skipped, split_length);
     // Without channels, a pack holds several taps, and the first may start before the window.
     constexpr int kTaps = V / N;
-    const int step = kTaps << shift, end = share.window < windows ? length : -V;
+    const int step = kTaps << shift, end = share.window < windows ? taps : -V;
     POOL_LOOP
     for (int tap = share.part * kTaps - (begin & (kTaps - 1)); tap < end; tap += kTogether * step) {
-      Pack packs[kTogether];
+      Pack read_packs[kTogether];
       POOL_UNROLL
       for (int u = 0; u < kTogether; ++u) {
-        packs[u] = pack_of<Pack>([](int) { return identity<E, Op>(); });
-        if (tap + u * step < end) packs[u] = tensors.flip(read(begin + (tap + u * step) * inner));
+        read_packs[u] = pack_of<Pack>([](int) { return identity<E, Op>(); });
+        if (tap + u * step < end)
+          read_packs[u] = tensors.flip(read(begin + (tap + u * step) * inner));
       }
       // A turn is summed by itself, which rounds less.
       Tap sums[N] = {};
       POOL_UNROLL
       for (int i = 0; i < kTogether * V; ++i) {
         const int offset = tap + i / V * step + i % kTaps;
-        const float value = widen(lane_of<E>(packs[i / V], i % V));
+        const float value = widen(lane_of<E>(read_packs[i / V], i % V));
         Tap& total = (Op == Kind::Sum ? sums : totals)[i % N];
         total = FoldOf<Op>::join(
-            total,
-            {HasChannels || unsigned(offset) < unsigned(length) ? value : kIdentity, offset});
+            total, {HasChannels || unsigned(offset) < unsigned(taps) ? value : kIdentity, offset});
       }
       POOL_UNROLL
       for (int n = 0; Op == Kind::Sum && n < N; ++n) totals[n].value += sums[n].value;
     }
     POOL_UNROLL
-    for (int n = 0; n < N; ++n) partials.set(thread, n, totals[n]);
+    for (int n = 0; n < N; ++n)
+      partials.set(thread, n, {totals[n].value, totals[n].offset + skipped});
   }
 
   // The tensor may end inside its last pack.
@@ -136,7 +159,8 @@ struct Global {
     return pack_of<Pack>([&](int n) { return tensors.source[min(at + n, size - 1)]; });
   }
 
-  POOL_DEVICE void join_parts(Partials partials, int thread, int half) const {
+  template <class P>
+  POOL_DEVICE void join_parts(P partials, int thread, int half) const {
     const int other = thread + (HasChannels ? half * (kBlockThreads >> shift) : half);
     POOL_UNROLL
     for (int n = 0; n < N; ++n) {
@@ -145,11 +169,17 @@ struct Global {
     }
   }
 
-  POOL_DEVICE void finish(Share share, Partials partials, int thread) const {
+  template <class P>
+  POOL_DEVICE void finish(Share share, P partials, int thread) const {
     if (share.part > 0 || share.window >= windows) return;
+    if (cells.fields) {
+      POOL_UNROLL
+      for (int n = 0; n < N; ++n) cells.set(share.window * N + n, {partials.get(thread, n), 0});
+      return;
+    }
     const auto result = [&](int n) {
       const float value = partials.get(thread, n).value;
-      return narrow<E>(Op == Kind::Sum ? quotient(value, divisor) : value);
+      return narrow<E>(Op == Kind::Sum ? quotient<E>(value, divisor) : value);
     };
     if constexpr (HasChannels) {
       store_words(tensors.dest + share.window * N, tensors.flip(pack_of<Pack>(result)));
@@ -167,13 +197,12 @@ struct Global {
 // each lies in one or two.
 template <class E, Kind Op, bool HasChannels>
 struct GlobalBackward {
-  static constexpr const char* kRoute = "global";
   static constexpr int V = kLanes<E>, kTurns = HasChannels ? 8 : 4, kBytes = kTurns * kPackBytes;
 
   Tensors<E, Op> tensors;
   int threads, length, inner, size, offset_bytes;
   float divisor;
-  Divider by_packs, by_length;  // with channels, the latter is by the threads along the length
+  Divider<int> packs, along;  // with channels, the latter is the threads along the length
 
   template <class Device>
   static bool launch(const Job& job, const Lines& lines, Device& device) {
@@ -182,11 +211,12 @@ struct GlobalBackward {
                   along = ceil_div(lines.length, kTurns);
     const int64_t threads =
         HasChannels ? lines.outer * along * lines.inner / V : ceil_div(size, V * kTurns);
-    device.launch_blocks(GlobalBackward{Tensors<E, Op>::of(job), int(threads), int(lines.length),
-                                        int(lines.inner), int(size), lines.offset_bytes,
-                                        lines.divisor, Divider::by(max(lines.inner / V, 1)),
-                                        Divider::by(HasChannels ? along : lines.length)},
-                         ceil_div(threads, kBlockThreads));
+    device.launch_fast("global",
+                       GlobalBackward{Tensors<E, Op>::of(job), int(threads), int(lines.length),
+                                      int(lines.inner), int(size), lines.offset_bytes,
+                                      lines.divisor, Divider<int>::by(max(lines.inner / V, 1)),
+                                      Divider<int>::by(HasChannels ? along : lines.length)},
+                       ceil_div(threads, kBlockThreads));
     return true;
   }
 
@@ -215,28 +245,29 @@ struct GlobalBackward {
   };
 
   POOL_DEVICE Gradient gradient_of(int window, E value) const {
-    if (Op == Kind::SumBackward) return {narrow<E>(quotient(widen(value), divisor)), 0};
+    if (Op == Kind::SumBackward) return {narrow<E>(quotient<E>(widen(value), divisor)), 0};
     return {value, unsigned(load_bits(tensors.offsets, offset_bytes, window))};
   }
 
   POOL_DEVICE void fill_channels(int thread) const {
-    const auto pack = by_packs(thread), row = by_length(pack.quotient);
-    const int window = row.quotient * inner + pack.remainder * V;
+    int image = thread;
+    const int channel = peel(image, packs) * V, first = peel(image, along);
+    const int window = image * inner + channel;
     const Pack values = load_constant<Pack>(tensors.source + window);
     Gradient gradients[V];
     POOL_UNROLL
     for (int n = 0; n < V; ++n) gradients[n] = gradient_of(window + n, lane_of<E>(values, n));
     POOL_LOOP
-    for (int tap = row.remainder; tap < length; tap += by_length.divisor) {
-      store_words(tensors.dest + ((row.quotient * length + tap) * inner + pack.remainder * V),
+    for (int tap = first; tap < length; tap += along.divisor) {
+      store_words(tensors.dest + ((image * length + tap) * inner + channel),
                   pack_of<Pack>([&](int n) { return gradients[n].at(tap); }));
     }
   }
 
   POOL_DEVICE void fill_plane(int at) const {
-    const auto first = by_length(at);
-    const int tap = first.remainder, next = first.quotient + (at - tap + length < size);
-    const Gradient a = gradient_of(first.quotient, tensors.source[first.quotient]),
+    int first = at;
+    const int tap = peel(first, along), next = first + (at - tap + length < size);
+    const Gradient a = gradient_of(first, tensors.source[first]),
                    b = gradient_of(next, tensors.source[next]);
     const Pack pack = pack_of<Pack>(
         [&](int n) { return tap + n < length ? a.at(tap + n) : b.at(tap + n - length); });

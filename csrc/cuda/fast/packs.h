@@ -1,6 +1,8 @@
 // Sixteen bytes of elements, which a thread moves with one instruction, and their offsets.
 #pragma once
 
+#include <tuple>
+
 #include "core/elements.h"
 #include "cuda/threads/grid.h"
 
@@ -22,30 +24,70 @@ using Pack = Words<kPackBytes>;
 template <class E>
 using OffsetPack = Words<kLanes<E>>;
 
-template <class W>
-POOL_DEVICE W load_words(const void* from) {
-  return *static_cast<const W*>(from);
-}
+#if defined(__CUDA_ARCH__)
+template <int Bytes>
+using Native = std::tuple_element_t<(Bytes < 4 ? Bytes - 1 : 2 + Bytes / 8),
+                                    std::tuple<uint8_t, uint16_t, uint32_t, uint2, uint4>>;
+#endif
 
 // From a tensor that the kernel does not write, so that loads may overtake stores.
 template <class W>
 POOL_DEVICE W load_constant(const void* from) {
 #if defined(__CUDA_ARCH__)
-  using Native = std::conditional_t<sizeof(W) == 16, uint4,
-                                    std::conditional_t<sizeof(W) == 8, uint2, unsigned>>;
-  return bit_cast<W>(__ldg(static_cast<const Native*>(from)));
+  return bit_cast<W>(__ldg(static_cast<const Native<sizeof(W)>*>(from)));
 #else
-  return load_words<W>(from);
+  return *static_cast<const W*>(from);
 #endif
 }
 
 template <class W>
 POOL_DEVICE void store_words(void* to, W words) {
 #if defined(__CUDA_ARCH__)
-  if constexpr (sizeof(W) == 16) return void(*static_cast<uint4*>(to) = bit_cast<uint4>(words));
-#endif
+  __stwb(static_cast<Native<sizeof(W)>*>(to), bit_cast<Native<sizeof(W)>>(words));
+#else
   *static_cast<W*>(to) = words;
+#endif
 }
+
+// The same number, whose origin the compiler no longer sees, so that it must keep it in a register.
+// Left alone, it works out each address of an unrolled loop from scratch.
+template <class T>
+POOL_DEVICE T pinned(T number) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (sizeof(T) == 8) asm("" : "+l"(number));
+  if constexpr (sizeof(T) == 4) asm("" : "+r"(number));
+#endif
+  return number;
+}
+
+// An address in a tensor, which one instruction moves. It may be moved outside if it is not used.
+struct Cursor {
+  uintptr_t address;
+
+  static POOL_DEVICE Cursor at(const void* pointer) { return {uintptr_t(pointer)}; }
+  POOL_DEVICE void* pointer() const { return reinterpret_cast<void*>(address); }
+  POOL_DEVICE Cursor moved(unsigned bytes, unsigned count) const {
+    return {address + uint64_t(bytes) * count};
+  }
+  POOL_DEVICE Cursor pinned() const { return {cuda::pinned(address)}; }
+
+  // The compiler would branch around the store and all that leads to it.
+  template <class E>
+  POOL_DEVICE void store_if(bool wanted, E element) const {
+#if defined(__CUDA_ARCH__)
+#define POOL_STORE_IF(width, bits)                                                      \
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.global." width " [%0], %1;}" \
+               :                                                                        \
+               : "l"(address), "r"(uint32_t(bit_cast<bits>(element))), "r"(int(wanted)))
+    if constexpr (sizeof(E) == 1) POOL_STORE_IF("u8", uint8_t);
+    if constexpr (sizeof(E) == 2) POOL_STORE_IF("u16", uint16_t);
+    if constexpr (sizeof(E) == 4) POOL_STORE_IF("u32", uint32_t);
+#undef POOL_STORE_IF
+#else
+    if (wanted) *static_cast<E*>(pointer()) = element;
+#endif
+  }
+};
 
 template <class E>
 using Bits = std::conditional_t<sizeof(E) == 4, uint32_t, uint16_t>;

@@ -1,8 +1,7 @@
-// How a kernel's body is laid over a grid, such that the host can run it too. A general body is
-// called once for each index below a count, and its threads share nothing.
+// How a kernel's body is laid over a grid, such that the host can run it too.
 //
 // Note [Blocks]
-// A fast body is called once for each block, with a Block that has:
+// A body is called once for each block of kBlockThreads threads, with a Block that has:
 //   index()                  the block's number
 //   shared<T, Count, Id>()   an array in shared memory
 //   each(phase)              runs phase(thread) on all its threads
@@ -25,46 +24,47 @@
 
 namespace torch_pool::cuda {
 
-constexpr int kBlockThreads = 256;
-constexpr unsigned kMaxBlocks = 1 << 20;   // far below the limit; threads loop over what remains
+constexpr int kBlockShift = 8, kBlockThreads = 1 << kBlockShift;
 constexpr int64_t kBusyThreads = 1 << 17;  // enough to fill a large GPU
-
-// The same number, which the compiler must now keep in a register. Left alone, it works out each
-// address of an unrolled loop from scratch.
-template <class T>
-POOL_DEVICE T pinned(T number) {
-#if defined(__CUDA_ARCH__)
-  asm("" : "+r"(number));
-#endif
-  return number;
-}
-
-inline unsigned blocks_for(int64_t count, unsigned max_blocks) {
-  return unsigned(min(ceil_div(count, kBlockThreads), max_blocks));
-}
-
-template <class Body>
-POOL_DEVICE void run_thread(const Body& body, int64_t count, unsigned blocks, unsigned block,
-                            unsigned thread) {
-  const int64_t threads = int64_t(blocks) * kBlockThreads;
-  for (int64_t index = int64_t(block) * kBlockThreads + thread; index < count; index += threads) {
-    body(typename Body::Index(index));
-  }
-}
+constexpr int kMaxViewRank = 8;            // what fits a kernel's arguments
 
 template <class F>
 struct Elementwise {
-  static constexpr const char* kRoute = "staged";
-  using Index = int64_t;
+  int64_t count;
   F f;
 
-  POOL_DEVICE void operator()(int64_t index) const { f(index); }
+  template <class Block>
+  POOL_DEVICE void operator()(Block& block) const {
+    block.each([this, first = int64_t(block.index()) * kBlockThreads](int thread) {
+      if (first + thread < count) f(first + thread);
+    });
+  }
 };
 
 // Launches a lambda that is marked POOL_THREAD, for each index below `count`.
 template <class Device, class F>
-void for_each_index(Device& device, int64_t count, F f) {
-  device.launch(Elementwise<F>{f}, count);
+void for_each_index(Device& device, const char* route, int64_t count, F f) {
+  device.launch(route, Elementwise<F>{count, f}, ceil_div(count, kBlockThreads));
+}
+
+// The only atomics. Their results do not depend on the order of threads.
+using Atomic = unsigned long long;
+
+template <class T>
+POOL_DEVICE void raise_to(T* place, T value) {
+#if defined(__CUDA_ARCH__)
+  atomicMax(place, value);
+#else
+  *place = max(*place, value);
+#endif
+}
+
+POOL_DEVICE void add_to(Atomic* place, int64_t value) {
+#if defined(__CUDA_ARCH__)
+  atomicAdd(place, Atomic(value));
+#else
+  *place += value;
+#endif
 }
 
 }  // namespace torch_pool::cuda
