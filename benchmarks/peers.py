@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.timing import Call, check, passes
+from benchmarks.timing import Call, check, incoming_for, passes
 from benchmarks.workloads import LAYOUTS, Window, Workload
 
 Contenders = Iterator[tuple[str, tuple[Call, ...]]]
@@ -57,8 +57,7 @@ def onednn(workload: Workload, input: Tensor) -> Contenders:
 
     source = blocked(input)
     leaf = source.detach().requires_grad_()
-    shape = workload.function(F)(input.to("meta")).shape
-    incoming = blocked(torch.randn(shape, generator=torch.Generator().manual_seed(0)))
+    incoming = blocked(incoming_for(workload.function(F)(input)))
     calls = (
         lambda: function(source),
         lambda: torch.autograd.grad(function(leaf), leaf, incoming)[0],

@@ -69,13 +69,15 @@ def off_and_on(
     return best
 
 
+def incoming_for(result: Tensor) -> Tensor:
+    """A gradient that is the same on every device and in every layout, and quick to make."""
+    wave = torch.arange(result.numel(), device=result.device).remainder_(1009).sin()
+    return torch.empty_like(result).copy_(wave.view(result.shape))
+
+
 def passes(function: Pool, input: Tensor) -> tuple[Call, Call]:
     """Forward alone, and forward and backward; each returns what it computed."""
-    leaf = input.detach().requires_grad_()
-    result = function(input)
-    # The same on every device and in every layout, and quick to make on a GPU.
-    wave = torch.arange(result.numel(), device=result.device).remainder_(1009).sin()
-    incoming = torch.empty_like(result).copy_(wave.view(result.shape))
+    leaf, incoming = input.detach().requires_grad_(), incoming_for(function(input))
     return lambda: function(input), lambda: torch.autograd.grad(function(leaf), leaf, incoming)[0]
 
 

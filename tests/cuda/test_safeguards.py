@@ -135,7 +135,11 @@ threading.Thread(target=pool).start()
     assert support.run_python(code).stdout == "[0.0, 2.0] None\n"
 
 
-@pytest.mark.parametrize("name", [name for name in CALLS if "fractional" not in name])
+# Without CUDA, torch can neither index such a tensor nor draw its random numbers.
+ON_FAKES = [name for name in CALLS if not name.startswith(("fractional", "quartile", "min count"))]
+
+
+@pytest.mark.parametrize("name", ON_FAKES)
 def test_every_call_on_fake_cuda_tensors_goes_to_the_kernels(name, monkeypatch):
     """The fixture `_portable_is_never_silent` fails it otherwise."""
     monkeypatch.setattr(loader, "DEVICES", {*loader.DEVICES, "cuda"})

@@ -29,6 +29,7 @@ inline std::vector<std::vector<Dimension>> regressions() {
       {pass_through(3), {true, 2, 4, 9, 1000, 1, 2000, 2000}},
       {pass_through(6), {true, 371, 5, 4, 100, 1, 30, 2}},
       {pass_through(6), {true, 500, 8, 2, 64, 1, 1, 1}},
+      {pass_through(2), {true, 150, 51, 34, 1, 3, 0, 0}},
   };
 }
 

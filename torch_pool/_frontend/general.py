@@ -28,7 +28,7 @@ def with_full_mask(input: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor |
     """The operators take a mask of the input's rank."""
     if mask is None or mask.dim() == input.dim():
         return input, mask
-    return input, mask[(None,) * (input.dim() - mask.dim())]
+    return input, mask.expand([*[1] * (input.dim() - mask.dim()), *mask.shape])
 
 
 def _resolve(

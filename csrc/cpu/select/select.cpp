@@ -39,7 +39,11 @@ struct Boxes {
   }
 };
 
-Method choose_method(const Staging& staging, int64_t& taps) {
+int64_t taps_of(const Geometry& geometry) {
+  return geometry.footprint ? geometry.footprint_taps() : geometry.product(&Axis::kernel);
+}
+
+Method choose_method(const Staging& staging) {
   const Job& job = staging.job;
   const Geometry& geometry = staging.geometry.padded;
   const Axis* axes = geometry.axes;
@@ -55,7 +59,7 @@ Method choose_method(const Staging& staging, int64_t& taps) {
            (boxes.size <= 1 << 19 && boxes.size <= boxes.windows * elements);
   };
   if (!fits(small) && !fits(large)) return kDigits;
-  taps = geometry.footprint ? geometry.footprint_taps() : geometry.product(&Axis::kernel);
+  const int64_t taps = taps_of(geometry);
   const bool has_plain_offsets =
       std::all_of(axes, axes + geometry.rank, [](auto& a) { return a.plain_offsets(); });
   const int bytes = bytes_of(job.source.type);
@@ -85,8 +89,7 @@ void select(const Job& job, const Machine& machine) {
   const Type type = job.source.type;
   staging.plan.problem =
       pose(kFold<Maximum::Forward>, false, geometry, type, machine);  // it has no steps
-  int64_t taps = 0;
-  const Method method = choose_method(staging, taps);
+  const Method method = choose_method(staging);
   const int axes = TapCounts(geometry, false).axes;
   for (int d = 0; method != kDigits && d < geometry.rank; ++d) {
     const Axis& axis = geometry.axes[d];
@@ -107,7 +110,7 @@ void select(const Job& job, const Machine& machine) {
               if (method == kHistogram) return std::make_unique<ByHistogram>(staging);
               return visit_width(bytes_of(type), [&](auto tag) -> std::unique_ptr<Worker> {
                 using K = typename decltype(tag)::type;
-                if (method == kNetwork) return std::make_unique<ByNetwork<K>>(staging, taps);
+                if (method == kNetwork) return std::make_unique<ByNetwork<K>>(staging, taps_of(geometry));
                 if (method == kSliding) return std::make_unique<BySliding<K>>(staging);
                 return std::make_unique<ByDigits<K>>(staging);
               });

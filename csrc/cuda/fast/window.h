@@ -277,7 +277,7 @@ struct Window : KindTraits<Op> {
     constexpr bool kSends = Op == Kind::MaxBackward;
     const Source depth = source_along<0>(place, z);
     // The branch also keeps the compiler from loading more planes at once than the registers hold.
-    if (Op == Kind::Sum && !kRolls && Pooled == 3 && depth.missing) return;
+    if (!kBackward && !kRolls && z > 0 && depth.missing) return;
     Source widths[kColumns];
     Cursor values[kColumns], theirs[kColumns];
     POOL_UNROLL
