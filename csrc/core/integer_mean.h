@@ -22,17 +22,16 @@ POOL_INLINE UInt128 divisor_times(UInt128 divisor, uint64_t factor) {
   return divisor >> 64 && factor >> 32 ? above_every_sum : min(divisor * factor, above_every_sum);
 }
 
-// `upper` is null if the sum has not wrapped. A quotient beyond int64, which only a constant
-// divisor can give, wraps as a sum does.
-POOL_INLINE int64_t integer_mean(int64_t wrapped, const int64_t* upper, UInt128 divisor,
-                                 bool negates) {
-  uint64_t result;
-  if (upper || divisor >> 63) {
-    const Int128 near = upper ? Int128(*upper) * (int64_t(1) << 32) : wrapped;
-    result = uint64_t((near + uint64_t(wrapped - near)) / Int128(divisor));
-  } else {
-    result = wrapped / int64_t(divisor);
-  }
+// The true sum, from the one that has wrapped and that of the upper halves.
+POOL_INLINE Int128 unwrap(int64_t wrapped, int64_t upper) {
+  const Int128 near = Int128(upper) * (int64_t(1) << 32);
+  return near + uint64_t(wrapped - near);
+}
+
+// A quotient beyond int64, which only a constant divisor can give, wraps as a sum does.
+POOL_INLINE int64_t integer_mean(Int128 sum, UInt128 divisor, bool negates) {
+  const bool is_narrow = sum == int64_t(sum) && divisor >> 63 == 0;  // which is much faster
+  const uint64_t result = is_narrow ? int64_t(sum) / int64_t(divisor) : sum / Int128(divisor);
   return negates ? 0 - result : result;
 }
 

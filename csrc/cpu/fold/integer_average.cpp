@@ -75,7 +75,7 @@ class IntegerAverage : public Worker {
         divide_from(sums, dim + 1, at, product);
       } else {
         int64_t& sum = static_cast<int64_t*>(sums.values)[at];
-        sum = integer_mean(sum, uppers_ ? uppers_++ : nullptr,
+        sum = integer_mean(uppers_ ? unwrap(sum, *uppers_++) : sum,
                            counts_ ? max<uint64_t>(*counts_++, 1) : product, negative_);
       }
     }

@@ -27,6 +27,7 @@ void StagedFold::make_own_plan(bool in_doubles) {
   problem = pose(fold_of(job), backward, geometry.padded, type, machine, in_doubles);
   if (job.source && job.source.type != job.type) problem.source.type = job.source.type;
   problem.has_any_winners = job.has_any_winners();
+  problem.has_mask = divides_by_counts() && !backward;
   if (job.is_of(Family::Statistic)) {
     problem.source.type = problem.dest.type = problem.lane;
     // Where each position is one element, the first step needs only the values.

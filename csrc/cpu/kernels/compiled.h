@@ -7,6 +7,7 @@
 #include "cpu/kernels/channels_last.h"
 #include "cpu/kernels/convert.h"
 #include "cpu/kernels/copy.h"
+#include "cpu/kernels/disjoint.h"
 #include "cpu/kernels/general.h"
 #include "cpu/kernels/histogram.h"
 #include "cpu/kernels/keys.h"
@@ -23,6 +24,7 @@ namespace torch_pool::POOL_TARGET {
 
 template <class T>
 constexpr Kernels kKernels = {kLanes<T>,
+                              find_disjoint<T>,
                               FindCommon<PlanarKernels, PlanarKernel, bool, bool>::find,
                               FindCommon<ChannelsLastKernels, ChannelsLastKernel, bool>::find,
                               find_reader<GeneralKernel, General, T>,

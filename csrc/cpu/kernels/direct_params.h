@@ -1,7 +1,7 @@
 // The parameters of the direct kernels, which take one or two dimensions in a single pass.
 #pragma once
 
-#include "cpu/simd/buffers.h"
+#include "cpu/kernels/tile_params.h"
 
 namespace torch_pool::cpu {
 
@@ -91,6 +91,20 @@ struct GeneralParams {
   bool divides_by_taps = false;  // in place of `scale`
 };
 
+constexpr int kMaxDisjointRows = 16;
+
+// Planes of lines of windows. Loops lead from the input to the output.
+struct DisjointParams {
+  void *input, *output;
+  Loop planes, lines;
+  int64_t windows, length;  // of a line: how many there are, and how many inputs they span
+  int row_count;
+  int64_t rows[kMaxDisjointRows];  // from a window's first row to each
+  Scale scale;
+  int64_t ahead, advance;  // in bytes: where prefetching starts, and how far each vector moves it
+};
+
+using DisjointKernel = void (*)(const DisjointParams&);
 using PlanarKernel = void (*)(const PlanarParams&);
 using ChannelsLastKernel = void (*)(const ChannelsLastParams&);
 using GeneralKernel = void (*)(const GeneralParams&);

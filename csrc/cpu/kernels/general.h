@@ -93,6 +93,63 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
   }
 }
 
+// The same for that many taps in all, which leaves no loop but those over the destinations.
+template <class R, int Taps>
+__attribute__((noinline)) void fold_few(const GeneralParams& p, const PixelGrid& params) {
+  using T = typename R::Lane;
+  using A = typename R::A;
+  const PixelGrid grid = params;  // a copy, which no store can alias
+  const Source source = p.source;
+  const Writer<R> writer(p.dest, p.divides_by_taps ? Scale{Taps, true} : p.scale);
+  const Int<T> weight = p.columns.weight;
+  int64_t jumps[Taps];
+  Int<T> offsets[Taps];
+  int64_t i = 0, j = 0;
+  each<Taps>([&](int tap) POOL_LAMBDA {
+    jumps[tap] =
+        i * p.rows.step * p.rows.source_pitch + j * p.columns.step * p.columns.source_pitch;
+    offsets[tap] = i * p.rows.offset_step * p.rows.weight + j * p.columns.offset_step * weight;
+    if (++j == grid.column_taps) j = 0, ++i;
+  });
+  const auto fold = [&](Place pixel, int64_t channel) POOL_LAMBDA {
+    A taps[Taps][1];
+    each<Taps>([&](int tap) POOL_LAMBDA {
+      read<R, T, false>(taps[tap], source, pixel.from + channel + jumps[tap]);
+      taps[tap][0] = R::tap(taps[tap][0], splat(Int<T>(pixel.offset + offsets[tap])), weight);
+    });
+    A total = taps[0][0];
+    each<(Taps - 1) / 2>([&](int pair) POOL_LAMBDA {
+      total = join<R>(total, taps[2 * pair + 1][0], taps[2 * pair + 2][0]);
+    });
+    writer.write({Taps % 2 ? total : R::join(total, taps[Taps - 1][0])}, pixel.to + channel,
+                 kLanes<T>);
+  };
+  const int64_t last = grid.channels - 2 * kLanes<T>;
+  Place row = grid.first;
+  for (int64_t rows = grid.rows; rows > 0; --rows, row += grid.row_step) {
+    Place pixel = row;
+    for (int64_t columns = grid.columns; columns > 0; --columns, pixel += grid.column_step) {
+      int64_t channel = 0;
+      for (; channel <= last; channel += 2 * kLanes<T>)
+        fold(pixel, channel), fold(pixel, channel + kLanes<T>);
+      for (; channel < grid.channels; channel += kLanes<T>)
+        fold(pixel, min(channel, last + kLanes<T>));
+    }
+  }
+}
+
+// Returns false if there is no such kernel. Only the folds of training are worth compiling.
+template <class R, class E, int... Taps>
+bool try_few([[maybe_unused]] const GeneralParams& p, [[maybe_unused]] const PixelGrid& grid,
+             std::integer_sequence<int, Taps...>) {
+  if constexpr (std::is_same_v<E, float> && R::kFields == 1 && R::kNumbersTaps &&
+                R::kPicks != Picks::Least && (kVectorBytes > 16 || POOL_NEON)) {
+    const int64_t taps = grid.channels >= kLanes<float> ? grid.row_taps * grid.column_taps : 0;
+    return ((taps == Taps + 1 && (fold_few<R, Taps + 1>(p, grid), true)) || ...);
+  }
+  return false;
+}
+
 template <class R, class E>
 struct General {
   static constexpr bool kExists = !R::kCounts;
@@ -113,6 +170,8 @@ struct General {
         // At stride 1 the channels of neighbouring pixels form one long run.
         const bool joins = step.from == p.channels && step.to == p.channels && step.offset == 0;
         if (joins) grid.channels *= std::exchange(grid.columns, 1);
+        constexpr int kMostFew = R::kBeside == Beside::Nothing ? 9 : 5;
+        if (try_few<R, E>(p, grid, std::make_integer_sequence<int, kMostFew>{})) continue;
         visit_group<R, (R::kReadsOffsets && R::kWritesOffsets) || (R::kFields > 1)>(
             grid.channels, [&](auto g) { fold_grid<R, E, decltype(g)>(p, grid); });
       }

@@ -242,13 +242,14 @@ void planar_backward(const PlanarParams& params) {
 template <class R, class E, class W>
 struct PlanarKernels {
   static PlanarKernel find([[maybe_unused]] bool backward, [[maybe_unused]] bool odd_phase) {
+    constexpr bool kIsDisjoint = W::kStrideW > 2 && R::kBeside == Beside::Nothing;  // its own route
     // Comparing 25 offsets at once would run out of registers.
-    if constexpr (R::kAdds && !R::kCounts && !W::kPadded &&
+    if constexpr (R::kAdds && !R::kCounts && !W::kPadded && !kIsDisjoint &&
                   !(R::kReadsOffsets && W::kHeight == 5)) {
       if (backward)
         return odd_phase ? planar_backward<R, E, W, W::kStrideW == 2> : planar_backward<R, E, W, 0>;
     }
-    if constexpr (!R::kFollowsOffsets) return planar_forward<R, E, W>;
+    if constexpr (!R::kFollowsOffsets && !kIsDisjoint) return planar_forward<R, E, W>;
     return nullptr;
   }
 };

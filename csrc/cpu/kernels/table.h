@@ -33,6 +33,7 @@ using LocateKernel = void (*)(const LocateParams&, const void* offsets, Range wi
 // See core/reductions/fold.h for `chained`.
 struct Kernels {
   int lanes;
+  DisjointKernel (*disjoint)(Fold, int64_t width, int64_t stride, bool backward, bool partial);
   PlanarKernel (*planar)(CommonWindow, Fold, Type, bool backward, bool odd_phase);
   ChannelsLastKernel (*channels_last)(CommonWindow, Fold, Type, bool backward);
   GeneralKernel (*general)(Fold, bool chained, Type);

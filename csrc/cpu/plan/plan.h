@@ -38,6 +38,7 @@ struct Problem {
   Type lane;  // what it computes in
   const Kernels* kernels;
   Padding padding = Padding::Ignore;  // any other needs a step that takes it
+  bool has_mask = false;              // a step that takes it saves a pass
   bool has_any_winners = false;       // its offsets are not those of extremes; see ToWinner
   int64_t longest_chain = 0;          // if not 0, an axis may add no more taps one by one
   bool nested = false;                // it is the part that runs on transposed data

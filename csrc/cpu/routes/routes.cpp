@@ -72,6 +72,15 @@ bool scatter_pays(const Problem& problem, const Step& step) {
   return 1 + 4 * outputs * problem.kernels->lanes < comparing;
 }
 
+// Rows of wide windows must half fill the lanes, or join up. Of windows of 2, `planar` also reads
+// halves and masks.
+bool disjoint_pays(const Problem& problem, const Step& step) {
+  const Axis& axis = problem.geometry.axes[step.last];
+  if (axis.kernel == 2) return problem.source.type == problem.lane && !problem.has_mask;
+  return axis.stride <= 4 || 2 * axis.output_size > problem.kernels->lanes ||
+         (!has_two_left(problem, step) && axis.output_size * axis.stride == axis.input_size);
+}
+
 bool along_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
   const int64_t lanes = problem.kernels->lanes, taps = axis.max_taps();
@@ -123,6 +132,7 @@ const Route kRoutes[] = {
  // name           applies                pays             set-up                kernel
  {"scatter",       scatter_applies,       scatter_pays,    set_up_scatter,       make_scatter},
  {"footprint",     footprint_applies,     always,          set_up_footprint,     make_footprint},
+ {"disjoint",      disjoint_applies,      disjoint_pays,   set_up_disjoint,      make_disjoint},
  {"planar",        planar_applies,        always,          set_up_planar,        make_planar},
  {"channels-last", channels_last_applies, always,          set_up_channels_last, make_channels_last},
  {"along",         along_applies,         along_pays,      set_up_along,         make_along},

@@ -110,7 +110,8 @@ void select(const Job& job, const Machine& machine) {
               if (method == kHistogram) return std::make_unique<ByHistogram>(staging);
               return visit_width(bytes_of(type), [&](auto tag) -> std::unique_ptr<Worker> {
                 using K = typename decltype(tag)::type;
-                if (method == kNetwork) return std::make_unique<ByNetwork<K>>(staging, taps_of(geometry));
+                if (method == kNetwork)
+                  return std::make_unique<ByNetwork<K>>(staging, taps_of(geometry));
                 if (method == kSliding) return std::make_unique<BySliding<K>>(staging);
                 return std::make_unique<ByDigits<K>>(staging);
               });

@@ -26,6 +26,9 @@ POOL_INLINE void each(const F& f) {
 }
 #endif
 
+template <int Value>
+using Constant = std::integral_constant<int, Value>;
+
 #define POOL_LIKELY(condition) __builtin_expect(!!(condition), 1)
 
 template <class T, int Bytes>

@@ -88,10 +88,8 @@ struct Sums : Ends<R, false, true> {
     if constexpr (kIsFloat<T>) {
       call.dest.set(at, call.has_too_few(cell.count) ? T(call.is_jvp ? 0 : NAN) : sum / divisor);
     } else {  // in 128 bits
-      const bool negates = Int128(divisor) < 0, has_wrapped = Int128(sum) != int64_t(sum);
-      const int64_t upper = int64_t(sum >> 32);
-      call.dest.set(at, integer_mean(int64_t(sum), has_wrapped ? &upper : nullptr,
-                                     negates ? 0 - divisor : divisor, negates));
+      const bool negates = Int128(divisor) < 0;
+      call.dest.set(at, integer_mean(sum, negates ? 0 - divisor : divisor, negates));
     }
   }
 };
