@@ -11,26 +11,9 @@
 #pragma once
 
 #include "cuda/fast/arithmetic.h"
+#include "cuda/fast/image.h"
 
 namespace torch_pool::cuda {
-
-constexpr int kImageAxes = 3;
-
-// The bytes between neighbours along each dimension of [outer, depth, rows, columns, inner].
-struct Steps {
-  unsigned outer, axes[kImageAxes], inner;
-};
-
-// A job in that shape. The last `pooled` of its axes are pooled, and the others pass through.
-struct Image {
-  int64_t outer;
-  Axis axes[kImageAxes];
-  int64_t inner;
-  int pooled;
-  Steps source, dest, offsets;
-  Counting counting;
-  std::optional<double> divisor;
-};
 
 // A strip along one dimension. Backward, its destinations start with a window, unless there is only
 // one: then its phase, its place after a window's start, is known only at run time.
