@@ -269,8 +269,13 @@ def test_every_half_value_survives_and_averages_round_as_torch_rounds(dtype, ins
     every = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)[None].to(support.DEVICE)
     assert_equal(functional.max_pool1d(every, 1), every)
     for kernel in (2, 4):
-        expected = F.avg_pool1d(every.float(), kernel, 1).to(dtype)
-        assert_equal(functional.avg_pool1d(every, kernel, 1), expected)
+        actual = functional.avg_pool1d(every, kernel, 1)
+        in_floats, in_doubles = (
+            F.avg_pool1d(x, kernel, 1) for x in (every.float(), every.double())
+        )
+        # A sum beyond float32's range need not overflow in a kernel that sums in float64.
+        is_spared = in_floats.isinf() & actual.isfinite()
+        assert_equal(actual, torch.where(is_spared, in_doubles, in_floats).to(dtype))
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3_000_000), (1, 3, 1500, 1000)])
