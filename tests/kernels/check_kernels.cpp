@@ -137,7 +137,9 @@ class Case {
                          (!tolerances.empty() && std::abs(actual[i] - rounded[i]) <= tolerances[i]);
       if (!close) report(what, i, actual[i], rounded[i]);
     }
-    if (memcmp(dest.data(), alone.data(), dest.bytes())) report("thread counts differ", 0, 0, 0);
+    const auto *ours = static_cast<const uint8_t*>(dest.data()), *end = ours + dest.bytes();
+    const auto [a, b] = std::mismatch(ours, end, static_cast<const uint8_t*>(alone.data()));
+    if (a != end) report("thread counts differ, in bytes", a - ours, *a, *b);
   }
 
   void check_extremes() {

@@ -13,6 +13,8 @@ void run_plain(const Job& job, const Plan& plan) {
   tiling.share([&](Range tiles) {
     Pipeline pipeline(plan);
     View tile = dest;
+    if (plan.is_one_step(&Step::takes_any_count) && tiling.join(tiles, tile))
+      return pipeline.fill(source, tile);
     for (int64_t i = tiles.begin; i < tiles.end; ++i) {
       tiling.place(i, tile);
       pipeline.fill(source, tile);

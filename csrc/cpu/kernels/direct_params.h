@@ -87,7 +87,8 @@ struct GeneralParams {
   TapRuns rows, columns;
   int64_t channels;
   Scale scale;
-  int64_t ahead = 0;             // in bytes: how far on each tap is prefetched, if at all
+  // Prefetching starts so many bytes on, and takes `fresh` sources for each destination, if any.
+  int64_t ahead = 0, fresh = 0;
   bool divides_by_taps = false;  // in place of `scale`
 };
 

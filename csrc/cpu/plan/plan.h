@@ -94,9 +94,10 @@ struct Step {
   int64_t inner;       // elements after `last`
   Format reads, writes;
   bool takes_any_type = false, takes_any_divisor = false;
-  // These two hold only if it is the whole plan.
-  bool takes_padding = false;  // it reads the problem's padding in place
-  bool takes_mask = false;     // it has a kernel for MaskedMean
+  // These three hold only if it is the whole plan.
+  bool takes_any_count = false;  // of slabs: it holds none in scratch, and pools each the same way
+  bool takes_padding = false;    // it reads the problem's padding in place
+  bool takes_mask = false;       // it has a kernel for MaskedMean
   Divisor divisor = {};
   std::shared_ptr<Plan> nested = nullptr;
 };

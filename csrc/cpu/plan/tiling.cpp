@@ -44,6 +44,12 @@ void Tiling::place(int64_t tile, View& dest) const {
   }
 }
 
+bool Tiling::join(Range tiles, View& dest) const {
+  if (tiles_ != counts_[0]) return false;
+  dest.slice(0, {tiles.begin * extents_[0], min(tiles.end * extents_[0], sizes_[0])});
+  return true;
+}
+
 double Tiling::largest_buffer() const {
   bool pooled[kMaxRank] = {};
   double largest = 0;

@@ -22,6 +22,9 @@ class Tiling {
   // Moves a view of the destination to a tile.
   void place(int64_t tile, View& dest) const;
 
+  // The same for several tiles as one. Returns false unless they differ only in their slabs.
+  bool join(Range tiles, View& dest) const;
+
  private:
   double tile_bytes() const { return bytes_ / tiles_; }
   double largest_buffer() const;

@@ -133,6 +133,8 @@ bool along_applies(const Problem& problem, const Step& step) {
 
 void set_up_along(const Problem& problem, Step& step, Cut* cuts) {
   if (step.inner > 1) cuts[step.last + 1].min_extent = Cut::kNever;
+  // Otherwise it passes over the slabs once for each window.
+  step.takes_any_count = problem.geometry.axes[step.last].output_size == 1;
   if (problem.backward) return;
   step.takes_any_type = problem.kernels->along(problem.fold, false, problem.source.type);
   step.takes_mask = problem.kernels->along(kFold<MaskedMean>, false, problem.source.type);

@@ -141,8 +141,13 @@ void set_up_disjoint(const Problem& problem, Step& step, Cut* cuts) {
     if ((rows *= above.kernel) > kMaxDisjointRows || above.kernel > 2 * above.stride) break;
     --step.first;
   }
-  for (int d = step.first; problem.backward && d <= step.last; ++d)
+  // Short rows take another kernel at a tile's end, whose NaNs may have other bits.
+  step.takes_any_count = axes[step.last].output_size > problem.kernels->lanes;
+  for (int d = step.first; problem.backward && d <= step.last; ++d) {
     cuts[d].multiple = axes[d].stride;
+    // Inputs under no window are cleared first, and should then still be in the cache.
+    step.takes_any_count &= axes[d].output_size * axes[d].kernel == axes[d].input_size;
+  }
 }
 
 std::unique_ptr<Runner> make_disjoint(const Problem& problem, const Step& step) {

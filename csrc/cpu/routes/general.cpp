@@ -89,9 +89,10 @@ class General : public Runner {
     const TapRuns columns = columns_.of(source, dest);
     const int first = step_.first, last = step_.last;
     for_each_slabs(source, dest, first, last, [&](const Slabs& slabs, int64_t channels) {
+      const int64_t fresh = source.margin == 0 && channels == step_.inner ? fresh_ : 0;
       const auto run_slab = [&](int64_t slab, const TapRuns& rows) {
         kernel_({source.source(), dest.dest(), slabs.from(slab), slabs.to(slab), rows, columns,
-                 channels, scale(), 0, step_.divisor.uneven()});
+                 channels, scale(), kPrefetchBytes, fresh, step_.divisor.uneven()});
       };
       if (first == last) {  // the slabs serve as rows of one tap
         const TapRun all = {slabs.count, 1, {}, {1, 1, 0}};
@@ -102,8 +103,18 @@ class General : public Runner {
   }
 
  private:
+  // The hardware's prefetcher loses track of strided taps that share a page. A source with a margin
+  // is a buffer, and in the cache already.
+  int64_t taps_to_prefetch() const {
+    const bool is_series = problem_.geometry.rank == 3 && step_.first == 1 && step_.last == 1 &&
+                           !problem_.geometry.axes[2].pooled && !problem_.backward;
+    const int64_t taps = problem_.axis(step_.last).fresh_taps();
+    return is_series && taps > 1 && taps * step_.inner * lane_bytes_ <= kPrefetchBytes ? taps : 0;
+  }
+
   const GeneralKernel kernel_;
   RunList rows_, columns_;
+  const int64_t fresh_ = taps_to_prefetch();
 };
 
 }  // namespace

@@ -117,8 +117,8 @@ class Long : public Runner {
       source = {lanes, nullptr, 0, size};
     }
     // The next piece is prefetched, unless its taps are long enough to be streams of their own.
-    const int64_t bytes = piece_ * jump * bytes_of(type_),
-                  ahead = bytes < 8 * kPrefetchBytes ? bytes : 0;
+    const int64_t ahead = piece_ * jump * bytes_of(type_);
+    const int64_t fresh = jump == channels_ && ahead < 8 * kPrefetchBytes ? piece_ : 0;
     for (int64_t done = 0; done < taps.count;) {  // the whole pieces, then what is left
       const int64_t length = min(taps.count - done, piece_), count = (taps.count - done) / length;
       const int64_t from = taps.first + done * jump, at = to + done / piece_ * channels_,
@@ -127,10 +127,10 @@ class Long : public Runner {
         along_({source, results, {count, from, at, length, 1}, length, offset, length, {}});
       } else if (!problem_.has_offsets() && jump == channels_ && channels_ < kernels_.lanes) {
         // The order of taps is free, so the pieces interleave, and their channels fill the lanes.
-        fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, ahead},
+        fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, ahead, fresh},
                  {1, length, {}, {}}, count * jump, 0);
       } else {
-        fold_run(fold_, {source, results, from, at, {}, {}, channels_, {}, ahead},
+        fold_run(fold_, {source, results, from, at, {}, {}, channels_, {}, ahead, fresh},
                  {count, length, {0, 0, offset}, {length, 1, length}}, jump,
                  problem_.weight_of(step_.last));
       }

@@ -271,6 +271,7 @@ bool planar_applies(const Problem& problem, const Step& step) {
 
 void set_up_planar(const Problem& problem, Step& step, Cut* cuts) {
   step = widest(problem, step);
+  step.takes_any_count = true;
   ask_for_direct_formats(
       problem, step, [&](Fold fold, Type type) { return kernel_for(problem, step, fold, type); });
   const Axis& width = problem.geometry.axes[step.last];
