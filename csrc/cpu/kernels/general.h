@@ -25,7 +25,7 @@ struct PixelGrid {
   Place first = {}, row_step = {}, column_step = {};
 };
 
-// Where a pixel starts to prefetch. That goes on in the order of memory, not in that of the taps.
+// Where a pixel starts to prefetch.
 template <class E>
 POOL_INLINE uintptr_t ahead_of(const GeneralParams& p, Place pixel) {
   return uintptr_t(p.source.values) + pixel.from * sizeof(E) + p.ahead;
@@ -43,6 +43,9 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
   const int64_t fresh_bytes = p.fresh * sizeof(E), row_jump = p.rows.step * p.rows.source_pitch;
   const int64_t jump = p.columns.step * p.columns.source_pitch;
   const int64_t row_length = grid.column_taps * jump;
+  // Prefetching goes in the order of memory, unless the taps have gaps between them.
+  constexpr int kBytes = kCount * kLanes<T> * sizeof(E);
+  const int64_t pace = jump == p.channels ? kBytes : jump * sizeof(E);
   const Int<T> weight = p.columns.weight;
   const auto row_step = splat(Int<T>(p.rows.offset_step * p.rows.weight));
   const auto step = splat(Int<T>(p.columns.offset_step * p.columns.weight));
@@ -63,8 +66,8 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
       if constexpr ((R::kKeyed || !(R::kReadsOffsets || R::kWritesOffsets)) && !G::kPartial &&
                     R::kFields == 1) {  // cheaper in pairs
         while (at + jump < row_end) {
-          constexpr int kBytes = 2 * kCount * kLanes<T> * sizeof(E);
-          if (fresh_bytes) prefetch<kBytes>(ahead), ahead += kBytes;
+          if (fresh_bytes)
+            each<2>([&](int) POOL_LAMBDA { prefetch<kBytes>(ahead), ahead += pace; });
           each<2>([&](int i) POOL_LAMBDA { read_taps(taps[i]); });
           each<kCount>(
               [&](int u) POOL_LAMBDA { results[u] = join<R>(results[u], taps[0][u], taps[1][u]); });

@@ -118,7 +118,7 @@ class Long : public Runner {
     }
     // The next piece is prefetched, unless its taps are long enough to be streams of their own.
     const int64_t ahead = piece_ * jump * bytes_of(type_);
-    const int64_t fresh = jump == channels_ && ahead < 8 * kPrefetchBytes ? piece_ : 0;
+    const int64_t fresh = ahead >= 8 * kPrefetchBytes ? 0 : jump == channels_ ? piece_ : 1;
     for (int64_t done = 0; done < taps.count;) {  // the whole pieces, then what is left
       const int64_t length = min(taps.count - done, piece_), count = (taps.count - done) / length;
       const int64_t from = taps.first + done * jump, at = to + done / piece_ * channels_,
