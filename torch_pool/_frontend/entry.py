@@ -83,9 +83,10 @@ def of_rank(
     rank: int, family: Callable[Concatenate[int, _Parameters], _Result]
 ) -> Callable[_Parameters, _Result]:
     """A drop-in name, such as `max_pool2d`, from a function that first takes the rank."""
+    digit = str(rank)  # with `dynamic=True`, torch.compile would make a captured integer symbolic
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        return family(rank, *args, **kwargs)
+        return family(int(digit), *args, **kwargs)
 
     signature = inspect.signature(family)
     rest = list(signature.parameters.values())[1:]
