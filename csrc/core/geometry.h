@@ -62,10 +62,13 @@ inline Axis pooled_axis(int64_t input_size, int64_t output_size, int64_t kernel,
     check("kernel", kernel, ceil_div(reach, output_size), kMaxElements);
   }
   const int64_t offset_range = clamp(kernel, 1, max(input_size, kPlainOffsetRange));
-  // Adaptive windows that divide the input evenly are ordinary ones, and one window has no stride.
-  if (!stride && output_size && input_size % output_size == 0)
-    kernel = stride = input_size / output_size;
-  if (stride && output_size == 1 && dilation == 1) stride = kernel;
+  // Adaptive windows are ordinary ones if they divide the input evenly, or leave one over: 6
+  // windows over 13 inputs have 3 taps at stride 2.
+  if (!stride && output_size && input_size >= output_size && input_size % output_size <= 1) {
+    stride = input_size / output_size;
+    kernel = stride + input_size % output_size;
+  }
+  if (stride && output_size == 1 && dilation == 1) stride = kernel;  // one window has no stride
   const int64_t gcd = std::gcd(stride, dilation), period = dilation / gcd;
   const int64_t inverse = period == 1 ? 0 : modular_inverse(stride / gcd % period, period);
   return {input_size, output_size,  kernel, stride, dilation, before,

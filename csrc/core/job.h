@@ -113,10 +113,7 @@ inline std::optional<double> common_divisor(const Job& job, const Geometry& geom
   double divisor = 1;
   for (int d = 0; d < geometry.rank; ++d) {
     const Axis& axis = geometry.axes[d];
-    const bool whole = axis.has_whole_windows(padded);
-    // Adaptive windows are all alike if each overlaps the next, as 63 over 64 inputs do.
-    const bool alike = axis.adaptive() && axis.input_size % axis.output_size == 1;
-    if (!whole && !alike && axis.output_size > 1) return std::nullopt;
+    if (!axis.has_whole_windows(padded) && axis.output_size > 1) return std::nullopt;
     divisor *= axis.divisor(0, padded ? Counting::Padded : job.counting);
   }
   return divisor;
