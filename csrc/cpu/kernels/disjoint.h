@@ -25,8 +25,15 @@ struct Repeat {
   static constexpr int lane(int i) { return (Part * kLanes<T> + i) / Count; }
 };
 
+// Each lane takes the one after it, but for the last.
+template <class T>
+struct Next {
+  static constexpr int lane(int i) { return i + (i + 1 < kLanes<T>); }
+};
+
 // Windows have Width taps along a row and lie Stride apart. If Partial, it stays inside a row that
-// is shorter than a vector.
+// is shorter than a vector. Windows may overlap in such a row, since a spare lane then holds the
+// taps that the last one shares with the next.
 template <class R, int Width, int Stride, bool Partial>
 class Disjoint {
   using T = typename R::Lane;
@@ -137,7 +144,14 @@ class Disjoint {
       return get(first);
     } else if constexpr (Count == 3) {
       const V a = get(0), b = get(kLanes<T>), c = get(2 * kLanes<T>);
-      return join(join(every_third<0>(a, b, c), every_third<1>(a, b, c)), every_third<2>(a, b, c));
+      const V first_two = join(every_third<0>(a, b, c), every_third<1>(a, b, c));
+      const V own = join(first_two, every_third<2>(a, b, c));
+      return Width == 3 ? own : join(own, shuffle<T, Next<T>>(first_two, first_two));
+    } else if constexpr (Width == 3) {
+      const V a = get(0), b = get(kLanes<T>);
+      const V even = shuffle<T, Unzip<T, kLanes<T>, 0>>(a, b),
+              odd = shuffle<T, Unzip<T, kLanes<T>, 1>>(a, b);
+      return join(join(even, odd), shuffle<T, Next<T>>(even, even));
     } else {
       constexpr int kParts = Count < kPiece<T> ? Count : kPiece<T>, kRest = Count / kParts;
       const auto part = [&](int i) POOL_LAMBDA {
@@ -197,12 +211,14 @@ DisjointKernel find_disjoint(Fold fold, int64_t width, int64_t stride, bool back
       using Part = Disjoint<R, taps, step, true>;
       if (width != taps || stride != step) return;
       found = partial ? Part::forward : Whole::forward;
-      if constexpr (R::kIsLinear)
+      if constexpr (R::kIsLinear && taps <= step)
         found = !backward ? found : partial ? Part::backward : Whole::backward;
     };
     if constexpr (kIsFloat<T> && R::kBeside == Beside::Nothing && R::kFields == 1) {
       offer(Constant<2>{}, Constant<2>{}), offer(Constant<3>{}, Constant<3>{});
       offer(Constant<4>{}, Constant<4>{});
+      if constexpr (sizeof(T) == 4)
+        offer(Constant<3>{}, Constant<2>{}), offer(Constant<5>{}, Constant<3>{});
       if constexpr (R::kIsLinear && sizeof(T) == 4) {
         offer(Constant<1>{}, Constant<2>{}), offer(Constant<8>{}, Constant<8>{});
         offer(Constant<16>{}, Constant<16>{});

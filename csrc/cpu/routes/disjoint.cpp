@@ -51,7 +51,7 @@ class Disjoint : public Runner {
       p.output = advance(outputs.values, backward ? slabs.source_at : slabs.dest_at, lane_bytes_);
       run_loops(p, all,
                 merge(all, count,
-                      problem_.geometry.axes[last].kernel < problem_.geometry.axes[last].stride),
+                      problem_.geometry.axes[last].kernel != problem_.geometry.axes[last].stride),
                 dest);
     });
   }
@@ -128,7 +128,8 @@ class Disjoint : public Runner {
 
 bool disjoint_applies(const Problem& problem, const Step& step) {
   const Axis& axis = problem.geometry.axes[step.last];
-  // Where windows have gaps, a row's last vector reads beyond it, as only those of short rows may.
+  // Where windows have gaps or overlap, a row's last vector reads beyond it, as only those of short
+  // rows may.
   return step.last == problem.geometry.rank - 1 && is_whole(problem, axis) &&
          (axis.kernel == axis.stride || axis.output_size < problem.kernels->lanes) &&
          kernel_for(problem, step, false);
