@@ -7,6 +7,7 @@ namespace {
 
 constexpr int64_t kMaxChannels = 1 << 16;  // bounds the rows that stand in for padding
 constexpr int64_t kPaddingRun = 2048;      // elements: how far one call reads along those rows
+constexpr int64_t kShortestRow = 16;       // in pixels; each row of a tile is set up anew
 
 ChannelsLastKernel kernel_for(const Problem& problem, int dim, Fold fold, Type type) {
   return problem.kernels->channels_last(window_at(problem.geometry, dim), fold, type,
@@ -200,6 +201,7 @@ void set_up_channels_last(const Problem& problem, Step& step, Cut* cuts) {
   const Placing rows = BlockAxis(height, problem.backward, block_windows(height.stride)).dest;
   cuts[step.first].multiple = rows.step;
   cuts[step.first].shift = -rows.shift % rows.step;
+  cuts[step.last].min_extent = kShortestRow;
   cuts[step.last + 1].min_extent = Cut::kNever;
 }
 
