@@ -93,6 +93,10 @@ Result find_reader(Fold fold, bool chained, Type type) {
     if (fold == kFold<Add> && type == Type::Float16) return Kernel<R, Half>::run;
     if (fold == kFold<Add> && type == Type::BFloat16) return Kernel<R, BFloat16>::run;
   }
+  if constexpr (kIsLong<T> && POOL_X86) {
+    if (fold == kFold<Maximum::Forward> && type == Type::Int32)
+      return Kernel<Maximum::Forward<Vector<T>, false>, int32_t>::run;
+  }
   if (!visit(type, [](auto tag) { return std::is_same_v<typename decltype(tag)::type, T>; }))
     return nullptr;
   return visit_fold<Result, T>(fold, chained, [](auto tag) -> Result {
