@@ -1,8 +1,7 @@
 // What all folds share. A fold is a template over lanes and `Chained`, with:
 //   identity()               the state of a window with no element
 //   tap(source, offset, w)   the state of one tap. `offset` is the tap's part of an offset, and w
-//   the
-//                            weight of its dimension; see Note [Offsets] in core/axis.h
+//                            its dimension's weight; see Note [Offsets] in core/axis.h
 //   join(earlier, later)     two states as one
 // It is chained if its taps are the results of a fold along other dimensions.
 //
@@ -60,6 +59,7 @@ struct FoldOn {
   // A fold may replace these.
   static constexpr bool kExists = kIsFloat<Lane>;  // for these lanes
   static constexpr bool kJoinsThree = false;       // it has a quicker `join` for three
+  static constexpr bool kTakesElements = false;    // it has `of_elements`, for a few taps at once
 
   // The offset of a window with no element: above all others, with room for more to be added.
   static constexpr IntLane kNoOffset = IntLane(1) << (8 * sizeof(IntLane) - 2);

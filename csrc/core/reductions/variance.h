@@ -21,6 +21,7 @@ struct Moments : FoldOn<L, Chained, Beside::Nothing, Picks::None, 4> {
   using Value = typename L::Value;
   using Int = typename L::Int;
   static constexpr const char* kName = "variance";
+  static constexpr bool kTakesElements = !Chained;
 
   static POOL_INLINE A start(Value value, Value count) {
     return {count, Int{}, {value, Value{}, value - value}};  // an infinity makes a NaN
@@ -33,6 +34,21 @@ struct Moments : FoldOn<L, Chained, Beside::Nothing, Picks::None, 4> {
     const Value gap = (b[1] - anchor) + (b[2] - a[2]);
     const Value shift = gap * (b[0] / L::at_least(count, L::splat(1)));
     return {count, Int{}, {anchor, a[2] + shift, a[3] + (b[3] + shift * a[0] * gap)}};
+  }
+  // First the mean and then the deviations from it, which takes a third of the work of merging.
+  template <int Count>
+  static POOL_INLINE A of_elements(const Value (&values)[Count]) {
+    Value sum = values[0] - values[0];
+    POOL_UNROLL
+    for (int i = 1; i < Count; ++i) sum += values[i] - values[0];
+    const Value rest = sum * typename L::Lane(1.0 / Count);
+    Value squares = rest * rest;
+    POOL_UNROLL
+    for (int i = 1; i < Count; ++i) {
+      const Value deviation = (values[i] - values[0]) - rest;
+      squares += deviation * deviation;
+    }
+    return {L::splat(Count), Int{}, {values[0], rest, squares}};
   }
 };
 

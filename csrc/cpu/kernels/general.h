@@ -123,6 +123,12 @@ __attribute__((noinline)) void fold_few(const GeneralParams& p, const PixelGrid&
     if (++j == grid.column_taps) j = 0, ++i;
   });
   const auto fold = [&](Place pixel, int64_t channel) POOL_LAMBDA {
+    if constexpr (R::kTakesElements) {
+      const T* first = static_cast<const T*>(source.values) + pixel.from + channel;
+      Vec<T> elements[Taps];
+      each<Taps>([&](int tap) POOL_LAMBDA { elements[tap] = load<T>(first + jumps[tap]); });
+      return writer.write({R::of_elements(elements)}, pixel.to + channel, kLanes<T>);
+    }
     A taps[Taps][1];
     each<Taps>([&](int tap) POOL_LAMBDA {
       read<R, T, false>(taps[tap], source, pixel.from + channel + jumps[tap]);
@@ -155,8 +161,8 @@ __attribute__((noinline)) void fold_few(const GeneralParams& p, const PixelGrid&
 template <class R, class E, int... Taps>
 bool try_few([[maybe_unused]] const GeneralParams& p, [[maybe_unused]] const PixelGrid& grid,
              std::integer_sequence<int, Taps...>) {
-  if constexpr (std::is_same_v<E, float> && R::kFields == 1 && R::kNumbersTaps &&
-                R::kPicks != Picks::Least && (kVectorBytes > 16 || POOL_NEON)) {
+  if constexpr (std::is_same_v<E, float> && (R::kFields == 1 || R::kTakesElements) &&
+                R::kNumbersTaps && R::kPicks != Picks::Least && (kVectorBytes > 16 || POOL_NEON)) {
     const int64_t taps = grid.channels >= kLanes<float> ? grid.row_taps * grid.column_taps : 0;
     return ((taps == Taps + 1 && (fold_few<R, Taps + 1>(p, grid), true)) || ...);
   }

@@ -37,16 +37,23 @@ Step open_step(const Problem& problem, int dim, bool chained, bool inner_is_pool
   return {nullptr, dim, dim, chained, problem.geometry.product(side, dim + 1), reads, writes};
 }
 
-// Whether the steps run from the innermost dimension outwards. With offsets there is no choice: see
-// Note [Order] in core/reductions/extreme.h. Otherwise the innermost step runs next to the input if
-// it takes two dimensions forward, since its kernel prefetches, and on the smaller tensor if it
-// transposes. In all other cases the outermost goes first, so that no halo is reduced twice.
+// Whether the steps run from the innermost dimension outwards. By default the outermost goes first,
+// so that no halo is reduced twice.
 bool starts_innermost(const Problem& problem, const Step& innermost) {
   const Geometry& geometry = problem.geometry;
+  // There is no choice with offsets: see Note [Order] in core/reductions/extreme.h.
   if (problem.has_offsets()) return !problem.backward;
-  if (!innermost.nested) return !problem.backward && innermost.first < innermost.last;
-  return problem.backward &&
-         geometry.product(&Axis::input_size) > 2 * geometry.product(&Axis::output_size);
+  // A statistic's first step reads one field where the others read all, so that should be the one
+  // that shuffles, unless the rows' stride saves more.
+  if (problem.source.fields < problem.dest.fields && geometry.axes[innermost.first - 1].stride <= 2)
+    return true;
+  // A step that transposes, or spreads along rows, should run on the smaller tensor.
+  if (innermost.nested || (problem.backward && innermost.inner == 1)) {
+    return problem.backward &&
+           geometry.product(&Axis::input_size) > 2 * geometry.product(&Axis::output_size);
+  }
+  // A kernel for two dimensions prefetches, so it should read the input.
+  return !problem.backward && innermost.first < innermost.last;
 }
 
 void choose_routes(Plan& plan) {
