@@ -20,6 +20,7 @@ struct SlidingParams {
   void* suffixes;  // scratch, for the values and offsets of the windows that straddle one pivot
   int64_t chunk;   // if not 0, sums take that many windows at a time; see Note [Chunks]
   bool has_unit_stride;
+  bool divides_by_taps;  // as well as by `scale`
 };
 
 // Each slab is one window: `length` adjacent sources, and one destination.
@@ -51,7 +52,7 @@ struct TransposeParams {
   const int64_t* starts;
   void* columns;
   int64_t length, pitch;
-  uintptr_t ahead;  // the first address to prefetch; it advances as fast as the rows are moved
+  uintptr_t ahead;  // where prefetching starts, if a whole group of rows follows; else 0
 };
 
 using SlidingKernel = void (*)(const SlidingParams&);

@@ -159,6 +159,9 @@ class Slider {
         each<R::kFields>([&](int f) POOL_LAMBDA { result[f] = suffix_[f * kCount + u]; });
         if constexpr (R::kWritesOffsets) result.offset = IntVec<T>(suffix_[kCount + u]);
         taps[u] = R::join(extended(u, result), running[u]);
+        if constexpr (R::kDivides) {
+          if (p_.divides_by_taps) taps[u].value /= T(max(p_.taps[i].count, 1));
+        }
         if constexpr (R::kWritesOffsets)
           taps[u].offset = IntVec<T>(UnsignedVec<T>(taps[u].offset) + shift);
       });

@@ -29,7 +29,10 @@ void to_columns(const TransposeParams& params) {
   const auto block = [&](int64_t c, T* to) POOL_LAMBDA {
     transpose_block<T>([&](int i) POOL_LAMBDA { return rows[i] + c; },
                        [&](int j, Vec<T> v) POOL_LAMBDA { store<T>(to + j * p.pitch, v); });
-    prefetch<kSide * kLanes<T> * sizeof(E)>(ahead);
+    // Without a next group, each row in turn is prefetched one tile further on.
+    const int64_t further = p.starts[uint64_t(c) / kSide % kLanes<T>] + c + p.length;
+    prefetch<kSide * kLanes<T> * sizeof(E)>(p.ahead ? ahead
+                                                    : uintptr_t(p.rows) + further * sizeof(E));
     ahead += kSide * kLanes<T> * sizeof(E);
   };
   const int64_t last = p.length - kSide;
@@ -43,7 +46,7 @@ template <class T, class E>
 void to_rows(const TransposeParams& params) {
   constexpr int kSide = kPiece<T>, kGroup = transposed_group(kLanes<T>);
   const TransposeParams p = params;
-  uintptr_t ahead = p.ahead;
+  uintptr_t ahead = p.ahead ? p.ahead : uintptr_t(p.columns);
   for (int lane = 0; lane < kGroup; lane += kSide) {
     const T* columns = static_cast<const T*>(p.columns) + lane;
     E* rows[kSide];

@@ -47,6 +47,7 @@ struct Problem {
 
   DirectedAxis axis(int dim) const { return {geometry.axes[dim], backward}; }
   bool has_offsets() const { return traits.finds_offsets() || traits.follows_offsets(); }
+  bool divides_by_taps() const { return !backward && divisor.counting == Counting::Elements; }
   int64_t weight_of(int dim) const {
     return has_offsets() ? weight * geometry.product(&Axis::offset_range, dim + 1) : 0;
   }

@@ -121,7 +121,7 @@ class General : public Runner {
 
 void set_up_separable(const Problem& problem, Step& step, Cut*) {
   step.takes_any_type = problem.kernels->general(problem.fold, step.chained, problem.source.type);
-  step.takes_any_divisor = !problem.backward && problem.divisor.counting == Counting::Elements;
+  step.takes_any_divisor = problem.divides_by_taps();
 }
 
 void set_up_general(const Problem& problem, Step& step, Cut* cuts) {

@@ -10,6 +10,7 @@ namespace {
 constexpr int64_t kLongestJoined = 9;  // at stride 1, a longer window is worth transposing
 constexpr int64_t kLongestInOnePass = 16, kLargestInOnePass = 64;  // each tap is a stream
 constexpr int64_t kShortestInterleaved = 1 << 10;
+constexpr int64_t kInteriorPerBorder = 32;  // windows at a border take a whole vector each
 constexpr int64_t kLongestAlong = 1 << 15, kLongestTransposed = 1 << 16;
 
 bool always(const Problem&, const Step&) { return true; }
@@ -40,7 +41,9 @@ bool takes_all_dimensions(const Problem& problem, Step step) {
   return step.first == 1;
 }
 
-void one_dimension(const Problem&, Step&, Cut*) {}
+void divide_by_taps(const Problem& problem, Step& step, Cut*) {
+  step.takes_any_divisor = problem.divides_by_taps();
+}
 void take_any_type(const Problem&, Step& step, Cut*) { step.takes_any_type = true; }
 
 // The other routes compare each offset with those of an input's taps, which must be plain bytes.
@@ -94,14 +97,18 @@ bool along_pays(const Problem& problem, const Step& step) {
 
 bool sliding_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
-  if (is_narrow(problem, step) && axis.max_taps() <= kLongestJoined) return false;
+  const bool starts_statistic = problem.source.fields < problem.dest.fields && !step.chained;
+  if ((is_narrow(problem, step) || starts_statistic) && axis.max_taps() <= kLongestJoined)
+    return false;
   return axis.max_taps() > 2 * axis.fresh_taps() + 4 && axis.dests() > 2;
 }
 
 bool transposed_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
   // At stride 1 the interior of a long row fills the lanes as it lies.
-  const bool joins = axis.axis.stride == 1 && axis.dests() / 32 >= axis.axis.span();
+  const int64_t interior = axis.interior().size(), borders = axis.dests() - interior;
+  const bool joins =
+      axis.axis.stride == 1 && interior >= problem.kernels->lanes + kInteriorPerBorder * borders;
   if (joins && axis.max_taps() <= kLongestJoined) return false;
   // The route `long` fills the lanes with a few channels, too, if it may take the taps in any
   // order.
@@ -137,7 +144,7 @@ const Route kRoutes[] = {
  {"channels-last", channels_last_applies, always,          set_up_channels_last, make_channels_last},
  {"along",         along_applies,         along_pays,      set_up_along,         make_along},
  {"transposed",    not_nested,            transposed_pays, set_up_transposed,    make_transposed},
- {"sliding",       can_reuse_results,     sliding_pays,    one_dimension,        make_sliding},
+ {"sliding",       can_reuse_results,     sliding_pays,    divide_by_taps,       make_sliding},
  {"long",          can_reuse_results,     long_pays,       take_any_type,        make_long},
  {"general",       has_two_left,          general_pays,    set_up_general,       make_general},
  {"separable",     always,                always,          set_up_separable,     make_general},

@@ -25,7 +25,8 @@ class Sliding : public Runner {
       void* suffixes = suffixes_.reserve(kept * vectors * lanes * lane_bytes_);
       kernel_({source.source(), dest.dest(), slabs, taps, dests.size(), source.ranges[dim].begin,
                source.pitches[dim], dest.pitches[dim], axis.step(), problem_.weight_of(dim),
-               axis.period(), channels, scale(), suffixes, chunk, axis.axis.stride == 1});
+               axis.period(), channels, scale(), suffixes, chunk, axis.axis.stride == 1,
+               step_.divisor.uneven()});
     });
   }
 

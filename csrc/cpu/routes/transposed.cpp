@@ -102,10 +102,9 @@ class Transposed : public Runner {
       const TransposeKernel kernel = kernels_.transpose(into_lanes, row_bytes);
       for (int64_t lane = 0; lane < group_; lane += into_lanes ? lanes : group_) {
         void* own_columns = advance(in_columns, lane, lane_bytes_);
-        // Whole rows are followed by the next group's. Parts of rows are left to the hardware.
+        // Whole rows are followed by the next group's.
         const uintptr_t ahead =
-            length == pitch ? uintptr_t(in_rows) + (at + (group_ + lane) * pitch) * row_bytes
-                            : uintptr_t(own_columns);
+            length == pitch ? uintptr_t(in_rows) + (at + (group_ + lane) * pitch) * row_bytes : 0;
         kernel({in_rows, starts + lane, own_columns, length, group_, ahead});
       }
     };
@@ -148,6 +147,7 @@ void set_up_transposed(const Problem& problem, Step& step, Cut* cuts) {
   if (step.first == 1 && geometry.axes[0].input_size == 1)
     cuts[1].min_extent = max(cuts[1].min_extent, group / 2 * problem.axis(1).overlap());
 
+  step.takes_any_divisor = problem.divides_by_taps();
   const auto plan = std::make_shared<Plan>();
   Problem& nested = plan->problem = problem;
   nested.geometry = {};

@@ -134,10 +134,15 @@ void Counter::fill_where_too_few(const View& windows, double value) {
     for_each_slabs(counts, windows, 0, -1, [&](const Slabs& runs, int64_t length) {
       for (int64_t run = 0; run < runs.count; ++run) {
         const auto *first = count + runs.from(run), *end = first + length;
-        for (auto* at = first; (at = find_below(at, end, least)) != end; ++at) {
+        for (auto* at = first; (at = find_below(at, end, least)) != end;) {
           const int64_t to = runs.to(run) + (at - first);
-          memcpy(advance(windows.values, to, bytes), &bits, bytes);
-          if (offset_bytes) memset(advance(windows.offsets, to, offset_bytes), 0xff, offset_bytes);
+          const int64_t few = std::find_if(at + 1, end, [=](auto n) { return n >= least; }) - at;
+          visit_width(bytes, [&](auto tag) {
+            std::fill_n(static_cast<typename decltype(tag)::type*>(windows.values) + to, few, bits);
+          });
+          if (offset_bytes)
+            memset(advance(windows.offsets, to, offset_bytes), 0xff, few * offset_bytes);
+          at += few;
         }
       }
     });
