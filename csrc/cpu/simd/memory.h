@@ -153,11 +153,12 @@ POOL_INLINE void store_within(E* to, Vec<T> vector, int64_t room) {
   copy_few<sizeof(copy)>(to, copy, room * sizeof(E));
 }
 
-// Asks for the cache lines of Bytes at an address, which need not exist.
+// Asks for the cache lines of Bytes at an address, which need not exist. They go to L2, which can
+// wait for many more lines at once than L1.
 template <int Bytes = 1>
 POOL_INLINE void prefetch(uintptr_t address) {
   each<(Bytes + 63) / 64>([&](int line) POOL_LAMBDA {
-    __builtin_prefetch(reinterpret_cast<const char*>(address + 64 * line));
+    __builtin_prefetch(reinterpret_cast<const char*>(address + 64 * line), 0, 2);
   });
 }
 
