@@ -16,7 +16,7 @@ namespace torch_pool::POOL_TARGET {
 
 // Calls pool(source position, destination position) for each vector of channels in each block. The
 // last vector overlaps the one before, so that it ends with the channels.
-template <class T, class E, class W, class Pool>
+template <class T, class E, class W, bool Backward, class Pool>
 POOL_INLINE void for_each_vector(const ChannelsLastParams& p, const Pool& pool) {
   constexpr int kVector = kLanes<T>;
   constexpr int kNewPixels = block_windows(W::kStrideH) * W::kStrideH * W::kStrideW;
@@ -27,6 +27,11 @@ POOL_INLINE void for_each_vector(const ChannelsLastParams& p, const Pool& pool) 
       pool(from, to);
       pool(from + kVector, to + kVector);
       prefetch<kNewPixels * 2 * kVector * sizeof(E)>(ahead);
+      each<block_windows(W::kStrideH)>([&](int i) POOL_LAMBDA {
+        const void* outputs = Backward ? p.sources[i + W::kCoverH - 1][0] : p.dests[i][0];
+        prefetch<2 * kVector * sizeof(E)>(static_cast<const E*>(outputs) + (Backward ? from : to),
+                                          kPrefetchBytes);
+      });
       ahead += kNewPixels * 2 * kVector * sizeof(E);
     }
     for (; from < end; from += kVector, to += kVector) {
@@ -84,7 +89,7 @@ void channels_last_forward(const ChannelsLastParams& params) {
       }
     });
   };
-  for_each_vector<T, E, W>(p, pool);
+  for_each_vector<T, E, W, false>(p, pool);
 }
 
 // Backward, a block is the inputs from the start of its windows to the start of the next block's.
@@ -128,7 +133,7 @@ void channels_last_backward(const ChannelsLastParams& params) {
       });
     });
   };
-  for_each_vector<float, E, W>(p, add_up);
+  for_each_vector<float, E, W, true>(p, add_up);
 }
 
 template <class R, class E, class W>

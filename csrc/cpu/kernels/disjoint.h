@@ -88,6 +88,7 @@ class Disjoint {
     const auto step = [&](T* input, T* output) POOL_LAMBDA {
       f(input, output);
       prefetch<(Stride <= 4 ? Stride : 1) * Stride * kVectorBytes>(ahead);
+      prefetch(output, kPrefetchBytes);
       ahead += advance;
     };
     for (int64_t plane = 0; plane < p.planes.count; ++plane) {

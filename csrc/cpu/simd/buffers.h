@@ -28,7 +28,7 @@ struct Scale {
   bool divides = false;
 };
 
-// How many bytes ahead of a stream of loads or stores to prefetch; measured on Zen 3.
+// How many bytes ahead of a stream of loads or stores to prefetch; measured on Zen 3 and 4.
 constexpr int64_t kPrefetchBytes = 4096;
 
 // Evenly spaced parts of a tensor that are all pooled alike, such as its planes or images.
