@@ -87,9 +87,8 @@ struct GeneralParams {
   TapRuns rows, columns;
   int64_t channels;
   Scale scale;
-  // Prefetching starts so many bytes on, and takes `fresh` sources for each destination, if any.
-  int64_t ahead = 0, fresh = 0;
-  bool divides_by_taps = false;  // in place of `scale`
+  int64_t source_ahead = 0, dest_ahead = 0;  // in bytes: how far to prefetch, if at all
+  bool divides_by_taps = false;              // in place of `scale`
 };
 
 constexpr int kMaxDisjointRows = 16;

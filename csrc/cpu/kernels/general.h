@@ -25,12 +25,6 @@ struct PixelGrid {
   Place first = {}, row_step = {}, column_step = {};
 };
 
-// Where a pixel starts to prefetch.
-template <class E>
-POOL_INLINE uintptr_t ahead_of(const GeneralParams& p, Place pixel) {
-  return uintptr_t(p.source.values) + pixel.from * sizeof(E) + p.ahead;
-}
-
 template <class R, class E, class G>
 __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid& params) {
   using T = typename R::Lane;
@@ -40,20 +34,18 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
   const Source source = p.source;
   const double taps_of_each = max(grid.row_taps * grid.column_taps, 1);
   const Writer<R> writer(p.dest, p.divides_by_taps ? Scale{taps_of_each, true} : p.scale);
-  const int64_t fresh_bytes = p.fresh * sizeof(E), row_jump = p.rows.step * p.rows.source_pitch;
+  const int64_t source_ahead = p.source_ahead, row_jump = p.rows.step * p.rows.source_pitch;
   const int64_t jump = p.columns.step * p.columns.source_pitch;
   const int64_t row_length = grid.column_taps * jump;
-  // Prefetching goes in the order of memory, unless the taps have gaps between them.
   constexpr int kBytes = kCount * kLanes<T> * sizeof(E);
-  const int64_t pace = jump == p.channels ? kBytes : jump * sizeof(E);
   const Int<T> weight = p.columns.weight;
   const auto row_step = splat(Int<T>(p.rows.offset_step * p.rows.weight));
   const auto step = splat(Int<T>(p.columns.offset_step * p.columns.weight));
 
-  const auto fold = [&](A(&results)[kCount], int64_t at, IntVec<T> offset,
-                        uintptr_t ahead) POOL_LAMBDA {
+  const auto fold = [&](A(&results)[kCount], int64_t at, IntVec<T> offset) POOL_LAMBDA {
     const auto read_taps = [&](A(&taps)[kCount]) POOL_LAMBDA {
       read<R, E, G::kPartial>(taps, source, at);
+      if (source_ahead) prefetch<kBytes>(static_cast<const E*>(source.values) + at, source_ahead);
       each<kCount>([&](int u) POOL_LAMBDA { taps[u] = R::tap(taps[u], offset, weight); });
       at += jump;
       offset += step;
@@ -66,8 +58,6 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
       if constexpr ((R::kKeyed || !(R::kReadsOffsets || R::kWritesOffsets)) && !G::kPartial &&
                     R::kFields == 1) {  // cheaper in pairs
         while (at + jump < row_end) {
-          if (fresh_bytes)
-            each<2>([&](int) POOL_LAMBDA { prefetch<kBytes>(ahead), ahead += pace; });
           each<2>([&](int i) POOL_LAMBDA { read_taps(taps[i]); });
           each<kCount>(
               [&](int u) POOL_LAMBDA { results[u] = join<R>(results[u], taps[0][u], taps[1][u]); });
@@ -89,12 +79,10 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
   for (int64_t rows = grid.rows; rows > 0; --rows, row += grid.row_step) {
     Place pixel = row;
     for (int64_t columns = grid.columns; columns > 0; --columns, pixel += grid.column_step) {
-      const uintptr_t ahead = ahead_of<E>(p, pixel);
       for_each_group<T, G>(grid.channels, [&](int64_t channel, int64_t room) POOL_LAMBDA {
         A results[kCount];
         if (POOL_LIKELY(!empty)) {
-          fold(results, pixel.from + channel, splat(Int<T>(pixel.offset)),
-               ahead + channel * fresh_bytes);
+          fold(results, pixel.from + channel, splat(Int<T>(pixel.offset)));
         } else {
           each<kCount>([&](int u) POOL_LAMBDA { results[u] = R::identity(); });
         }
@@ -113,6 +101,7 @@ __attribute__((noinline)) void fold_few(const GeneralParams& p, const PixelGrid&
   const Source source = p.source;
   const Writer<R> writer(p.dest, p.divides_by_taps ? Scale{Taps, true} : p.scale);
   const Int<T> weight = p.columns.weight;
+  const T *sources = static_cast<const T*>(source.values), *dests = static_cast<T*>(p.dest.values);
   int64_t jumps[Taps];
   Int<T> offsets[Taps];
   int64_t i = 0, j = 0;
@@ -124,7 +113,7 @@ __attribute__((noinline)) void fold_few(const GeneralParams& p, const PixelGrid&
   });
   const auto fold = [&](Place pixel, int64_t channel) POOL_LAMBDA {
     if constexpr (R::kTakesElements) {
-      const T* first = static_cast<const T*>(source.values) + pixel.from + channel;
+      const T* first = sources + pixel.from + channel;
       Vec<T> elements[Taps];
       each<Taps>([&](int tap) POOL_LAMBDA { elements[tap] = load<T>(first + jumps[tap]); });
       return writer.write({R::of_elements(elements)}, pixel.to + channel, kLanes<T>);
@@ -141,16 +130,22 @@ __attribute__((noinline)) void fold_few(const GeneralParams& p, const PixelGrid&
     writer.write({Taps % 2 ? total : R::join(total, taps[Taps - 1][0])}, pixel.to + channel,
                  kLanes<T>);
   };
-  const int64_t last = grid.channels - 2 * kLanes<T>,
-                fresh_bytes = p.fresh * p.channels * sizeof(T);
+  const int64_t source_ahead = p.source_ahead, dest_ahead = p.dest_ahead;
+  const int64_t last = grid.channels - 2 * kLanes<T>;
   Place row = grid.first;
   for (int64_t rows = grid.rows; rows > 0; --rows, row += grid.row_step) {
     Place pixel = row;
     for (int64_t columns = grid.columns; columns > 0; --columns, pixel += grid.column_step) {
       int64_t channel = 0;
-      for (int64_t at = 0; at < fresh_bytes; at += 64) prefetch(ahead_of<T>(p, pixel) + at);
-      for (; channel <= last; channel += 2 * kLanes<T>)
+      for (; channel <= last; channel += 2 * kLanes<T>) {
         fold(pixel, channel), fold(pixel, channel + kLanes<T>);
+        if (source_ahead) {
+          each<Taps>([&](int tap) POOL_LAMBDA {
+            prefetch<2 * kVectorBytes>(sources + pixel.from + channel + jumps[tap], source_ahead);
+          });
+        }
+        if (dest_ahead) prefetch<2 * kVectorBytes>(dests + pixel.to + channel, dest_ahead);
+      }
       for (; channel < grid.channels; channel += kLanes<T>)
         fold(pixel, min(channel, last + kLanes<T>));
     }

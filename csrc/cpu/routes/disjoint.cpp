@@ -103,7 +103,7 @@ class Disjoint : public Runner {
     for (int i = 1; i + 1 < count; ++i) vectors *= loops[i].count;
     p.advance = min(ceil_div(span, vectors), 2 * p.row_count * axis.stride * lanes) * lane_bytes_;
     p.ahead =
-        clamp(16 * p.rows[p.row_count - 1] * lane_bytes_, kPrefetchBytes / 2, 8 * kPrefetchBytes);
+        clamp(16 * p.rows[p.row_count - 1] * lane_bytes_, kPrefetchBytes / 2, kFarPrefetchBytes);
     const auto run_turns = [&](DisjointKernel kernel, int64_t begin, int64_t end) {
       for (int64_t turn = begin; turn < end; turn += count > 3 ? 1 : end) {
         DisjointParams own = p;

@@ -3,6 +3,8 @@
 namespace torch_pool::cpu {
 namespace {
 
+constexpr double kMostPrefetches = 2.5;  // of one source; more cost more than they save
+
 // The taps of one dimension, listed again only when a tile has other destinations.
 class RunList {
  public:
@@ -89,10 +91,14 @@ class General : public Runner {
     const TapRuns columns = columns_.of(source, dest);
     const int first = step_.first, last = step_.last;
     for_each_slabs(source, dest, first, last, [&](const Slabs& slabs, int64_t channels) {
-      const int64_t fresh = source.margin == 0 && channels == step_.inner ? fresh_ : 0;
+      // Beyond a part of the channels lies another tile. A view with a margin is a buffer, and in
+      // the cache already.
+      const int64_t ahead = channels == step_.inner ? kFarPrefetchBytes : kPrefetchBytes;
+      const int64_t source_ahead = source.margin == 0 && prefetches_taps_ ? ahead : 0;
+      const int64_t dest_ahead = dest.margin == 0 ? ahead : 0;
       const auto run_slab = [&](int64_t slab, const TapRuns& rows) {
         kernel_({source.source(), dest.dest(), slabs.from(slab), slabs.to(slab), rows, columns,
-                 channels, scale(), kPrefetchBytes, fresh, step_.divisor.uneven()});
+                 channels, scale(), source_ahead, dest_ahead, step_.divisor.uneven()});
       };
       if (first == last) {  // the slabs serve as rows of one tap
         const TapRun all = {slabs.count, 1, {}, {1, 1, 0}};
@@ -103,18 +109,16 @@ class General : public Runner {
   }
 
  private:
-  // The hardware's prefetcher loses track of strided taps that share a page. A source with a margin
-  // is a buffer, and in the cache already.
-  int64_t taps_to_prefetch() const {
-    const bool is_series = problem_.geometry.rank == 3 && step_.first == 1 && step_.last == 1 &&
-                           !problem_.geometry.axes[2].pooled && !problem_.backward;
-    const int64_t taps = problem_.axis(step_.last).fresh_taps();
-    return is_series && taps > 1 && taps * step_.inner * lane_bytes_ <= kPrefetchBytes ? taps : 0;
+  double reads_of_each_source() const {
+    double reads = 1;
+    for (int d = step_.first; d <= step_.last; ++d)
+      reads *= double(problem_.axis(d).max_taps()) / max(problem_.axis(d).fresh_taps(), 1);
+    return reads;
   }
 
   const GeneralKernel kernel_;
   RunList rows_, columns_;
-  const int64_t fresh_ = taps_to_prefetch();
+  const bool prefetches_taps_ = !problem_.backward && reads_of_each_source() < kMostPrefetches;
 };
 
 }  // namespace

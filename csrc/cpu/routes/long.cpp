@@ -116,9 +116,10 @@ class Long : public Runner {
       kernels_.convert(step_.reads.type, true)({source.values, lanes, slabs, size / runs, nullptr});
       source = {lanes, nullptr, 0, size};
     }
-    // The next piece is prefetched, unless its taps are long enough to be streams of their own.
-    const int64_t ahead = piece_ * jump * bytes_of(type_);
-    const int64_t fresh = ahead >= 8 * kPrefetchBytes ? 0 : jump == channels_ ? piece_ : 1;
+    // A later piece is prefetched, unless the taps are long enough to be streams of their own.
+    const int64_t piece_bytes = piece_ * jump * bytes_of(type_);
+    const int64_t ahead =
+        piece_bytes < kFarPrefetchBytes ? round_up(kFarPrefetchBytes, piece_bytes) : 0;
     for (int64_t done = 0; done < taps.count;) {  // the whole pieces, then what is left
       const int64_t length = min(taps.count - done, piece_), count = (taps.count - done) / length;
       const int64_t from = taps.first + done * jump, at = to + done / piece_ * channels_,
@@ -127,10 +128,10 @@ class Long : public Runner {
         along_({source, results, {count, from, at, length, 1}, length, offset, length, {}});
       } else if (!problem_.has_offsets() && jump == channels_ && channels_ < kernels_.lanes) {
         // The order of taps is free, so the pieces interleave, and their channels fill the lanes.
-        fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, ahead, fresh},
+        fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, ahead},
                  {1, length, {}, {}}, count * jump, 0);
       } else {
-        fold_run(fold_, {source, results, from, at, {}, {}, channels_, {}, ahead, fresh},
+        fold_run(fold_, {source, results, from, at, {}, {}, channels_, {}, ahead},
                  {count, length, {0, 0, offset}, {length, 1, length}}, jump,
                  problem_.weight_of(step_.last));
       }

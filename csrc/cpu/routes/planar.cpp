@@ -177,7 +177,7 @@ class Planar : public Runner {
     const int64_t rows = round_up(ceil_div(to.rows, blocks), stride_);
     // A block's first strip needs all its rows, so they must have arrived by then.
     const int64_t ahead =
-        2 * clamp(together * plane_bytes / blocks, kPrefetchBytes, 8 * kPrefetchBytes);
+        2 * clamp(together * plane_bytes / blocks, kPrefetchBytes, kFarPrefetchBytes);
     p.advance = ceil_div(plane_bytes, strips * max(height.outputs, 1));
     for (int64_t plane = planes.begin; plane < planes.end; plane += together) {
       p.planes = min(together, planes.end - plane);

@@ -10,7 +10,6 @@ namespace {
 constexpr int64_t kLongestJoined = 9;  // at stride 1, a longer window is worth transposing
 constexpr int64_t kLongestInOnePass = 16, kLargestInOnePass = 64;  // each tap is a stream
 constexpr int64_t kShortestInterleaved = 1 << 10;
-constexpr int64_t kInteriorPerBorder = 32;  // windows at a border take a whole vector each
 constexpr int64_t kLongestAlong = 1 << 15, kLongestTransposed = 1 << 16;
 
 bool always(const Problem&, const Step&) { return true; }
@@ -106,9 +105,7 @@ bool sliding_pays(const Problem& problem, const Step& step) {
 bool transposed_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
   // At stride 1 the interior of a long row fills the lanes as it lies.
-  const int64_t interior = axis.interior().size(), borders = axis.dests() - interior;
-  const bool joins =
-      axis.axis.stride == 1 && interior >= problem.kernels->lanes + kInteriorPerBorder * borders;
+  const bool joins = axis.axis.stride == 1 && axis.dests() / 32 >= axis.axis.span();
   if (joins && axis.max_taps() <= kLongestJoined) return false;
   // The route `long` fills the lanes with a few channels, too, if it may take the taps in any
   // order.

@@ -30,6 +30,8 @@ struct Scale {
 
 // How many bytes ahead of a stream of loads or stores to prefetch; measured on Zen 3 and 4.
 constexpr int64_t kPrefetchBytes = 4096;
+// The same for a kernel that does not go in the order of memory, and so must look past its tile.
+constexpr int64_t kFarPrefetchBytes = 8 * kPrefetchBytes;
 
 // Evenly spaced parts of a tensor that are all pooled alike, such as its planes or images.
 struct Slabs {
