@@ -42,7 +42,7 @@ class Along {
   static constexpr int kVector = kLanes<T>, kTogether = kPiece<T> < 4 ? kPiece<T> : 4;
   static constexpr int kBytes = kTogether * kVector * sizeof(E);
   // Summing in blocks keeps the rounding error of a long window small.
-  static constexpr int64_t kBlock = 64 * kVector;
+  static constexpr int64_t kBlock = 64 * kVector, kGroup = 4 * kVector;
 
  public:
   static constexpr bool kExists = (!R::kReadsOffsets || R::kCounts) && R::kFields == 1;
@@ -99,25 +99,38 @@ class Along {
       }
       return A{value, splat(Int<T>(at))};
     };
-    A totals[kTogether];
-    const auto fold_block = [&](A(&block)[kTogether], int64_t at) POOL_LAMBDA {
-      const auto tap = [&](int w) POOL_LAMBDA {
-        return tap_of(load<T>(input + starts[w] + at), w, at, ~IntVec<T>{});
-      };
-      each<kTogether>([&](int w) POOL_LAMBDA { block[w] = tap(w); });
-      fetch(at);
-      const int64_t end = min(at + kBlock, whole);
-      while ((at += kVector) < end) {
-        each<kTogether>([&](int w) POOL_LAMBDA { block[w] = R::join(block[w], tap(w)); });
-        fetch(at);
-      }
+    const auto tap = [&](int w, int64_t at) POOL_LAMBDA {
+      return tap_of(load<T>(input + starts[w] + at), w, at, ~IntVec<T>{});
     };
+    // A long window is read by itself, in order, which the hardware prefetches better than we can.
+    const int64_t alone = whole < kBlock ? 0 : whole / kGroup * kGroup;
+    const auto fold_alone = [&](A total, int w) POOL_LAMBDA {
+      for (int64_t at = 0; at < alone;) {
+        A parts[4];
+        each<4>([&](int u) POOL_LAMBDA { parts[u] = tap(w, at + u * kVector); });
+        for (const int64_t end = min(at + 4 * kBlock, alone); (at += kGroup) < end;)
+          each<4>([&](int u)
+                      POOL_LAMBDA { parts[u] = R::join(parts[u], tap(w, at + u * kVector)); });
+        total = R::join(total, join_unordered<R>(join_unordered<R>(parts[0], parts[1]),
+                                                 join_unordered<R>(parts[2], parts[3])));
+      }
+      return total;
+    };
+    A totals[kTogether];
     each<kTogether>([&](int w) POOL_LAMBDA { totals[w] = {R::identity().value, IntVec<T>{}}; });
-    if (POOL_LIKELY(whole > 0)) fold_block(totals, 0);
-    for (int64_t at = kBlock; !POOL_LIKELY(at >= whole); at += kBlock) {
-      A block[kTogether];
-      fold_block(block, at);
-      each<kTogether>([&](int w) POOL_LAMBDA { totals[w] = R::join(totals[w], block[w]); });
+    int64_t done = alone;
+    if (!POOL_LIKELY(alone == 0)) {
+      A own[kTogether];
+      for (int w = 0; w < kTogether; ++w)
+        own[w] = w > 0 && starts[w] == starts[w - 1] ? own[w - 1] : fold_alone(totals[0], w);
+      each<kTogether>([&](int w) POOL_LAMBDA { totals[w] = own[w]; });
+    } else if (POOL_LIKELY(whole > 0)) {
+      each<kTogether>([&](int w) POOL_LAMBDA { totals[w] = tap(w, 0); });
+      fetch(0), done = kVector;
+    }
+    for (int64_t at = done; at < whole; at += kVector) {
+      each<kTogether>([&](int w) POOL_LAMBDA { totals[w] = R::join(totals[w], tap(w, at)); });
+      fetch(at);
     }
     if (whole < p.length) {
       const IntVec<T> mask = lane_numbers<Int<T>>() < Int<T>(p.length - whole);
