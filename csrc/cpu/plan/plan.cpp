@@ -109,7 +109,10 @@ void connect(Plan& plan) {
 void allow_for_halos(Plan& plan) {
   for (const Step& step : plan.steps) {
     for (int d = step.first; d <= step.last; ++d) {
-      const int64_t overlap = plan.problem.axis(d).overlap();
+      const DirectedAxis axis = plan.problem.axis(d);
+      const int64_t shared = axis.axis.span() - axis.axis.stride;
+      const bool is_thin = !axis.backward && shared <= axis.axis.stride / 8;  // even for one window
+      const int64_t overlap = is_thin ? 0 : axis.overlap();
       const bool is_first = &step == &plan.steps.front() && d == step.last && !step.nested;
       // The halo is an eighth of a tile, or a quarter where tiles would otherwise be too few.
       const int64_t ample = max(4 * overlap, min(8 * overlap, 64));
