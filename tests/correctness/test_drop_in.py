@@ -132,6 +132,16 @@ def test_long_windows_over_many_channels(channels, instruction_set):
             check_average(rng, "adaptive_avg_pool2d", input, output_size=output_size)
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 601, 599), (1, 3, 311, 307), (1, 32, 111, 113)])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_few_windows_over_one_large_image(shape, dtype, instruction_set):
+    rng = random.Random(shape[1])
+    input = support.channels_last(support.random_values(rng, shape, dtype))
+    for output_size in (1, 2):
+        check_maximum(rng, "adaptive_max_pool2d", input, output_size=output_size)
+        check_average(rng, "adaptive_avg_pool2d", input, output_size=output_size)
+
+
 @pytest.mark.parametrize("kernel", range(2, 11))
 def test_long_signals_in_either_layout(kernel, instruction_set):
     rng = random.Random(kernel)
