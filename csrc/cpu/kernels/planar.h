@@ -27,9 +27,9 @@ POOL_INLINE Vec<float> widths_of(const PlanarParams& p, Vec<int32_t> windows) {
 // Prefetches at a fixed distance from the current output. The input has its own pointer, `ahead`.
 template <class R, class E>
 POOL_INLINE void prefetch_outputs(const Planes& outputs, int64_t at) {
-  prefetch(static_cast<const E*>(outputs.values) + at, kPrefetchBytes);
+  prefetch(static_cast<const E*>(outputs.values) + at, 2 * kPrefetchBytes);
   if constexpr ((R::kReadsOffsets || R::kWritesOffsets) && !R::kCounts)
-    prefetch(static_cast<const OffsetOf<R>*>(outputs.offsets) + at, kPrefetchBytes / 4);
+    prefetch(static_cast<const OffsetOf<R>*>(outputs.offsets) + at, kPrefetchBytes / 2);
 }
 
 // Each window's middle tap, or the first of two, must lie inside the input.
