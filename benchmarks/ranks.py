@@ -1,4 +1,4 @@
-"""Ranks and footprints, forward, beside OpenCV, DIPlib, SciPy, bottleneck and polars."""
+"""Ranks, footprints and rolling means, forward, beside the libraries that specialise in them."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ from benchmarks.timing import Call, check, figures, heading, milliseconds, row, 
 from torch_pool import functional as P
 
 _IMAGE, _VOLUME, _SERIES = (768, 768), (64, 96, 96), (32, 20_000)
+_ROLLING_WINDOWS = (5, 21, 251, 5001)
 _SCIPY_TAPS = 130  # beyond this it takes many seconds, and is never the fastest
 
 
@@ -44,6 +45,17 @@ def _rolling(window: int, q: float) -> _Case:
         peers["bottleneck"] = lambda: bottleneck.move_median(series, window)
     ours = functools.partial(P.quantile_pool, torch.from_numpy(series), q, (window,), 1, "causal")
     return _Case(f"rolling q={q} of {window}", ours, peers, window)
+
+
+def _rolling_mean(window: int, dtype: str) -> _Case:
+    import bottleneck
+
+    series = _noise(_SERIES, dtype)
+    peers: dict[str, Call] = {"bottleneck": lambda: bottleneck.move_mean(series, window)}
+    ours = functools.partial(
+        P.avg_pool, torch.from_numpy(series), (window,), 1, "causal", min_count=window
+    )
+    return _Case(f"rolling mean of {window}, {dtype}", ours, peers, window)
 
 
 def _ours(
@@ -96,7 +108,7 @@ def _dilation(name: str, footprint: numpy.ndarray, dtype: str) -> _Case:
 
 
 def _ranks() -> Iterator[_Case]:
-    for window in (5, 21, 251, 5001):
+    for window in _ROLLING_WINDOWS:
         yield from (_rolling(window, q) for q in (0.5, 0.9))
     for dtype in ("float32", "uint8", "uint16"):
         for size in (3, 5, 7, 15, 31, 63):
@@ -116,6 +128,11 @@ def _footprints() -> Iterator[_Case]:
     for dtype in ("float32", "uint8"):
         yield from (_dilation(name, footprint, dtype) for name, footprint in shapes.items())
         yield from (_median(f"disc of radius {r}", _ball(r), dtype) for r in (2, 7, 15))
+
+
+def _means() -> Iterator[_Case]:
+    for dtype in ("float32", "float64"):
+        yield from (_rolling_mean(window, dtype) for window in _ROLLING_WINDOWS)
 
 
 def _speed_up(case: _Case) -> float:
@@ -145,6 +162,6 @@ def _speed_up(case: _Case) -> float:
 
 
 def run(device: str) -> None:
-    for title, cases in (("Ranks", _ranks), ("Footprints", _footprints)):
+    for title, cases in (("Ranks", _ranks), ("Footprints", _footprints), ("Means", _means)):
         heading(f"{title}: ms", "case", "ours", "the best peer", "speed-up")
         summary(title, [_speed_up(case) for case in cases()])
