@@ -141,6 +141,8 @@ OTHERS = [
     sliding("avg_7_head", "avg", (16, 1024, 7, 7), 7, 1),
     sliding("avg_5_s2", "avg", (8, 96, 38, 38), 5, 2, 2),
     sliding("avg_8_s8", "avg", (8, 64, 64, 64), 8, 8),
+    sliding("avg_6x12", "avg", (8, 64, 48, 96), (6, 12), (6, 12)),
+    sliding("avg_16x32", "avg", (2, 128, 64, 128), (16, 32), (16, 32)),
     sliding("avg_3d_s2", "avg", (2, 64, 16, 24, 24), 2, 2),
     adaptive("psp_6", "avg", (4, 256, 65, 65), 6),
     adaptive("alexnet_head", "avg", (16, 256, 13, 13), 6),
