@@ -11,7 +11,7 @@
 namespace torch_pool::cpu {
 namespace {
 
-constexpr int64_t kLargestPlane = 1024;  // elements; larger ones have rows that fill the lanes
+constexpr int64_t kLargestPlane = 60 * 60;  // elements; larger ones have rows that fill the lanes
 constexpr int64_t kHalosPerBlock = 8;
 
 class Transposed : public Runner {
@@ -130,10 +130,10 @@ void set_up_transposed(const Problem& problem, Step& step, Cut* cuts) {
   while (geometry.axes[step.first - 1].pooled) {
     const int64_t length = geometry.larger_side(step.first - 1);
     if (length > kLargestPlane || 2 * geometry.larger_side() < group * length) break;
-    // Rows that fill the lanes are better pooled first, if that leaves less to transpose.
+    // Rows that fill the lanes are better pooled first, if that leaves much less to transpose.
     const Axis &above = geometry.axes[step.first - 1], &own = geometry.axes[step.first];
     if (!problem.has_offsets() && own.input_size >= group &&
-        above.input_size >= 2 * above.output_size)
+        2 * above.input_size > 5 * above.output_size)
       break;
     --step.first;
   }
