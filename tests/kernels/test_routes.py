@@ -59,14 +59,14 @@ def test_each_call_can_print_its_route():
     code = """
 import torch
 from torch_pool import functional as P
-x = torch.ones(2, 16, 40, 40, requires_grad=True)
+x = torch.ones(2, 16, 64, 64, requires_grad=True)
 P.adaptive_avg_pool2d(x.detach(), 1)
 P.max_pool2d(x, 31, 1, 15).sum().backward()
 """
     assert "torch_pool:" not in support.run_python(code, TORCH_POOL_VERBOSE="0").stderr
     lines = support.run_python(code, TORCH_POOL_VERBOSE="1").stderr.splitlines()
     average, forward, backward = (line for line in lines if line.startswith("torch_pool:"))
-    assert "sum, 32x1600 to 32x1" in average and "along 1" in average
+    assert "sum, 32x4096 to 32x1" in average and "along 1" in average
     assert "max with offsets" in forward and "transposed 2 (sliding 1)" in forward
     assert "max backward" in backward and "scatter 1-2" in backward
 

@@ -11,6 +11,7 @@
 namespace torch_pool::cpu {
 namespace {
 
+constexpr int64_t kSmallPlane = 32 * 32;
 constexpr int64_t kLargestPlane = 60 * 60;  // elements; larger ones have rows that fill the lanes
 constexpr int64_t kHalosPerBlock = 8;
 
@@ -129,7 +130,9 @@ void set_up_transposed(const Problem& problem, Step& step, Cut* cuts) {
   const int64_t group = transposed_group(problem.kernels->lanes);
   while (geometry.axes[step.first - 1].pooled) {
     const int64_t length = geometry.larger_side(step.first - 1);
-    if (length > kLargestPlane || 2 * geometry.larger_side() < group * length) break;
+    // The planes must half fill a group, and large ones must leave groups for several threads.
+    const int64_t fewest = group / 2 * ceil_div(length, kSmallPlane);
+    if (length > kLargestPlane || geometry.larger_side() < fewest * length) break;
     // Rows that fill the lanes are better pooled first, if that leaves much less to transpose.
     const Axis &above = geometry.axes[step.first - 1], &own = geometry.axes[step.first];
     if (!problem.has_offsets() && own.input_size >= group &&
