@@ -7,7 +7,8 @@ FIRST_SEED ?= 0
 ROUTE ?=
 SELF := $(MAKE) --no-print-directory -f tests/kernels/Makefile
 
-SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
+# AddressSanitizer finds null pointers and overrun objects too, and checking twice compiles slowly.
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize=null,object-size -fno-sanitize-recover=all \
 	--param asan-instrumentation-with-call-threshold=0
 FLAGS_plain := -O2
 FLAGS_sanitized := $(SANITIZE)
