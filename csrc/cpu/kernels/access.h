@@ -85,7 +85,8 @@ class Writer {
 };
 
 // Kernel<R, E>::run for the fold and the source's elements, or null. Elements have the type of
-// the lanes; but sums also read halves, since global averages of those are common.
+// the lanes; but sums also read halves, since global averages of those are common, and maxima in
+// int64 lanes read int32, which saves a pass that widens it.
 template <class Result, template <class, class> class Kernel, class T>
 Result find_reader(Fold fold, bool chained, Type type) {
   if constexpr (std::is_same_v<T, float> && POOL_X86) {

@@ -45,8 +45,7 @@ bool starts_innermost(const Problem& problem, const Step& innermost) {
   if (problem.has_offsets()) return !problem.backward;
   // A statistic's first step reads one field where the others read all, so that should be the one
   // that shuffles, unless the rows' stride saves more.
-  if (problem.source.fields < problem.dest.fields && geometry.axes[innermost.first - 1].stride <= 2)
-    return true;
+  if (problem.starts_statistic() && geometry.axes[innermost.first - 1].stride <= 2) return true;
   // A step that transposes, or spreads along rows, should run on the smaller tensor.
   if (innermost.nested || (problem.backward && innermost.inner == 1)) {
     return problem.backward &&

@@ -48,6 +48,8 @@ struct Problem {
   DirectedAxis axis(int dim) const { return {geometry.axes[dim], backward}; }
   bool has_offsets() const { return traits.finds_offsets() || traits.follows_offsets(); }
   bool divides_by_taps() const { return !backward && divisor.counting == Counting::Elements; }
+  // A statistic's states have several fields, and this makes them from single values.
+  bool starts_statistic() const { return source.fields < dest.fields; }
   int64_t weight_of(int dim) const {
     return has_offsets() ? weight * geometry.product(&Axis::offset_range, dim + 1) : 0;
   }

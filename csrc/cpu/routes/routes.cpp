@@ -96,7 +96,7 @@ bool along_pays(const Problem& problem, const Step& step) {
 
 bool sliding_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
-  const bool starts_statistic = problem.source.fields < problem.dest.fields && !step.chained;
+  const bool starts_statistic = problem.starts_statistic() && !step.chained;
   if ((is_narrow(problem, step) || starts_statistic) && axis.max_taps() <= kLongestJoined)
     return false;
   return axis.max_taps() > 2 * axis.fresh_taps() + 4 && axis.dests() > 2;
