@@ -22,7 +22,7 @@ BUILT := $(VENV)/.built
 BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME CUDA_PATH \
 	CC CXX CFLAGS CPPFLAGS CXXFLAGS LDFLAGS
 
-.PHONY: demo help test bench bench-peers bench-ranks lint format test-huge test-install test-sanitized \
+.PHONY: demo help test dev bench bench-peers bench-ranks lint format test-huge test-install test-sanitized \
 	test-emulated test-cuda-host test-cuda-code test-cuda-build test-other-torch test-vision clean \
 	test-compilers test-newest-gcc wheels test-wheels test-windows other-torch other-wheel always
 .NOTPARALLEL:  # two pips must not write to one environment
@@ -57,6 +57,9 @@ lint: $(VENV)/.with-lint ## Check style and types; compiles nothing
 format: $(VENV)/.with-lint ## Fix the layout of Python and C++
 	$(VENV)/bin/ruff format .
 	$(VENV)/bin/clang-format -i $(CXX_FILES)
+
+dev: $(VENV)/.with-test ## Rebuild one instruction set, and check it and the tests in ARGS; needs ccache
+	$(KERNELS) dev FLAVOUR=dev CASES=$(or $(CASES),1000)
 
 test-huge: ## Test tensors of more than 2^31 elements; needs 20 GB
 test-install: $(VENV)/.with-install ## Install with pip and uv, and without a compiler

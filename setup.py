@@ -136,8 +136,7 @@ def build_options() -> dict[str, Any]:
     }
     # As system headers, torch's are exempt from our warnings.
     flags = SETTINGS["CXX_FLAGS"] + [f"-isystem{path}" for path in cpp_extension.include_paths()]
-    # setuptools sorts them. The kernels take longest, and "./" makes them start first.
-    sources = [f"./{path}" if "kernels" in path else path for path in SETTINGS["CPU_SOURCES"]]
+    sources = SETTINGS["CPU_SOURCES"]
     os.environ.setdefault("MAX_JOBS", str(os.cpu_count() or 1))
     extensions = [
         cpp_extension.CppExtension("torch_pool._cpu", sources, extra_compile_args=flags, **common)

@@ -9,11 +9,11 @@ FOLDER = Path(__file__).resolve().parent
 def _named(*patterns: str) -> list[str]:
     """From the project's root."""
     paths = [path for pattern in patterns for path in sorted(FOLDER.glob(pattern))]
-    return list(dict.fromkeys(path.relative_to(FOLDER.parent).as_posix() for path in paths))
+    return [path.relative_to(FOLDER.parent).as_posix() for path in paths]
 
 
 HEADERS = _named("**/*.h")
-CPU_SOURCES = _named("cpu/kernels/*.cpp", "ops/cpu.cpp", "cpu/**/*.cpp")  # the slowest first
+CPU_SOURCES = _named("ops/cpu.cpp", "cpu/**/*.cpp")
 CUDA_SOURCES = _named("cuda/launch.cu", "ops/cuda.cpp")
 
 CXX_FLAGS = [

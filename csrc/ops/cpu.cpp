@@ -14,7 +14,7 @@ std::atomic<cpu::Isa> isa_in_use{cpu::best_isa()};
 
 // Uses the best instruction set up to `limit` (a negative one changes nothing), and returns it.
 int64_t limit_isa(int64_t limit) {
-  if (limit >= 0) isa_in_use = cpu::Isa(min(limit, int64_t(cpu::best_isa())));
+  if (limit >= 0) isa_in_use = cpu::best_isa(cpu::Isa(min(limit, int64_t(cpu::Isa::Avx512))));
   return int64_t(isa_in_use.load());
 }
 

@@ -15,26 +15,39 @@ FLAGS_sanitized := $(SANITIZE)
 FLAGS_wide := $(SANITIZE) -DPOOL_VECTOR_BYTES=64 -Wno-psabi
 FLAGS_arm := -O2 -static
 FLAGS_cuda := $(SANITIZE) -fPIC
+FLAGS_dev := -O2 -fPIC -fvisibility=hidden
 FLAVOUR ?= plain
 DIR := $(OUT)/$(FLAVOUR)
 FLAGS := -std=c++17 -Wall -Wextra -Werror -I$(SOURCE) $(FLAGS_$(FLAVOUR))
 
-KERNELS := $(wildcard $(SOURCE)/cpu/kernels/*.cpp) $(filter-out $(SOURCE)/cpu/kernels/%,$(wildcard $(SOURCE)/cpu/*/*.cpp $(SOURCE)/cpu/*.cpp))
-SOURCES := $(KERNELS) tests/kernels/cpu_backend.cpp
+# Only the instruction sets that can run are compiled. A development build takes just the last up
+# to AVX2, or ISA, and AVX2 with AVX-512, which leaves it the rare types.
+HAS = $(if $(shell grep -s -m1 -o -w $(1) /proc/cpuinfo),$(2))
+ISAS := baseline $(call HAS,avx2,avx2) $(call HAS,avx512bw,avx512)
+ISA ?= $(lastword $(filter-out avx512,$(ISAS)))
+ifeq ($(FLAVOUR),dev)
+ISAS := $(patsubst avx512,avx2 avx512,$(ISA))
+CXX := ccache $(CXX)
+DIR := $(OUT)/dev-$(ISA)
+else ifneq ($(filter arm wide,$(FLAVOUR)),)
+ISAS := baseline
+endif
+NUMBER = $(subst baseline,0,$(subst avx2,1,$(subst avx512,2,$(1))))
+$(DIR)/$(SOURCE)/cpu/kernels/isa.o: FLAGS += -DPOOL_LEAST_ISA=$(call NUMBER,$(firstword $(ISAS))) \
+	-DPOOL_BEST_ISA=$(call NUMBER,$(lastword $(ISAS)))
+
+KERNELS := $(wildcard $(ISAS:%=$(SOURCE)/cpu/kernels/%/*.cpp)) $(SOURCE)/cpu/kernels/isa.cpp
+PLANS := $(filter-out $(KERNELS),$(wildcard $(SOURCE)/cpu/*/*.cpp $(SOURCE)/cpu/*.cpp))
+SOURCES := $(KERNELS) $(PLANS) tests/kernels/cpu_backend.cpp
 ifeq ($(FLAVOUR),cuda)
 SOURCES := tests/kernels/cuda_backend.cpp
 else ifeq ($(FLAVOUR),arm)
 CXX := aarch64-linux-gnu-g++
 endif
 OBJECTS := $(SOURCES:%.cpp=$(DIR)/%.o) $(DIR)/tests/kernels/check_kernels.o
-ifeq ($(FLAVOUR),wide)  # only the baseline differs from the sanitized build
-OBJECTS := $(patsubst $(DIR)/%,$(OUT)/sanitized/%,$(filter-out %/baseline.o,$(OBJECTS)))
-OBJECTS += $(DIR)/$(SOURCE)/cpu/kernels/baseline.o
-endif
-
-# Kernels that this CPU cannot run only need to link.
-ifeq ($(FLAVOUR)$(shell grep -s -m1 -o avx512bw /proc/cpuinfo),sanitized)
-$(DIR)/$(SOURCE)/cpu/kernels/avx512.o: FLAGS := -std=c++17 -I$(SOURCE) -O0 -D__SANITIZE_ADDRESS__
+ifeq ($(FLAVOUR),wide)  # only the kernels differ from the sanitized build
+OBJECTS := $(KERNELS:%.cpp=$(DIR)/%.o) \
+	$(patsubst $(DIR)/%,$(OUT)/sanitized/%,$(filter-out $(KERNELS:%.cpp=$(DIR)/%.o),$(OBJECTS)))
 endif
 
 $(DIR)/check_kernels: $(OBJECTS)
@@ -44,9 +57,26 @@ $(DIR)/%.o: %.cpp
 	@mkdir -p $(@D)
 	$(CXX) $(FLAGS) -MMD -MP -c $< -o $@
 
--include $(OBJECTS:.o=.d) $(DIR)/tests/kernels/emulated_ops.d
+WITH_TORCH := $(DIR)/tests/kernels/emulated_ops.o $(DIR)/$(SOURCE)/ops/cpu.o
+TORCH_DIR = $(shell $(PYTHON) -c "import importlib.util as u; print(*u.find_spec('torch').submodule_search_locations)")
+$(WITH_TORCH): FLAGS += -fvisibility=hidden -isystem $(TORCH_DIR)/include \
+	-DTORCH_TARGET_VERSION=0x020a000000000000
 
-.PHONY: sanitized wide emulated cuda-host cuda-fault cuda-reference cuda-launches cuda-code
+-include $(OBJECTS:.o=.d) $(WITH_TORCH:.o=.d)
+
+$(DIR)/_cpu.so: $(filter $(DIR)/$(SOURCE)/%,$(OBJECTS) $(WITH_TORCH))
+	$(CXX) $(FLAGS) -shared $^ -L$(TORCH_DIR)/lib -ltorch_cpu -o $@
+
+.PHONY: dev sanitized wide emulated cuda-host cuda-fault cuda-reference cuda-launches cuda-code
+
+# The Python tests in ARGS see a package of links, with this build's library in it.
+dev: $(DIR)/check_kernels $(if $(ARGS),$(DIR)/_cpu.so)
+	$< $(FIRST_SEED) $(CASES) $(ROUTE)
+ifneq ($(ARGS),)
+	rm -rf $(DIR)/torch_pool && cp -Rs $(abspath torch_pool) $(DIR) && rm -f $(DIR)/torch_pool/*.so
+	cp $(DIR)/_cpu.so $(DIR)/torch_pool
+	PYTHONPATH=$(abspath $(DIR)) $(dir $(PYTHON))pytest -q $(ARGS)
+endif
 
 sanitized:
 	+$(SELF) FLAVOUR=sanitized
@@ -94,9 +124,6 @@ cuda-fault: cuda-host
 	done
 
 # The contract's property tests on the emulated GPU, with each index width.
-TORCH_DIR = $(shell $(PYTHON) -c "import torch; print(torch.__path__[0])")
-$(OUT)/cuda/tests/kernels/emulated_ops.o: FLAGS += -fvisibility=hidden -isystem $(TORCH_DIR)/include \
-	-DTORCH_TARGET_VERSION=0x020a000000000000
 $(OUT)/cuda/emulated_ops.so: $(OUT)/cuda/tests/kernels/emulated_ops.o
 	$(CXX) $(FLAGS) -shared $^ -L$(TORCH_DIR)/lib -ltorch_cpu -o $@
 

@@ -78,7 +78,7 @@ Backend backend(cpu::Isa isa, uint32_t forced) {
 
 std::vector<Backend> backends(const std::string& route) {
   std::vector<Backend> all;
-  for (int isa = 0; isa <= int(cpu::best_isa()); ++isa) {
+  for (int isa = int(cpu::best_isa(cpu::Isa::Baseline)); isa <= int(cpu::best_isa()); ++isa) {
     all.push_back(backend(cpu::Isa(isa), route.empty() ? 0 : route_bit(route)));
   }
   return all;

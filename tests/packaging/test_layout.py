@@ -57,6 +57,7 @@ BELOW = {
     "core/reductions": ["core"],
     "cpu/simd": ["core"],
     "cpu/kernels": ["cpu/simd", "core/reductions"],
+    **{f"cpu/kernels/{name}": ["cpu/kernels"] for name in ("baseline", "avx2", "avx512")},
     "cpu/machine": ["cpu/kernels"],
     "cpu/indexing": ["cpu/machine"],
     "cpu/plan": ["cpu/machine"],

@@ -29,8 +29,9 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's ow
 def instruction_sets():
     if loader.FAILURES["cpu"]:
         return []
-    names = loader.INSTRUCTION_SETS
-    return names[: names.index(loader.instruction_set()) + 1]
+    names, best = loader.INSTRUCTION_SETS, loader.instruction_set()
+    allowed = names[: names.index(best) + 1]  # the last is switched back on last
+    return [name for name in allowed if loader.instruction_set(name) == name]
 
 
 def has_cuda_kernels():

@@ -173,4 +173,11 @@ void repeat(const void* gradients, void* input, int64_t windows, int64_t length,
   }
 }
 
+void add_along(Kernels& table, Type lane) {
+  visit_lane(lane, [&](auto zero) {
+    using T = decltype(zero);
+    table.along = find_reader<AlongKernel, Along, T>, table.repeat = repeat<T>;
+  });
+}
+
 }  // namespace torch_pool::POOL_TARGET

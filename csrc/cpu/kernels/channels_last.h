@@ -150,4 +150,8 @@ struct ChannelsLastKernels {
   }
 };
 
+void add_channels_last(Kernels& table, Type) {
+  table.channels_last = FindCommon<ChannelsLastKernels, ChannelsLastKernel, bool>::find;
+}
+
 }  // namespace torch_pool::POOL_TARGET

@@ -1,63 +1,38 @@
-// Collects the kernels of one instruction set.
+// Compiles the family of kernels in the header POOL_FAMILY, for the instruction set that POOL_X86
+// names; see simd/target.h. The folders baseline/, avx2/ and avx512/ have a source for each family,
+// so that they build in parallel, and an edit to one kernel rebuilds only its family.
 #pragma once
 
+#if !POOL_X86 || defined(__x86_64__)
+
 #include "cpu/kernels/table.h"
-// After the table, because they switch the instruction set; see simd/target.h.
-#include "cpu/kernels/along.h"
-#include "cpu/kernels/channels_last.h"
-#include "cpu/kernels/convert.h"
-#include "cpu/kernels/copy.h"
-#include "cpu/kernels/disjoint.h"
-#include "cpu/kernels/general.h"
-#include "cpu/kernels/histogram.h"
-#include "cpu/kernels/keys.h"
-#include "cpu/kernels/locate.h"
-#include "cpu/kernels/magnitude.h"
-#include "cpu/kernels/network.h"
-#include "cpu/kernels/planar.h"
-#include "cpu/kernels/rows.h"
-#include "cpu/kernels/sliding.h"
-#include "cpu/kernels/statistic.h"
-#include "cpu/kernels/transpose.h"
+// After the table, because it switches the instruction set.
+#include "cpu/simd/target.h"
 
 namespace torch_pool::POOL_TARGET {
 
-template <class T>
-constexpr Kernels kKernels = {kLanes<T>,
-                              find_disjoint<T>,
-                              FindCommon<PlanarKernels, PlanarKernel, bool, bool>::find,
-                              FindCommon<ChannelsLastKernels, ChannelsLastKernel, bool>::find,
-                              find_reader<GeneralKernel, General, T>,
-                              find_sliding<T>,
-                              find_reader<AlongKernel, Along, T>,
-                              repeat<T>,
-                              find_convert<T>,
-                              find_convert_offsets<T>,
-                              find_transpose<Int<T>>,
-                              locate,
-                              find_copy,
-                              find_mark_empty,
-                              find_magnitude,
-                              add<T>,
-                              find_key<T>,
-                              find_phase<T>,
-                              has_unsafe,
-                              find_rows<T>,
-                              find_select,
-                              by_histograms};
+// Each puts its family's kernels for one type of lane into the table.
+using AddFamily = void(Kernels&, Type lane);
+AddFamily add_along, add_channels_last, add_disjoint, add_general, add_planar, add_rows,
+    add_sliding;
 
-const Kernels& kernels(Type lane) {
-  if (lane == Type::Float32) return kKernels<float>;
-  if (lane == Type::UInt8) return kKernels<uint8_t>;
-#if POOL_X86 == 64  // rare types are not worth compiling a third time
-  return avx2::kernels(lane);
-#else
-  return lane == Type::Float64 ? kKernels<double> : kKernels<int64_t>;
-#endif
+// Calls f(T{}) for the lanes T of that type. Rare ones are not worth compiling for AVX-512.
+template <class F>
+void visit_lane(Type lane, const F& f) {
+  if (lane == Type::Float32) f(float{});
+  if (lane == Type::UInt8) f(uint8_t{});
+  if constexpr (POOL_X86 < 64) {
+    if (lane == Type::Float64) f(double{});
+    if (lane == Type::Int64) f(int64_t{});
+  }
 }
 
 }  // namespace torch_pool::POOL_TARGET
 
+#include POOL_FAMILY
+
 #if POOL_X86 && defined(__clang__)
 #pragma clang attribute pop
+#endif
+
 #endif

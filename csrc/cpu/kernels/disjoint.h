@@ -229,4 +229,8 @@ DisjointKernel find_disjoint(Fold fold, int64_t width, int64_t stride, bool back
   });
 }
 
+void add_disjoint(Kernels& table, Type lane) {
+  visit_lane(lane, [&](auto zero) { table.disjoint = find_disjoint<decltype(zero)>; });
+}
+
 }  // namespace torch_pool::POOL_TARGET

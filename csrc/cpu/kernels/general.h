@@ -193,4 +193,11 @@ struct General {
   }
 };
 
+void add_general(Kernels& table, Type lane) {
+  visit_lane(lane, [&](auto zero) {
+    using T = decltype(zero);
+    table.general = find_reader<GeneralKernel, General, T>;
+  });
+}
+
 }  // namespace torch_pool::POOL_TARGET

@@ -5,9 +5,19 @@
 #endif
 
 namespace torch_pool::cpu {
+namespace {
+
+// A development build leaves some out.
+#if defined(POOL_LEAST_ISA)
+constexpr Isa kLeastBuilt = Isa(POOL_LEAST_ISA), kBestBuilt = Isa(POOL_BEST_ISA);
+#elif defined(__x86_64__)
+constexpr Isa kLeastBuilt = Isa::Baseline, kBestBuilt = Isa::Avx512;
+#else
+constexpr Isa kLeastBuilt = Isa::Baseline, kBestBuilt = Isa::Baseline;
+#endif
 
 // Asks the processor itself: under zig, `__builtin_cpu_supports` denies everything.
-Isa best_isa() {
+Isa best_of_processor() {
 #if defined(__x86_64__)
   const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
   unsigned eax, ebx, ecx, edx;
@@ -24,12 +34,22 @@ Isa best_isa() {
   return Isa::Baseline;
 }
 
+}  // namespace
+
+Isa best_isa(Isa limit) { return clamp(min(limit, best_of_processor()), kLeastBuilt, kBestBuilt); }
+
 const Kernels& kernels([[maybe_unused]] Isa isa, Type lane) {
-#if defined(__x86_64__)
-  if (isa == Isa::Avx512) return avx512::kernels(lane);
-  if (isa == Isa::Avx2) return avx2::kernels(lane);
-#endif
-  return baseline::kernels(lane);
+  if constexpr (kBestBuilt == Isa::Avx512) {
+    // It has kernels only for these lanes; see `visit_lane` in compiled.h.
+    if (isa == Isa::Avx512 && bytes_of(lane) < 8) return avx512::kernels(lane);
+  }
+  if constexpr (kLeastBuilt == Isa::Avx2) {
+    return avx2::kernels(lane);
+  } else if constexpr (kBestBuilt == Isa::Baseline) {
+    return baseline::kernels(lane);
+  } else {
+    return isa == Isa::Baseline ? baseline::kernels(lane) : avx2::kernels(lane);
+  }
 }
 
 }  // namespace torch_pool::cpu

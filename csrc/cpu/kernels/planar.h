@@ -254,4 +254,8 @@ struct PlanarKernels {
   }
 };
 
+void add_planar(Kernels& table, Type) {
+  table.planar = FindCommon<PlanarKernels, PlanarKernel, bool, bool>::find;
+}
+
 }  // namespace torch_pool::POOL_TARGET

@@ -64,4 +64,8 @@ RowsKernel find_rows(Fold fold) {
   });
 }
 
+void add_rows(Kernels& table, Type lane) {
+  visit_lane(lane, [&](auto zero) { table.rows = find_rows<decltype(zero)>; });
+}
+
 }  // namespace torch_pool::POOL_TARGET

@@ -233,4 +233,8 @@ SlidingKernel find_sliding(Fold fold, bool chained) {
   });
 }
 
+void add_sliding(Kernels& table, Type lane) {
+  visit_lane(lane, [&](auto zero) { table.sliding = find_sliding<decltype(zero)>; });
+}
+
 }  // namespace torch_pool::POOL_TARGET

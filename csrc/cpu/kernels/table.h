@@ -59,8 +59,8 @@ struct Kernels {
 enum class Isa { Baseline, Avx2, Avx512 };
 constexpr const char* kIsaNames[] = {"baseline", "avx2", "avx512"};
 
-// The best that this CPU runs.
-Isa best_isa();
+// Of those that were built and that this CPU runs, the best up to `limit`, or else the least.
+Isa best_isa(Isa limit = Isa::Avx512);
 
 // `lane` is Float32, Float64, Int64 or UInt8.
 const Kernels& kernels(Isa isa, Type lane);

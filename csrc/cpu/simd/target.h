@@ -1,7 +1,7 @@
 // Switches the compiler to one instruction set. Every kernel header includes this one first.
 //
-// avx2.cpp and avx512.cpp describe theirs with POOL_TARGET (a namespace), POOL_VECTOR_BYTES,
-// POOL_X86 (the same number, where intrinsics may be used) and POOL_FEATURES.
+// POOL_X86 chooses it, by the bytes of a vector: 32 is AVX2 and 64 is AVX-512. 0 is the baseline,
+// which is SSE2 on x86 and NEON on Arm. POOL_TARGET is then the namespace of its kernels.
 //
 // Headers that other code shares must be included before the switch. Were their inline functions
 // compiled for AVX-512, the linker could hand those copies to code for an older CPU.
@@ -13,14 +13,19 @@
 
 #include "cpu/simd/buffers.h"
 
-#ifndef POOL_TARGET
+#if POOL_X86 == 64
+#define POOL_TARGET cpu::avx512
+#define POOL_FEATURES "avx2,f16c,avx512f,avx512bw,avx512dq,avx512vl"
+#elif POOL_X86 == 32
+#define POOL_TARGET cpu::avx2
+#define POOL_FEATURES "avx2,f16c"
+#else
 #define POOL_TARGET cpu::baseline
-#define POOL_X86 0
 #endif
 
 // The tests widen the baseline, to run AVX-512's lane counts on any CPU.
 #ifndef POOL_VECTOR_BYTES
-#define POOL_VECTOR_BYTES 16
+#define POOL_VECTOR_BYTES (POOL_X86 ? POOL_X86 : 16)
 #endif
 
 #if defined(__aarch64__) && POOL_VECTOR_BYTES == 16

@@ -1,0 +1,3 @@
+#define POOL_X86 64
+#define POOL_FAMILY "cpu/kernels/channels_last.h"
+#include "cpu/kernels/compiled.h"
