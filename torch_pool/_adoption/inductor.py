@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import inspect
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -13,7 +14,7 @@ from torch import Tensor, fx
 
 from torch_pool import functional
 from torch_pool._adoption import stand_in
-from torch_pool._base.torch_private import before_inductor, is_fake
+from torch_pool._base.torch_private import before_inductor, cached_by_inductor
 from torch_pool._frontend import accepted, compiled
 from torch_pool._runtime.devices import has_kernels
 
@@ -57,7 +58,7 @@ def retargeted(
 def _retarget(node: fx.Node, devices: Collection[str]) -> bool:
     name = _names().get(node.target) if node.op == "call_function" else None
     input, result = _example(node.args[0]) if name and node.args else None, _example(node)
-    if name is None or not is_fake(input) or input.device.type not in devices:
+    if name is None or not isinstance(input, Tensor) or input.device.type not in devices:
         return False
     values: Tensor = result[0] if isinstance(result, (tuple, list)) else result
     # In 1-D, torch's strides depend on whether there is a gradient, and ours do not.
@@ -71,15 +72,11 @@ def _retarget(node: fx.Node, devices: Collection[str]) -> bool:
 
 @functools.cache
 def _source_hash() -> str:
-    from torch._inductor.custom_graph_pass import get_hash_for_files
-
     sources = sorted(Path(functional.__file__).parent.rglob("*.py"))
-    return get_hash_for_files(tuple(map(str, sources))).hex()
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
 def _prepare(graph: fx.GraphModule) -> contextlib.AbstractContextManager[Any]:
-    from torch._inductor import config
-
     devices, used = stand_in.setting.devices, set()
     for module in graph.modules() if devices else ():
         if isinstance(module, fx.GraphModule):
@@ -90,8 +87,7 @@ def _prepare(graph: fx.GraphModule) -> contextlib.AbstractContextManager[Any]:
     if not used:
         return contextlib.nullcontext()
     # Inductor caches a graph with a function that it does not know only if told its version.
-    known = config.unsafe_marked_cacheable_functions | dict.fromkeys(sorted(used), _source_hash())
-    return config.patch(unsafe_marked_cacheable_functions=known)
+    return cached_by_inductor(dict.fromkeys(sorted(used), _source_hash()))
 
 
 @functools.cache

@@ -29,7 +29,6 @@ from torch_pool._base.torch_private import (
     hide_from_dynamo,
     is_in_forward_mode,
     is_tracked,
-    redispatcher,
     without_torch_function,
 )
 from torch_pool._runtime.devices import has_kernels
@@ -95,7 +94,7 @@ def _backward_finder(operator: Operator) -> Callable[[Tensor, tuple[Any, ...]], 
 
 def _torchs_values(operator: Operator) -> Callable[..., Tensor]:
     """What torch makes of a maximum that needs no autograd, without a second stop here."""
-    with_indices = redispatcher(getattr(torch.ops.aten, f"{operator.name}_with_indices").default)
+    with_indices = getattr(torch.ops.aten, f"{operator.name}_with_indices").default.redispatch
     return lambda keys, *arguments: with_indices(keys, *arguments)[0]
 
 
@@ -105,7 +104,7 @@ def _add_kernel(operator: Operator, key: str) -> None:
     torchs = (
         torch.library.get_kernel(f"aten::{operator.name}", key).call_boxed
         if is_early
-        else redispatcher(getattr(torch.ops.aten, operator.name).default)
+        else getattr(torch.ops.aten, operator.name).default.redispatch
     )
     at_device = _torchs_values(operator) if operator in COMPOSITES and operator.rank > 1 else None
     # For each set of dispatch keys: the device whose kernel comes next, and the keys that are left.

@@ -13,11 +13,12 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import torch.nn.functional as F
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
+from torch.jit import is_tracing
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from torch_pool._base import check
 from torch_pool._base.cache import entries, form_of, store, without_arrays
-from torch_pool._base.torch_private import is_tracing, is_unwatched, script_as
+from torch_pool._base.torch_private import is_unwatched, script_as
 from torch_pool._frontend import scriptable
 from torch_pool._frontend.fallback import fall_back, refuse_torchscript
 from torch_pool._pooling.route import Prepared

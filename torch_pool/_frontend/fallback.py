@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.jit import is_tracing
 
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
-from torch_pool._base.torch_private import is_tracing
 from torch_pool._frontend.tracing import traced
 
 

@@ -16,7 +16,6 @@ from torch.compiler import is_compiling
 from torch_pool._base import check
 from torch_pool._base.check import Ints, Padding, PoolError
 from torch_pool._base.dtypes import FLOATS
-from torch_pool._base.torch_private import is_fake
 from torch_pool._geometry.memory_order import memory_order
 from torch_pool._geometry.pooling import Pooling, pooling_of
 from torch_pool._geometry.windows import check_size, general, output_shape_of, sliding_or_whole
@@ -43,7 +42,7 @@ def _resolve(
 ) -> Pooling:
     """For an input of this shape, with the dtype, the device and the memory order of `like`."""
     check.tensor("input", like, reduction.dtypes)
-    if is_fake(like) and type(window[0]) is Tensor and not is_compiling():
+    if type(window[0]) is Tensor and type(like) is not Tensor and not is_compiling():
         window = (window[0].tolist(), *window[1:])  # a module's footprint stays real in fake mode
     windows = general(shape, *window).with_order(memory_order(like.shape, like.stride()))
     pooling = pooling_of(reduction.name, shape, windows, padding_mode, min_count, **own)

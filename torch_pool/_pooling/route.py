@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from torch_pool._base.torch_private import apply_to_plain, is_plain, is_tracked
+from torch_pool._base.torch_private import is_plain, is_tracked, let_stored_graphs_open
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._pooling import decomposed, legacy, registration
 from torch_pool._pooling.distributed import is_distributed, on_shards
@@ -19,6 +19,7 @@ from torch_pool._runtime.operators import dispatch, run, runner
 if loader.DEVICES:
     registration.register()
     legacy.register()
+    let_stored_graphs_open()
 
 
 def route(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) -> Any:
@@ -33,7 +34,7 @@ def route(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) ->
     if not is_plain(first) or first.is_meta:
         return dispatch(name, pooling, first, *others)
     if is_tracked(first) and name in FUNCTIONS:
-        return apply_to_plain(FUNCTIONS[name], first, (run, name, pooling, others))
+        return FUNCTIONS[name].apply(first, (run, name, pooling, others))
     return run(name, pooling, first, *others)
 
 
@@ -56,4 +57,4 @@ class Prepared(NamedTuple):
         if not is_simple or first.is_meta or not has_kernels(first):
             return self.run
         rest = (run, self.name, self.pooling, (None,))
-        return runner(self.name, self.pooling, lambda input: apply_to_plain(Pool, input, rest))
+        return runner(self.name, self.pooling, lambda input: Pool.apply(input, rest))

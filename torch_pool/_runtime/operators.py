@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_pool._base.check import PoolError
-from torch_pool._base.torch_private import bare, is_unwatched
+from torch_pool._base.torch_private import is_unwatched
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._runtime import loader
 
@@ -15,9 +15,7 @@ WITH_TWO_RESULTS = ("pool_and_keep", "pool_with_indices")
 
 if loader.DEVICES:
     _overloads = torch.ops.torch_pool._run_prepared
-    _alone, _with_others, _for_pair = map(
-        bare, (_overloads.default, _overloads.more, _overloads.pair)
-    )
+    _alone, _with_others, _for_pair = _overloads.default, _overloads.more, _overloads.pair
 
 
 def _translated(error: RuntimeError) -> RuntimeError:
