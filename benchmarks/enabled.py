@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks import sweep
+from benchmarks.random_calls import Case
 from benchmarks.timing import Pool, check, figures, heading, off_and_on, passes, row, switch_for
 from benchmarks.workloads import LAYOUTS, Workload
 
@@ -21,7 +22,7 @@ def gains_of(pool: Pool, input: Tensor, rounds: int, seconds: float) -> list[flo
     return [off / on for off, on in off_and_on(calls, input, rounds, seconds)]
 
 
-def _gains_of_case(case: sweep.Case, device: str) -> list[float]:
+def _gains_of_case(case: Case, device: str) -> list[float]:
     input, pool = case.input(device), case.function(F)
     try:
         pool(input)
@@ -43,4 +44,5 @@ def run(workloads: list[Workload], device: str) -> None:
 
 
 def run_sweep(device: str) -> None:
-    sweep.run(device, _gains_of_case)
+    for group in sweep.DROP_IN:
+        sweep.run_group(group, device, _gains_of_case)

@@ -92,15 +92,17 @@ struct Job {
   // The type of Pool's result, for an input of type `own`.
   Type result_type(Type own) const {
     if (is_float(own)) return own;
+    if (is_of(Family::Statistic) || reduction->in_doubles) return Type::Float32;
     if (is_of(Family::Linear))
       return reduction->averages && own != Type::Int64 ? Type::Float32 : Type::Int64;
-    if (is_of(Family::Statistic)) return Type::Float32;
     const bool interpolates = reduction->rank && parameters.interpolates();
     return !interpolates ? own : bytes_of(own) < 4 ? Type::Float32 : Type::Float64;
   }
 
   // Whether its winners may lie anywhere in their windows, unlike those of a plain extreme.
   bool has_any_winners() const { return is_of(Family::Rank) || geometry.footprint; }
+
+  bool sums_in_doubles() const { return op == Op::Pool && reduction->in_doubles; }
 
   // Whether sums are divided by something other than 1.
   bool divides() const { return counting != Counting::Constant || divisor != 1; }

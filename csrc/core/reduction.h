@@ -56,6 +56,7 @@ struct Parameters {
   double correction = 0;
   double q = 0.5;
   Interpolation interpolation = Interpolation::Lower;
+  bool q_is_float = false;  // it was given as a float32
 
   bool interpolates() const {
     return interpolation == Interpolation::Linear || interpolation == Interpolation::Midpoint;
@@ -80,6 +81,7 @@ struct Reduction {
   int number;  // its place in `Reductions`, in reductions/list.h
   Family family;
   bool averages;
+  bool in_doubles;  // it sums in those, and its result is a float even for int64
   Fold forward, with_offsets, backward;
   int kept;  // of a statistic, as are the ranges
   SafeRange safe_elements, safe_results;

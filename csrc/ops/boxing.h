@@ -30,11 +30,30 @@ class Arguments {
     std::optional<Tensor> tensor;
     read(tensor);
     if (!tensor) return;
-    require(type_of(*tensor, "footprint") == Type::Bool && tensor->is_cpu() &&
+    const Type type = type_of(*tensor, "footprint");
+    require((type == Type::Bool || type == Type::Float64) && tensor->is_cpu() &&
                 tensor->is_contiguous() && tensor->const_data_ptr(),
             "footprint must be a contiguous tensor of bools on the CPU");
-    const auto* flags = static_cast<const uint8_t*>(tensor->const_data_ptr());
-    for (int64_t i = 0; i < tensor->numel(); ++i) footprint.push_back(flags[i] != 0);
+    const void* flags = tensor->const_data_ptr();
+    footprint.resize(tensor->numel());
+    for (size_t i = 0; i < footprint.size(); ++i) {
+      const double flag = type == Type::Bool ? static_cast<const uint8_t*>(flags)[i] != 0
+                                             : static_cast<const double*>(flags)[i];
+      require(flag == 0 || flag == 1, "footprint must hold bools, or 0 and 1, got ", flag);
+      footprint[i] = flag;
+    }
+  }
+
+  void read(Number& number) {
+    std::optional<Tensor> tensor;
+    read(tensor);
+    if (!tensor) return;
+    const Type type = type_of(*tensor, "q_tensor");
+    const void* data = tensor->const_data_ptr();
+    require(type <= Type::Float32 && tensor->is_cpu() && tensor->numel() == 1 && data,
+            "q_tensor must be one float32 or float64 on the CPU");
+    number = {bytes_of(type), type == Type::Float32 ? *static_cast<const float*>(data)
+                                                    : *static_cast<const double*>(data)};
   }
 
   // By hand, because torch's conversion to std::string leaks. It lasts as long as this object.
@@ -62,8 +81,8 @@ class Arguments {
 // call goes through `_run_prepared`, which takes an operator's name and its options as one string
 // that Python has cached. That has a word and a space for each string, int or bool. A list comes
 // after its length, as an optional does, and a float is an int and the power of 2 to multiply it
-// by. A footprint is a word of 0s and 1s. No graph ever records such a call, and it has no
-// derivative.
+// by. A footprint is a word of 0s and 1s, and a Number its two fields. No graph ever records such a
+// call, and it has no derivative.
 class PreparedArguments {
  public:
   PreparedArguments(StableIValue* stack, int tensors) : given_(stack) {
@@ -102,6 +121,10 @@ class PreparedArguments {
     read(digits);
     footprint.resize(digits.size());
     for (size_t i = 0; i < digits.size(); ++i) footprint[i] = digits[i] == '1';
+  }
+
+  void read(Number& given) {
+    if ((given.bytes = number())) read(given.value);
   }
 
   void read(int64_t& value) { value = number(); }

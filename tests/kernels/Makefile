@@ -75,7 +75,7 @@ dev: $(DIR)/check_kernels $(if $(ARGS),$(DIR)/_cpu.so)
 ifneq ($(ARGS),)
 	rm -rf $(DIR)/torch_pool && cp -Rs $(abspath torch_pool) $(DIR) && rm -f $(DIR)/torch_pool/*.so
 	cp $(DIR)/_cpu.so $(DIR)/torch_pool
-	PYTHONPATH=$(abspath $(DIR)) $(dir $(PYTHON))pytest -q $(ARGS)
+	PYTHONSAFEPATH=1 PYTHONPATH=$(abspath $(DIR)) $(dir $(PYTHON))pytest -q $(ARGS)
 endif
 
 sanitized:

@@ -43,6 +43,7 @@ inline Dimension random_pooled(Random& random, int64_t most) {
     int64_t kernel = random.one_in(4) ? random.between(1, size + 20)
                                       : random.pick({1, 2, 2, 3, 3, 3, 4, 5, 7, 9, 13});
     int64_t stride = random.one_in(8) ? kernel : random.pick({1, 1, 1, 1, 2, 2, 2, 3, 4, 7});
+    if (random.one_in(8)) stride = random.between(5, max(size / 2, 5));
     int64_t dilation = random.one_in(4) ? random.between(2, 6) : 1;
     int64_t before =
         random.one_in(2) ? dilation * (kernel - 1) / 2 : random.pick({0, 0, 1, 2, kernel + 2});
@@ -165,13 +166,18 @@ class Array {
 #endif
   }
 
-  Array(const Values& values, Type type, Random& random) : Array(values.size(), type, random) {
+  // If it `has_any_trues`, a bool that is true may be any byte but 0.
+  Array(const Values& values, Type type, Random& random, bool has_any_trues = false)
+      : Array(values.size(), type, random) {
     visit(type, [&](auto tag) {
       using E = typename decltype(tag)::type;
       for (int64_t i = 0; i < count_; ++i) {
         E& element = static_cast<E*>(data())[i];
         if constexpr (kIsFloat<E>) {
           element = narrow<E>(values[i]);
+        } else if constexpr (std::is_same_v<E, bool>) {
+          const uint8_t byte = values[i] <= 0 ? 0 : has_any_trues ? random.pick({1, 2, 255}) : 1;
+          memcpy(&element, &byte, 1);
         } else {
           element = !std::isinf(values[i]) ? E(values[i])
                     : values[i] < 0        ? kLowest<E>

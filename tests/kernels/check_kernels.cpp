@@ -76,7 +76,7 @@ class Case {
       taps *= dim.kernel, work *= double(dim.kernel) * dim.output_size;
     }
     if (work > 1e5) return;
-    const int64_t percent = random_.pick({10, 60, 95});
+    const int64_t percent = random_.pick({1, 10, 60, 95});
     for (int i = 0; i < taps; ++i) footprint_.push_back(random_.between(0, 99) < percent);
     footprint_[random_.between(0, taps - 1)] = 1;
     job_.geometry.footprint = footprint_.data();
@@ -90,7 +90,7 @@ class Case {
     Values memory(placement.size());
     for (double& flag : memory) flag = random_.between(0, 99) < percent;
     apply_mask(windows_, placement.loaded(memory));
-    job_.mask = mask_.emplace(memory, Type::Bool, random_).operand(placement.strides);
+    job_.mask = mask_.emplace(memory, Type::Bool, random_, true).operand(placement.strides);
   }
 
   // A window with too few elements then has none.
@@ -120,7 +120,7 @@ class Case {
                                  source ? source->size() : 0, views && source);
     const Placement to = place(backward ? shapes_.input : shapes_.output, expected.size(), views);
     const Array in(source ? from.stored(*source) : Values{}, widened_from_.value_or(job.type),
-                   random_);
+                   random_, views);
     const Array dest(to.size(), type, random_), alone(to.size(), type, random_);
     if (source) job.source = in.operand(from.strides);
     job.dest = dest.operand(to.strides);
@@ -263,7 +263,7 @@ class Case {
     Job job = job_;
     job.ties = Ties(random_.between(0, 2));
     const Placement placement = place(shapes_.input, input_size_, true);
-    const Array input(placement.stored(input_), job.type, random_);
+    const Array input(placement.stored(input_), job.type, random_, true);
     job.input = input.operand(placement.strides);
     const Values tangents = random_values(random_, input_size_, job.type);
     Values switches(input_size_);

@@ -59,7 +59,7 @@ struct FoldList {
 using Maximum = Extreme<false>;
 using Minimum = Extreme<true>;
 
-using Reductions = ReductionList<Sum<false>, Sum<true>, Maximum, Minimum, Variance<false>,
+using Reductions = ReductionList<Sum<false>, Sum<true>, WideMean, Maximum, Minimum, Variance<false>,
                                  Variance<true>, Quantile, Mode>;
 using Folds = FoldList<Add, MaskedMean, Maximum::Forward, Minimum::Forward, Maximum::WithOffsets,
                        Minimum::WithOffsets, ToWinner, Tied, Moments, Lines>;

@@ -14,7 +14,10 @@ struct Quantile {
 
   template <class = void>
   static POOL_INLINE Rank rank(int64_t count, const Parameters& p) {
-    const double place = p.q * double(count - 1), below = std::floor(place);
+    // As in torch, a float32 q times 10 is rounded to float32, so that 0.7f gives 7 and not 6.99.
+    const double product = p.q * double(count - 1);
+    const double place = p.q_is_float && count - 1 <= kMaxExact ? float(product) : product;
+    const double below = std::floor(place);
     switch (p.interpolation) {
       case Interpolation::Linear: return {int64_t(below), place - below};
       case Interpolation::Midpoint: return {int64_t(below), place > below ? 0.5 : 0};
@@ -33,10 +36,13 @@ struct Mode {
   static constexpr std::nullptr_t kRank = nullptr;
 };
 
-// Unlike `low + weight * (high - low)`, this neither overflows nor makes a NaN of one infinity.
+// It lies between the two, and never falls as the weight rises. The second form serves where the
+// gap overflows or is infinite; its two terms then both rise.
 template <class T>
 POOL_INLINE T interpolated(T low, T high, T weight) {
-  return weight == 0 || low == high ? low : (1 - weight) * low + weight * high;
+  if (weight == 0 || low == high) return low;
+  const T gap = high - low;
+  return gap < kHighest<T> ? min(low + weight * gap, high) : (1 - weight) * low + weight * high;
 }
 
 // Note [Keys]

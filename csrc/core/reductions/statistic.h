@@ -1,6 +1,7 @@
 // What all statistics share. A statistic folds a state of several fields, of which the first is the
 // number of elements. It has:
-//   Forward                          that fold, with start(value, count) for one element's state
+//   Forward                          that fold; start(value, rest, count) is the state of an
+//                                    element `value + rest`
 //   is_defined(count, parameters)    whether so many elements have a result
 //   finish(state, parameters)        the result, and the kKept numbers that backward needs
 //   Backward                         a fold over the windows of each input
@@ -20,6 +21,9 @@
 #include "core/reductions/fold.h"
 
 namespace torch_pool {
+
+// A double holds only the upper bits of an int64. These are its rest.
+constexpr int64_t kLowerBits = (1 << 11) - 1;
 
 template <class L, int Kept>
 struct Outcome {

@@ -35,12 +35,18 @@ template <bool Averages>
 struct Sum {
   static constexpr const char* kName = Averages ? "mean" : "sum";
   static constexpr Family kFamily = Family::Linear;
-  static constexpr bool kAverages = Averages;
+  static constexpr bool kAverages = Averages, kInDoubles = false;
 
   template <class L, bool Chained>
   using Forward = Add<L, Chained>;
   template <class L, bool Chained>
   using Backward = Add<L, Chained>;
+};
+
+// The mean that comes with a variance. Like that, it does not overflow on the way.
+struct WideMean : Sum<true> {
+  static constexpr const char* kName = "wide_mean";
+  static constexpr bool kInDoubles = true;
 };
 
 }  // namespace torch_pool

@@ -17,7 +17,8 @@ constexpr Reduction describe(int number) {
   } else {
     row.forward = kFold<R::template Forward>, row.backward = kFold<R::template Backward>;
   }
-  if constexpr (R::kFamily == Family::Linear) row.averages = R::kAverages;
+  if constexpr (R::kFamily == Family::Linear)
+    row.averages = R::kAverages, row.in_doubles = R::kInDoubles;
   if constexpr (R::kFamily == Family::Extreme) row.with_offsets = kFold<R::template WithOffsets>;
   if constexpr (R::kFamily == Family::Statistic) {
     constexpr int kFields = R::template Forward<Scalar<double>, true>::kFields;

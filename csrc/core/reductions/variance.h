@@ -23,11 +23,11 @@ struct Moments : FoldOn<L, Chained, Beside::Nothing, Picks::None, 4> {
   static constexpr const char* kName = "variance";
   static constexpr bool kTakesElements = !Chained;
 
-  static POOL_INLINE A start(Value value, Value count) {
-    return {count, Int{}, {value, Value{}, value - value}};  // an infinity makes a NaN
+  static POOL_INLINE A start(Value value, Value rest, Value count) {
+    return {count, Int{}, {value, rest, value - value}};  // an infinity makes a NaN
   }
   static POOL_INLINE A tap(A source, Int, typename L::IntLane) {
-    return Chained ? source : start(source.value, L::splat(1));
+    return Chained ? source : start(source.value, Value{}, L::splat(1));
   }
   static POOL_INLINE A join(A a, A b) {
     const Value count = a[0] + b[0], anchor = L::select(a[0] > 0, a[1], b[1]);

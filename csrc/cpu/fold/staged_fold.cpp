@@ -31,7 +31,8 @@ void StagedFold::make_own_plan(bool in_doubles) {
   if (job.is_of(Family::Statistic)) {
     problem.source.type = problem.dest.type = problem.lane;
     // Where each position is one element, the first step needs only the values.
-    if (!backward && !job.mask && !geometry.unfolded && !geometry.given.footprint)
+    if (!backward && !job.mask && !geometry.unfolded && !geometry.given.footprint &&
+        job.source.type != Type::Int64)
       problem.source.fields = 1;
   } else if (backward) {
     if (divides_by_counts() || job.parameters.min_count) problem.source.type = problem.lane;

@@ -10,14 +10,17 @@ class StateReader : public Reader {
       : staging_(staging),
         ones_(staging, &Axis::input_size, ones_of(staging.plan.problem.lane),
               staging.plan.problem.lane),
-        input_(staging, &Axis::input_size, staging.job.source, staging.plan.problem.lane,
+        input_(staging, &Axis::input_size, staging.job.source,
+               staging.job.source.type == Type::Int64 ? Type::Int64 : staging.plan.problem.lane,
                Filler::Unmasked) {}
 
   const View& read(const View& tile) override {
     if (tile.format.fields == 1) return noted(input_.read(tile));
     buffer_.hold(view_ = tile);
     ones_.read_into(tile, view_.field(0));
-    input_.read_into(tile, view_.field(1));
+    View elements = view_.field(1);
+    elements.format = input_.whole().format;
+    input_.read_into(tile, elements);
     run_phase(staging_, Phase::Start, view_);
     noted(view_.field(1));
     return view_;

@@ -8,9 +8,9 @@ namespace torch_pool::cpu {
 inline bool run_phase(const Staging& staging, Phase phase, const View& buffer,
                       bool only_left_out = false) {
   const Job& job = staging.job;
-  return staging.plan.problem.kernels->phase(
-      *job.reduction, phase)({buffer.values, buffer.field_pitch, buffer.size, job.parameters,
-                              job.kept_type() == Type::Float32, only_left_out});
+  return staging.plan.problem.kernels->phase(*job.reduction, phase)(
+      {buffer.values, buffer.field_pitch, buffer.size, job.parameters,
+       job.kept_type() == Type::Float32, only_left_out, job.source.type == Type::Int64});
 }
 
 template <class T>

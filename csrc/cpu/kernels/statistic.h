@@ -47,7 +47,13 @@ bool run_phase(const PhaseParams& params) {
       any_unsafe |= unsafe;
     };
     if constexpr (Which == Phase::Start) {
-      auto state = Forward::start(keep<T>(get(0) > 0, get(1)), get(0));
+      Vec<T> value = keep<T>(get(0) > 0, get(1)), rest = {};
+      if (!kInFloats && p.reads_integers) {
+        const auto element = IntVec<T>(value);
+        value = L::converted(element & Int<T>(~kLowerBits)),
+        rest = L::converted(element & Int<T>(kLowerBits));
+      }
+      auto state = Forward::start(value, rest, get(0));
       each<Forward::kFields>([&](int f) POOL_LAMBDA { set(f, state[f]); });
     } else if constexpr (Which == Phase::Finish) {
       typename Forward::A state = {};

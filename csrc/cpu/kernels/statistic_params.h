@@ -18,7 +18,8 @@ struct PhaseParams {
   int64_t field_pitch, count;
   Parameters parameters;
   bool keeps_floats;
-  bool only_left_out;  // in doubles, StartBackward takes just the windows that float32 leaves out
+  bool only_left_out;   // in doubles, StartBackward takes just the windows that float32 leaves out
+  bool reads_integers;  // Start's values are int64
 };
 
 // In float32, Finish says whether some result is not safe, and StartBackward whether it has left

@@ -61,7 +61,12 @@ class Pipeline {
       int64_t& least = reading_cuts_[d].min_extent;
       if (least != Cut::kNever) least = is_taken(d, 0) ? 4 * problem.axis(d).overlap() + 1 : 1;
     }
-    reading_cuts_.back().run = max(reading_cuts_.back().run, 4 * problem.kernels->lanes);
+    // A slice should fill a few vectors with results, unless a long stride makes that a large copy.
+    const int64_t stride =
+        problem.backward ? 1 : max(problem.geometry.axes[reading_cuts_.size() - 1].stride, 1);
+    const int64_t fitting = 4 * problem.machine->tuning.largest / problem.source.bytes() / stride;
+    reading_cuts_.back().run =
+        max(reading_cuts_.back().run, min(4 * problem.kernels->lanes, fitting));
   }
 
   // The first step, on slices whose copies stay in cache.

@@ -111,7 +111,9 @@ void allow_for_halos(Plan& plan) {
       const DirectedAxis axis = plan.problem.axis(d);
       const int64_t shared = axis.axis.span() - axis.axis.stride;
       const bool is_thin = !axis.backward && shared <= axis.axis.stride / 8;  // even for one window
-      const int64_t overlap = is_thin ? 0 : axis.overlap();
+      // Backward, a long stride of destinations shares its sources, which makes a halo cheap.
+      const int64_t thinning = axis.backward ? max(axis.axis.stride / kLongStride, 1) : 1;
+      const int64_t overlap = is_thin ? 0 : axis.overlap() / thinning;
       const bool is_first = &step == &plan.steps.front() && d == step.last && !step.nested;
       // The halo is an eighth of a tile, or a quarter where tiles would otherwise be too few.
       const int64_t ample = max(4 * overlap, min(8 * overlap, 64));
@@ -143,8 +145,6 @@ Problem pose(Fold fold, bool backward, const Geometry& geometry, Type type, cons
   problem.fold = fold;
   const FoldTraits traits = problem.traits = traits_of(fold);
   problem.backward = backward;
-  // A maximum of bools is that of their bytes. A minimum is not: an empty window would give 255.
-  if (type == Type::Bool && traits.picks == Picks::Greatest) type = Type::UInt8;
   const bool finds_offsets = traits.finds_offsets();
   problem.lane = in_doubles ? Type::Float64 : lane_of(type, finds_offsets, geometry);
   const TapCounts taps(geometry, backward);
@@ -152,6 +152,9 @@ Problem pose(Fold fold, bool backward, const Geometry& geometry, Type type, cons
   if (problem.lane == Type::Float32 && taps.by_axis > kMaxChain)
     problem.longest_chain = kMaxChain * 3 / 4 / taps.axes;
   problem.source = problem.dest = {type, problem.traits.has_keys() ? bytes_of(type) : 0};
+  // Any byte but 0 is true, so the greatest of them is true if any is.
+  if (type == Type::Bool && traits.picks == Picks::Greatest && !finds_offsets)
+    problem.source.type = Type::UInt8;
   if (traits.fields > 1) problem.source = problem.dest = {problem.lane, 0, traits.fields};
   if (finds_offsets) problem.dest.offset_bytes = geometry.offset_bytes();
   if (traits.follows_offsets()) problem.source.offset_bytes = geometry.offset_bytes();
@@ -161,18 +164,20 @@ Problem pose(Fold fold, bool backward, const Geometry& geometry, Type type, cons
 }
 
 bool needs_doubles(const Job& job, const Geometry& geometry) {
+  if (job.sums_in_doubles()) return true;
   const bool counts =
       job.is_of(Family::Statistic) ? job.op == Op::Pool : job.divides() && job.parameters.min_count;
+  double taps = TapCounts(geometry, is_backward(job.op)).together;
+  if (geometry.footprint) taps = min(taps, geometry.footprint_taps());
   // The route for footprints adds blocks of 32 taps, and then those sums one by one.
   if (geometry.footprint && is_float(job.type) && traits_of(fold_of(job)).picks == Picks::None &&
-      geometry.footprint_taps() > 32 * (kMaxChain - 64))
+      taps > 32 * (kMaxChain - 64))
     return true;
   if (job.is_of(Family::Statistic) && !is_float(job.source.type) && bytes_of(job.source.type) > 2)
     return true;
   if (counts) return job.most_elements() > kMaxExact;
   // All the windows over an input may have it as their winner, and `scatter` adds them one by one.
-  return traits_of(fold_of(job)).follows_offsets() &&
-         TapCounts(geometry, true).together > kMaxChain;
+  return traits_of(fold_of(job)).follows_offsets() && taps > kMaxChain;
 }
 
 Divisor divisor_of(const Job& job, const Geometry& geometry) {

@@ -17,6 +17,9 @@
 
 namespace torch_pool::cpu {
 
+// From this stride on, a route does better to take a window's taps side by side than its windows.
+constexpr int64_t kLongStride = 64;
+
 // What sums are divided by. Unless `counting` is Constant, it differs from window to window.
 struct Divisor {
   Counting counting = Counting::Constant;

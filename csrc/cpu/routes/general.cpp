@@ -41,7 +41,10 @@ class RunList {
       } else {
         const int64_t end =
             clamp(end_of_same_windows(i), i + 1, i < interior.begin ? interior.begin : dests.end);
-        add(i, end - i, {0, 1, 1});
+        const int64_t gap =
+            axis_.backward ? axis.dilation : 1;  // between inputs under the same taps
+        for (int64_t first = i; first < min(i + gap, end); ++first)
+          add(first, ceil_div(end - first, gap), {0, gap, 1});
         i = end;
       }
     }
@@ -65,7 +68,7 @@ class RunList {
   // Backward, inputs lie under the same windows until one of those ends or another starts.
   int64_t end_of_same_windows(int64_t input) const {
     const Axis& axis = axis_.axis;
-    if (!axis_.backward || axis.dilation > 1) return input + 1;
+    if (!axis_.backward) return input + 1;
     const Range windows = axis.outputs_near({input, input + 1});
     const int64_t next_start =
         windows.end < axis.output_size ? axis.start(windows.end) : axis.input_size;

@@ -81,10 +81,10 @@ class Long : public Runner {
 
   // Folds pieces of equal length with the general kernel.
   void fold_run(GeneralKernel kernel, GeneralParams params, TapRun run, int64_t jump,
-                int64_t weight) {
+                int64_t weight, int64_t offset_step = 1) {
     const TapRun one_row = {1, 1, {}, {}};
     params.rows = {&one_row, &one_row + 1, 0, 0, 0, 0, 0};
-    params.columns = {&run, &run + 1, jump, channels_, 1, 1, weight};
+    params.columns = {&run, &run + 1, jump, channels_, 1, offset_step, weight};
     kernel(params);
   }
 
@@ -126,20 +126,32 @@ class Long : public Runner {
                     offset = taps.offset + done;
       if (along_) {
         along_({source, results, {count, from, at, length, 1}, length, offset, length, {}});
-      } else if (!problem_.has_offsets() && jump == channels_ && channels_ < kernels_.lanes) {
-        // The order of taps is free, so the pieces interleave, and their channels fill the lanes.
+      } else if (jump == channels_ && channels_ < kernels_.lanes) {
+        // The pieces interleave, so that their channels fill the lanes.
         fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, ahead},
-                 {1, length, {}, {}}, count * jump, 0);
+                 {1, length, {0, 0, offset}, {}}, count * jump, weight_, count);
+        if (problem_.has_offsets()) join_interleaved(results, at, count);
       } else {
         fold_run(fold_, {source, results, from, at, {}, {}, channels_, {}, ahead},
-                 {count, length, {0, 0, offset}, {length, 1, length}}, jump,
-                 problem_.weight_of(step_.last));
+                 {count, length, {0, 0, offset}, {length, 1, length}}, jump, weight_);
       }
       done += count * length;
     }
   }
 
+  // Only their offsets tell which of such pieces has the earlier winner. The first piece takes the
+  // winner of all, and the others become empty.
+  void join_interleaved(const Dest& results, int64_t at, int64_t count) {
+    Row pieces[kBranches];
+    for (int64_t i = 0; i < count; ++i) pieces[i] = {at + i * channels_, i * weight_};
+    const Source source = {results.values, results.offsets, lane_bytes_, results.field_pitch};
+    const RowsKernel join = kernels_.rows(problem_.fold);
+    join({source, pieces, count, channels_, results, at});
+    join({source, nullptr, 0, (count - 1) * channels_, results, at + channels_});
+  }
+
   const DirectedAxis axis_;
+  const int64_t weight_ = problem_.weight_of(step_.last);
   const Type type_;          // of the elements that the kernels read
   const AlongKernel along_;  // null unless the taps are adjacent
   const GeneralKernel fold_, fold_results_;

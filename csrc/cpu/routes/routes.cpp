@@ -11,6 +11,7 @@ constexpr int64_t kLongestJoined = 9;  // at stride 1, a longer window is worth 
 constexpr int64_t kLongestInOnePass = 16, kLargestInOnePass = 64;  // each tap is a stream
 constexpr int64_t kShortestInterleaved = 1 << 10;
 constexpr int64_t kLongestAlong = 1 << 15, kLongestTransposed = 1 << 16;
+constexpr int64_t kMostRereads = 16;  // of an input; measured on Ice Lake
 
 bool always(const Problem&, const Step&) { return true; }
 bool not_nested(const Problem& problem, const Step&) { return !problem.nested; }
@@ -43,6 +44,7 @@ bool takes_all_dimensions(const Problem& problem, Step step) {
 void divide_by_taps(const Problem& problem, Step& step, Cut*) {
   step.takes_any_divisor = problem.divides_by_taps();
 }
+void set_up_nothing(const Problem&, Step&, Cut*) {}
 void take_any_type(const Problem&, Step& step, Cut*) { step.takes_any_type = true; }
 
 // The other routes compare each offset with those of an input's taps, which must be plain bytes.
@@ -83,6 +85,19 @@ bool disjoint_pays(const Problem& problem, const Step& step) {
          (!has_two_left(problem, step) && axis.output_size * axis.stride == axis.input_size);
 }
 
+// With too few channels and rows to fill the lanes, a window's own taps fill them. That reads each
+// input again for every window over it.
+bool is_better_by_window(const Problem& problem, const Step& step) {
+  const DirectedAxis axis = problem.axis(step.last);
+  return !problem.backward && is_narrow(problem, step) && axis.axis.dilation == 1 &&
+         axis.axis.stride >= kLongStride && axis.max_taps() <= kMostRereads * axis.fresh_taps();
+}
+
+bool blocks_pays(const Problem& problem, const Step& step) {
+  const DirectedAxis axis = problem.axis(step.last);
+  return axis.axis.stride >= kLongStride && (is_narrow(problem, step) || axis.max_taps() > 2);
+}
+
 bool along_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
   const int64_t lanes = problem.kernels->lanes, taps = axis.max_taps();
@@ -91,7 +106,8 @@ bool along_pays(const Problem& problem, const Step& step) {
   if (problem.backward) return axis.axis.kernel > (has_two_left(problem, step) ? lanes : lanes / 2);
   const bool few = axis.dests() <= 2;
   const int64_t shortest = min(lanes, 16) * (problem.has_offsets() && !few ? 4 : 1);
-  return shortest <= taps && taps <= kLongestAlong && (few || taps <= 2 * axis.fresh_taps());
+  return shortest <= taps && taps <= kLongestAlong &&
+         (few || taps <= 2 * axis.fresh_taps() || is_better_by_window(problem, step));
 }
 
 bool sliding_pays(const Problem& problem, const Step& step) {
@@ -99,7 +115,8 @@ bool sliding_pays(const Problem& problem, const Step& step) {
   const bool starts_statistic = problem.starts_statistic() && !step.chained;
   if ((is_narrow(problem, step) || starts_statistic) && axis.max_taps() <= kLongestJoined)
     return false;
-  return axis.max_taps() > 2 * axis.fresh_taps() + 4 && axis.dests() > 2;
+  return axis.max_taps() > 2 * axis.fresh_taps() + 4 && axis.dests() > 2 &&
+         !is_better_by_window(problem, step);
 }
 
 bool transposed_pays(const Problem& problem, const Step& step) {
@@ -107,14 +124,17 @@ bool transposed_pays(const Problem& problem, const Step& step) {
   // At stride 1 the interior of a long row fills the lanes as it lies.
   const bool joins = axis.axis.stride == 1 && axis.dests() / 32 >= axis.axis.span();
   if (joins && axis.max_taps() <= kLongestJoined) return false;
-  // The route `long` fills the lanes with a few channels, too, if it may take the taps in any
-  // order.
-  const bool interleaves =
-      !along_applies(problem, step) && !problem.has_offsets() && axis.step() == 1;
+  // The route `long` fills the lanes with a few channels, too.
+  const bool interleaves = !along_applies(problem, step) && axis.step() == 1;
+  const int64_t rows = problem.geometry.product(&Axis::input_size) /
+                       problem.geometry.product(&Axis::input_size, step.last);
+  if (interleaves && rows < problem.kernels->lanes && axis.max_taps() >= kLongStride &&
+      is_better_by_window(problem, step))
+    return false;
   const int64_t longest = interleaves ? kShortestInterleaved : kLongestAlong;
   if (axis.max_taps() > longest && !sliding_pays(problem, step)) return false;
   return 2 * step.inner <= problem.kernels->lanes &&
-         axis.longest_reach(1) * step.inner <= kLongestTransposed;
+         max(axis.longest_reach(1), axis.overlap()) * step.inner <= kLongestTransposed;
 }
 
 bool long_pays(const Problem& problem, const Step& step) {
@@ -140,6 +160,7 @@ const Route kRoutes[] = {
  {"planar",        planar_applies,        always,          set_up_planar,        make_planar},
  {"channels-last", channels_last_applies, always,          set_up_channels_last, make_channels_last},
  {"along",         along_applies,         along_pays,      set_up_along,         make_along},
+ {"blocks",        blocks_applies,        blocks_pays,     set_up_nothing,       make_blocks},
  {"transposed",    not_nested,            transposed_pays, set_up_transposed,    make_transposed},
  {"sliding",       can_reuse_results,     sliding_pays,    divide_by_taps,       make_sliding},
  {"long",          can_reuse_results,     long_pays,       take_any_type,        make_long},

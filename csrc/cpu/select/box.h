@@ -29,7 +29,7 @@ class BoxWorker : public Worker {
         geometry_(staging.geometry.padded),
         kernels_(kernels(staging.machine.isa, Type::Float32).select(sizeof(K))),
         results_(staging.job),
-        input_(staging, &Axis::input_size, staging.job.source, staging.job.source.type) {
+        input_(staging, &Axis::input_size, staging.job.source, selected_type(staging.job)) {
     if (staging.job.mask || staging.geometry.unfolded)
       ones_.emplace(staging, &Axis::input_size, ones_of(integer_of(sizeof(K))),
                     integer_of(sizeof(K)));
@@ -87,7 +87,7 @@ class BoxWorker : public Worker {
       presence_ = static_cast<const K*>(part.values);
       if (tile.elements()) ones_ ? ones_->read_into(tile, part) : mark_present(part);
     }
-    const View part = part_in(keys_memory_, staging_.job.source.type);
+    const View part = part_in(keys_memory_, selected_type(staging_.job));
     keys_ = static_cast<const K*>(part.values), has_nans_ = false;
     if (!tile.elements()) return;
     const KeyCode<K> code = results_.code;

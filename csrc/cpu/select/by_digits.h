@@ -19,7 +19,7 @@ class ByDigits : public Worker {
         geometry_(staging.geometry.padded),
         fitting_(staging.machine.tuning.staged / sizeof(double)),
         results_(staging.job),
-        input_(staging, &Axis::input_size, staging.job.source, staging.job.source.type,
+        input_(staging, &Axis::input_size, staging.job.source, selected_type(staging.job),
                Filler::Unmasked) {
     if (staging.job.mask || staging.geometry.unfolded)
       ones_.emplace(staging, &Axis::input_size, ones_of(Type::Float64), Type::Float64);

@@ -19,6 +19,9 @@ class BySliding : public BoxWorker<K> {
   explicit BySliding(const Staging& staging) : Base(staging) {}
 
  private:
+  // Replacing a tap in a tournament costs as much as scanning that many counts, on Ice Lake.
+  static constexpr size_t kScannedPerChange = 48;
+
   // One dimension of a lattice.
   struct Direction {
     int64_t windows, period;  // on the lattice at hand; between them in the destination
@@ -159,6 +162,21 @@ class BySliding : public BoxWorker<K> {
         distinct_.push_back(sorted_.key_of(rank));
       sorted_.ranks[sorted_.position_of(rank)] = distinct_.size() - 1;
     }
+    const size_t candidates = min(distinct_.size(), taps_.size());
+    candidates > kScannedPerChange* directions_[order_[0]].leaving.size() ? by_tournament(dest_at)
+                                                                          : by_scanning(dest_at);
+  }
+
+  void by_tournament(int64_t dest_at) {
+    ratings_.assign(2 * distinct_.size(), 0);
+    slide(Tournament{ratings_.data(), uint32_t(distinct_.size()), sorted_.size}, dest_at,
+          [&](Tournament& window, int64_t, int64_t at) POOL_LAMBDA {
+            if (window.size == 0) return results_.put_empty(*dest_, at);
+            results_.put(*dest_, at, distinct_[window.best()]);
+          });
+  }
+
+  void by_scanning(int64_t dest_at) {
     const uint32_t none = sorted_.size;
     counts_.assign(none + 1, 0);
     uint32_t best = 0;
@@ -169,7 +187,7 @@ class BySliding : public BoxWorker<K> {
             if (2 * counts[best] <= window.size) {  // a majority stays the most frequent
               uint64_t rating = 0;
               const auto rate = [&](uint32_t number) {
-                rating = max(rating, uint64_t(counts[number]) << 32 | ~number);
+                rating = max(rating, Tournament::rating(counts[number], number));
               };
               for (uint32_t number = 0;
                    distinct_.size() <= taps_.size() && number < distinct_.size(); ++number)
@@ -232,6 +250,7 @@ class BySliding : public BoxWorker<K> {
   std::vector<uint64_t> words_;
   std::vector<K> distinct_;
   std::vector<int32_t> counts_;
+  std::vector<uint64_t> ratings_;
 };
 
 }  // namespace torch_pool::cpu

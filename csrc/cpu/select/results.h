@@ -12,6 +12,11 @@ KeyCode<K> code_for(Type type) {
           is_float(type) ? K(bits_of(INFINITY, type)) : K(0)};
 }
 
+// Bools are read as bytes of 0 and 1, since a true may be any other byte too.
+inline Type selected_type(const Job& job) {
+  return job.source.type == Type::Bool ? Type::UInt8 : job.source.type;
+}
+
 // `at` is a position in `dest`.
 template <class K>
 class Results {

@@ -17,7 +17,7 @@ int64_t extent_for(Method method, const Axis& axis, int axes) {
   const int64_t overlap = (axis.span() - 1) / axis.stride;
   if (method == kNetwork) return 4 * overlap + 1;
   if (method == kHistogram) return max(2 * overlap, 128);
-  return axes == 1 ? max(2 * overlap, 512 * axis.period / max(axis.stride / axis.gcd, 1))
+  return axes == 1 ? max(2 * overlap, ceil_div(512 * axis.period, axis.stride / axis.gcd))
                    : max(3 * overlap / 2, (axes == 2 ? 24 : 8) * axis.period);
 }
 

@@ -160,4 +160,27 @@ struct Tally {
   }
 };
 
+// The same as a tournament, for many distinct keys. Each node holds the better of its children's
+// ratings, and a change climbs only as far as it changes one.
+struct Tournament {
+  uint64_t* ratings;  // node i has the children 2i and 2i + 1; those from `leaves` on are the keys'
+  uint32_t leaves, none;
+  int32_t size = 0;
+
+  static uint64_t rating(int32_t count, uint32_t number) { return uint64_t(count) << 32 | ~number; }
+  uint32_t best() const { return ~uint32_t(ratings[1]); }
+
+  template <bool MayLack>
+  POOL_INLINE void change(uint32_t number, int by) {
+    if (MayLack && number == none) return;
+    if (MayLack) size += by;
+    uint32_t node = leaves + number;
+    uint64_t winner = ratings[node] = rating(int32_t(ratings[node] >> 32) + by, number);
+    for (; node > 1; node /= 2) {
+      winner = max(winner, ratings[node ^ 1]);
+      if (std::exchange(ratings[node / 2], winner) == winner) return;
+    }
+  }
+};
+
 }  // namespace torch_pool::cpu

@@ -28,7 +28,10 @@ constexpr bool kIsLong = std::is_integral_v<T> && sizeof(T) == 8;
 template <class T, class E>
 POOL_INLINE Vec<T> load(const E* from) {
   constexpr bool kFloat = std::is_same_v<T, float>;
-  if constexpr (sizeof(E) == sizeof(T) && kIsFloat<E> == kIsFloat<T>) {
+  if constexpr (std::is_same_v<E, bool>) {  // any byte but 0 is true; Pillow writes 255
+    const Vec<T> bytes = load<T>(reinterpret_cast<const uint8_t*>(from));
+    return extreme_of<T, true>(bytes, splat(T(1)));
+  } else if constexpr (sizeof(E) == sizeof(T) && kIsFloat<E> == kIsFloat<T>) {
     return load_bytes<Vec<T>>(from);
   } else if constexpr (kFloat && std::is_same_v<E, BFloat16>) {
     return Vec<T>(load<uint32_t>(reinterpret_cast<const uint16_t*>(from)) << 16);

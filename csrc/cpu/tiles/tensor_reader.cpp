@@ -62,7 +62,8 @@ const View& TensorReader::read(const View& tile) {
 void TensorReader::read_unweighted(const View& tile, const View& buffer) {
   const Type lane = buffer.format.type;
   if (own_ == lane) {
-    saw_filler_ |= copier_.read(data_, tile, buffer);
+    // A bool may be as true as the filler without having its bits.
+    saw_filler_ |= copier_.read(data_, tile, buffer) || own_ == Type::Bool;
     note(buffer);
   } else {
     View unconverted = tile;

@@ -179,7 +179,10 @@ struct TiedGradients : Ends<R, true> {
 template <class S, class L = Scalar<double>, class R = typename S::template Forward<L, true>>
 struct Statistics : Ends<R, false> {
   static POOL_DEVICE typename R::A start(const Call<R>& call, int64_t at) {
-    return R::start(call.source_at(at), 1);
+    if (call.source.type != Type::Int64 || at == kPaddedZero)
+      return R::start(call.source_at(at), 0, 1);
+    const int64_t element = call.source.template get<int64_t>(at);
+    return R::start(element & ~kLowerBits, element & kLowerBits, 1);
   }
 
   static POOL_DEVICE void finish(const Call<R>& call, int64_t at, Cell<R> cell) {

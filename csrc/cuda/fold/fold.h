@@ -9,7 +9,7 @@ namespace torch_pool::cuda {
 inline bool fits_floats(const Job& job, const PaddedGeometry& geometry) {
   const Type type = job.input ? job.input.type : job.source ? job.source.type : Type::Float32;
   if (!is_float(type) || type == Type::Float64 || !fits_32_bits(job, geometry)) return false;
-  if (job.most_elements() > kMaxExact) return false;
+  if (job.most_elements() > kMaxExact || job.sums_in_doubles()) return false;
   if (job.op == Op::Pool && job.is_of(Family::Extreme)) return true;
   // A thread may add all its taps one by one.
   const TapCounts taps(geometry.padded, is_backward(job.op));

@@ -19,7 +19,7 @@ POOL_DEVICE T load(const void* from, Type type, I at) {
                                  : load<int64_t>(from, type, at);
   } else {
     switch (type) {
-      case Type::Bool:
+      case Type::Bool: return static_cast<const uint8_t*>(from)[at] != 0;
       case Type::UInt8: return static_cast<const uint8_t*>(from)[at];
       case Type::Int8: return static_cast<const int8_t*>(from)[at];
       case Type::UInt16: return static_cast<const uint16_t*>(from)[at];
