@@ -22,8 +22,10 @@ from torch_pool._frontend import fractional as _fractional
 from torch_pool._frontend import general as _general
 from torch_pool._frontend import lp as _lp
 from torch_pool._frontend import overloads as _overloads
+from torch_pool._frontend import quantile as _quantile
 from torch_pool._frontend.entry import of_rank as _of_rank
 from torch_pool._frontend.entry import public as _public
+from torch_pool._pooling.route import Together as _Together
 from torch_pool._reductions import extreme as _extreme
 from torch_pool._reductions import rank as _rank
 from torch_pool._reductions import sum as _sum
@@ -296,17 +298,12 @@ def var_mean_pool(
     correction: float = 1,
     min_count: int | None = None,
 ) -> tuple[_Tensor, _Tensor]:
-    """`var_pool`, and the average of each window's elements."""
-    call = (input, kernel_size, stride, padding)
-    options: dict[str, _Any] = {"dilation": dilation, "ceil_mode": ceil_mode, "dims": dims}
-    options |= {
-        "padding_mode": padding_mode,
-        "mask": mask,
-        "footprint": footprint,
-        "min_count": min_count,
-    }
-    variance = var_pool(*call, correction=correction, **options)
-    return variance, avg_pool(*call, count_include_pad=False, **options)
+    """`var_pool`, and the mean of each window's elements, which has the same dtype."""
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    call = (input, mask, window, padding_mode, min_count)
+    variance = _general.pool(_variance.VAR, *call, correction=correction)
+    mean = _general.pool(_sum.float_mean_for(input.dtype), *call, count_include_pad=False)
+    return _Together((variance, mean))  # type: ignore[return-value]
 
 
 @_overload
@@ -382,7 +379,8 @@ def quantile_pool(
     elements, `interpolation` gives the "lower", the "higher" or the "nearest" one, their
     "midpoint", or a "linear" blend. The last two make float32 of integers, or float64 from int32
     up. NaNs, empty windows and the gradient are as for `median_pool`; two elements share the
-    gradient by their weights.
+    gradient by their weights. A tensor `q` picks the elements that `torch.quantile` picks, and under
+    "linear" it gets a gradient too.
     """
     if _check.is_sequence(q):
         options: dict[str, _Any] = {"dilation": dilation, "ceil_mode": ceil_mode, "dims": dims}
@@ -394,7 +392,10 @@ def quantile_pool(
         )
     window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (input, mask, window, padding_mode, min_count)
-    return _general.pool(_rank.QUANTILE, *call, q=_check.quantile(q), interpolation=interpolation)
+    q = _check.quantile(q)
+    fixed = q.detach() if isinstance(q, _Tensor) else q
+    prepared = _general.pool(_rank.QUANTILE, *call, q=fixed, interpolation=interpolation)
+    return _quantile.with_slope(prepared, q, input, mask) if isinstance(q, _Tensor) else prepared
 
 
 @_public

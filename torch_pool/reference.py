@@ -142,6 +142,8 @@ class _Windows:
 
     def read(self, input: _Array) -> _Array:
         """Each tap's value; zero if it reads no input."""
+        if input.dtype == bool:  # any byte but 0 is true
+            input = input.view(_np.uint8) != 0
         return _np.append(input.ravel(), _np.zeros(1, input.dtype))[_np.maximum(self.position, -1)]
 
     def backward(self, grad_output: _Array, receives: _Array, divisor: _Any) -> _Array:
@@ -273,32 +275,37 @@ def avg_pool(
         means = _np.where((sums < 0) == (divisor < 0), sizes, -sizes)
         return windows.required((means % 2**64).astype(_np.uint64).astype(_np.int64))
     means = windows.read(input).sum(-1, dtype=float) / divisor
-    return windows.required(means.astype(input.dtype if input.dtype.kind == "f" else _np.float32))
+    return windows.required(_as_float(means, input))
 
 
-def var_mean_pool(
-    input: _Any,
-    kernel_size: _Any = None,
-    stride: _Any = None,
-    padding: _Any = 0,
-    *,
-    correction: float = 1,
-    **options: _Any,
+def _moments(
+    input: _Array, *window: _Any, correction: float = 1, **options: _Any
 ) -> tuple[_Array, _Array]:
-    """The variance and the mean of each window's elements."""
-    input = _np.asarray(input)
-    windows = _Windows(input.shape, kernel_size, stride, padding, **options)
-    values, counts = windows.read(input).astype(float), windows.is_element.sum(-1)
-    means = values.sum(-1) / _np.maximum(counts, 1)
+    """Variances and means in float64."""
+    windows = _Windows(input.shape, *window, **options)
+    values, counts = windows.read(input), windows.is_element.sum(-1)
+    values = values.astype(object if input.dtype == _np.int64 else float)  # ints stay exact
+    means = _np.asarray(values.sum(-1), float) / _np.maximum(counts, 1)
     # From one of the elements, so that equal ones give exactly 0.
-    values = values - _np.take_along_axis(values, windows.is_element.argmax(-1)[..., None], -1)
+    anchors = _np.take_along_axis(values, windows.is_element.argmax(-1)[..., None], -1)
+    values = (values - anchors).astype(float)
     rests = values.sum(-1, where=windows.is_element) / _np.maximum(counts, 1)
     squares = ((values - rests[..., None]) ** 2).sum(-1, where=windows.is_element)
     variances = squares / _np.where(counts > correction, counts - correction, _np.nan)
-    if input.dtype.kind != "f":
-        mean = avg_pool(input, kernel_size, stride, padding, count_include_pad=False, **options)
-        return variances.astype(_np.float32), mean
-    return variances.astype(input.dtype), windows.required(means.astype(input.dtype))
+    return variances, windows.required(means)
+
+
+def _as_float(result: _Array, input: _Array) -> _Array:
+    return result.astype(input.dtype if input.dtype.kind == "f" else _np.float32)
+
+
+def var_mean_pool(
+    input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
+) -> tuple[_Array, _Array]:
+    """The variance and the mean of each window's elements."""
+    input = _np.asarray(input)
+    variances, means = _moments(input, kernel_size, stride, padding, **options)
+    return _as_float(variances, input), _as_float(means, input)
 
 
 def var_pool(
@@ -313,9 +320,7 @@ def std_pool(
 ) -> _Array:
     """The square root of `var_pool`."""
     input = _np.asarray(input)
-    return _np.sqrt(var_pool(input.astype(float), kernel_size, stride, padding, **options)).astype(
-        input.dtype if input.dtype.kind == "f" else _np.float32
-    )
+    return _as_float(_np.sqrt(_moments(input, kernel_size, stride, padding, **options)[0]), input)
 
 
 def median_pool(
@@ -352,13 +357,14 @@ def quantile_pool(
     **options: _Any,
 ) -> _Array:
     """The value that lies `q` of the way through each window's sorted elements."""
-    input, q = _np.asarray(input), _np.asarray(q, float)
+    input, q = _np.asarray(input), _np.asarray(q)
     if not ((q >= 0) & (q <= 1)).all():
         raise _PoolError(f"q must be from 0 to 1, got {q}")
     windows = _Windows(input.shape, kernel_size, stride, padding, **options)
     values, counts = windows.read(input), windows.is_element.sum(-1)
     ordered = _np.take_along_axis(values, _np.lexsort((values, ~windows.is_element)), -1)
-    places = _np.multiply.outer(q, _np.maximum(counts - 1, 0))
+    precision = q.dtype if q.dtype == _np.float32 and counts.max(initial=0) <= 2**24 else float
+    places = _np.multiply.outer(q, _np.maximum(counts - 1, 0), dtype=precision).astype(float)
 
     def at(ranks: _Array) -> _Array:
         return _np.take_along_axis(ordered[(None,) * q.ndim], ranks.astype(int)[..., None], -1)[
@@ -371,8 +377,10 @@ def quantile_pool(
     elif interpolation in ("linear", "midpoint"):
         low, high = at(_np.floor(places)).astype(float), at(_np.ceil(places)).astype(float)
         weight = places % 1 if interpolation == "linear" else 0.5
-        with _np.errstate(invalid="ignore"):
-            result = _np.where(low == high, low, (1 - weight) * low + weight * high)
+        with _np.errstate(invalid="ignore", over="ignore"):
+            near = _np.minimum(low + weight * (high - low), high)
+            far = _np.where(low == high, low, (1 - weight) * low + weight * high)
+            result = _np.where(_np.isfinite(high - low), near, far)
         small = _np.float32 if input.itemsize < 4 else _np.float64
         result = result.astype(input.dtype if input.dtype.kind == "f" else small)
     else:

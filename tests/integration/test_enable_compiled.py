@@ -108,3 +108,18 @@ def test_it_holds_in_every_thread_and_only_while_enabled(graphs):
     torch.compiler.reset()
     torch.compile(large)(input)
     assert ["torch_pool" in code for code in graphs] == [True, False]
+
+
+class Bare(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("library", [F, torch_pool.functional])
+def test_a_subclass_at_the_first_call(library, mode):
+    input = torch.randn(1, 1, 32, 32, requires_grad=mode is torch.enable_grad)
+    with torch_pool.enable(), mode():
+        compiled = torch.compile(lambda x: library.max_pool2d(x, 7, 1, 3), fullgraph=True)
+        result = compiled(input.as_subclass(Bare))
+    assert type(result) is Bare
+    assert_close(result.as_subclass(torch.Tensor), F.max_pool2d(input, 7, 1, 3))

@@ -107,8 +107,10 @@ def test_onnx(name):
 def test_onnx_uses_its_own_pooling_where_that_suffices(module, node):
     input = torch.randn(2, 3, 8, 12)
     model = to_onnx(module, input)
-    types = [each.op_type for each in model.graph.node]
-    assert types.count(node) == 2 if node == "MaxPool" else types == [node]  # one finds the NaNs
+    graph = model.graph
+    if node == "MaxPool":  # which runs alone unless the input has a NaN or an infinity
+        graph = next(each.g for each in graph.node[-1].attribute if each.name == "then_branch")
+    assert [each.op_type for each in graph.node] == [node]
     assert_close(run_onnx(model, input), module(input))
 
 

@@ -56,6 +56,40 @@ def test_attributes_are_read_at_call_time():
     assert "forward" in vars(torch_pool.revert(module))  # torch would refuse that padding
 
 
+def _stored_by_0_3():
+    stored = torch.load(support.ROOT / "tests" / "data" / "modules-0.3.0.pt", weights_only=False)
+    return next(module for module, *_ in stored if type(module) is nn.MaxPool2d)
+
+
+@pytest.mark.parametrize("make", [lambda: torch_pool.convert(nn.MaxPool2d(2)), _stored_by_0_3])
+@pytest.mark.parametrize(
+    "duplicate",
+    [
+        copy.copy,
+        copy.deepcopy,
+        lambda module: pickle.loads(pickle.dumps(module)),
+        lambda module: module._replicate_for_data_parallel(),
+        lambda module: copy.copy(copy.copy(module)),
+    ],
+)
+def test_a_copy_reads_its_own_attributes(make, duplicate):
+    original, input = make(), torch.randn(1, 1, 8, 8)
+    twin = duplicate(original)
+    twin.kernel_size, twin.stride, twin.padding = 4, 4, "valid"
+    assert type(twin) is nn.MaxPool2d and original(input).shape[-1] == 4
+    torch_pool.revert(original)
+    assert_equal(twin(input), nn.MaxPool2d(4)(input))
+    twin.padding = 0
+    assert not any(map(callable, vars(torch_pool.revert(twin)).values()))
+
+
+def test_a_copy_keeps_a_forward_that_was_set_after_convert():
+    module = torch_pool.convert(nn.MaxPool2d(2))
+    module.forward = torch.neg
+    for twin in (copy.copy(module), copy.deepcopy(module), module._replicate_for_data_parallel()):
+        assert twin.forward is torch.neg
+
+
 def test_a_converted_maximum_keeps_its_class_and_one_byte_per_output():
     module, kept = torch_pool.convert(nn.MaxPool2d(2)), []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):

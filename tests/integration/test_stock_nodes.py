@@ -1,6 +1,7 @@
 """In a graph, a drop-in call is torch's own node wherever that is right, and ours elsewhere."""
 
 import copy
+import re
 
 import onnx
 import pytest
@@ -12,6 +13,7 @@ from torch.testing import assert_close
 import torch_pool
 from torch_pool import functional
 
+import support
 from support.calls import Call, with_gradient
 from support.graphs import dynamic, run_onnx, to_onnx, to_onnx_by_torchscript
 
@@ -74,29 +76,83 @@ def test_export(module, strict):
         assert nodes(ours) == nodes(stock)
 
 
-@pytest.mark.parametrize("module", AVERAGES + STATIC_AVERAGES, ids=str)
-def test_onnx(module):
-    input = input_for(module)
-    sizes = dynamic(input) if module in AVERAGES else None
-    stock, ours = (to_onnx(Call(m), input, dynamic_shapes=sizes).graph for m in both(module))
-    assert [(n.op_type, n.attribute) for n in ours.node] == [
-        (n.op_type, n.attribute) for n in stock.node
+def assert_same_nodes(stock, ours):
+    assert [(n.op_type, n.attribute) for n in ours.graph.node] == [
+        (n.op_type, n.attribute) for n in stock.graph.node
     ]
 
 
-@pytest.mark.parametrize("module", MAXIMA + STATIC_MAXIMA, ids=str)
-def test_onnx_of_a_maximum_keeps_nan_and_minus_infinity(module):
+@pytest.mark.parametrize("module", MAXIMA + AVERAGES + STATIC_MAXIMA + STATIC_AVERAGES, ids=str)
+def test_onnx(module):
+    is_uneven = module is STATIC_MAXIMA[-1]
+    if is_uneven or ("AdaptiveMax" in str(module) and torch.__version__ < "2.13"):
+        pytest.skip("stock torch cannot export it")
+    input = input_for(module)
+    sizes = dynamic(input) if module in MAXIMA[:-1] + AVERAGES else None
+    assert_same_nodes(*[to_onnx(Call(m), input, dynamic_shapes=sizes) for m in both(module)])
+
+
+@pytest.mark.parametrize(
+    ("module", "side"), [(nn.AdaptiveAvgPool2d(1), 64), (nn.AvgPool2d((16, 32)), 64)], ids=str
+)
+def test_the_longest_sums_of_stock_nodes_are_precise(module, side):
+    input = (1 + torch.rand(1, 500, 1, 1)).expand(-1, -1, side, side).contiguous()
+    stock, ours = (to_onnx(m, input) for m in both(module))
+    assert_same_nodes(stock, ours)
+    assert_close(run_onnx(ours, input), module(input.double()).float(), rtol=1e-5, atol=0)
+
+
+def _finished(module, input):
+    return torch.onnx.export(torch.export.export(module, (input,)), verbose=False).model_proto
+
+
+TO_ONNX = {
+    "directly": to_onnx,
+    "with dynamic sizes": lambda m, x: to_onnx(Call(m), x, dynamic_shapes=dynamic(x)),
+    "from a finished program": _finished,
+    "by TorchScript": to_onnx_by_torchscript,
+    "from a script": lambda m, x: to_onnx_by_torchscript(torch.jit.script(m), x),
+    "from a trace": lambda m, x: to_onnx_by_torchscript(torch.jit.trace(m, x), x),
+}
+PATHS = [
+    pytest.param(path, marks=[support.needs_torchscript] * path.endswith(("a script", "a trace")))
+    for path in TO_ONNX
+]
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_converted_maximum_is_the_bare_node_on_every_path(path):
+    model, input = torch_pool.convert(nn.Sequential(nn.MaxPool2d(3, 2, 1))), torch.rand(2, 3, 8, 8)
+    exported = TO_ONNX[path](model, input)
+    assert [node.op_type for node in exported.graph.node] == ["MaxPool"]
+    assert_close(run_onnx(exported, input), model(input))
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(
+    "module",
+    [
+        torch_pool.nn.MaxPool1d(2),
+        torch_pool.nn.MaxPool2d(3, 2, 1),
+        torch_pool.nn.MaxPool3d(3, 2, 1, return_indices=True),
+        torch_pool.nn.AdaptiveMaxPool2d(1),
+        torch_pool.nn.AdaptiveMaxPool2d(4),
+    ],
+    ids=str,
+)
+def test_our_maximum_keeps_nan_and_minus_infinity_on_every_path(module, path):
     """ONNX Runtime's `MaxPool` alone skips NaNs, and gives -3.4e38 for a window of -inf."""
-    model, input = both(module)[1], input_for(module)
-    sizes = dynamic(input) if module in MAXIMA else None
-    exported = [to_onnx(Call(model), input, dynamic_shapes=sizes)]
-    if type(module) in (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d):
-        exported.append(to_onnx_by_torchscript(model, input))
-    input[0, 0], input[0, 1] = -torch.inf, input[0, 1].masked_fill(input[0, 1] < 0.1, torch.nan)
-    expected = model(input)
-    for each in exported:
-        actual = run_onnx(each, input)
-        assert_close(actual, expected[0] if type(expected) is tuple else expected, equal_nan=True)
+    finite = input_for(module)
+    if path == "from a script" and "Adaptive" in str(module) and module.output_size != 1:
+        pytest.skip("a script has no sizes, without which torch cannot export it")
+    exported = TO_ONNX[path](module, finite)
+    finite[1, 0] = torch.finfo().min
+    lowest, nans = finite.clone(), finite.masked_fill(finite < 0.1, torch.nan)
+    lowest[0, 0] = -torch.inf
+    for input in (finite, lowest, nans):
+        expected = module(input)
+        expected = expected[0] if type(expected) is tuple else expected
+        assert_close(run_onnx(exported, input), expected, equal_nan=True)
 
 
 def test_onnx_of_a_finished_program_keeps_the_divisor():
@@ -108,8 +164,9 @@ def test_onnx_of_a_finished_program_keeps_the_divisor():
 def test_onnx_of_a_global_mean_stays_precise_at_any_size():
     model, input = torch_pool.nn.AdaptiveAvgPool2d(1), torch.rand(2, 3, 12, 12)
     exported = to_onnx(Call(model), input, dynamic_shapes=dynamic(input))
-    means = run_onnx(exported, torch.full((1, 3, 2048, 2048), 0.1))
-    assert_close(means, torch.full_like(means, 0.1), rtol=1e-6, atol=0)
+    for sizes in [(7, 7), (2048, 2048), (2, 10**6)]:
+        means = run_onnx(exported, torch.full((1, 3, *sizes), 0.1))
+        assert_close(means, torch.full_like(means, 0.1), rtol=1e-6, atol=0)
 
 
 def test_onnx_of_adaptive_windows_follows_the_size():
@@ -127,7 +184,7 @@ def test_onnx_infers_the_shape_that_ceil_mode_gives(pool, padding):
     model = to_onnx(module, input, opset_version=20)
     onnx.shape_inference.infer_shapes(model, strict_mode=True)
     assert_close(run_onnx(model, input), module(input))
-    assert padding != 1 or any(node.op_type.endswith("Pool") for node in model.graph.node)
+    assert padding != 1 or re.search(r'op_type: "\w+Pool"', str(model.graph))
 
 
 def test_exported_unpooling_of_unknown_indices_still_skips_minus_one():

@@ -72,6 +72,7 @@ def test_quantization(both_ways):
     assert_close(*both_ways(quantized, small_network().eval()))
 
 
+@pytest.mark.skipif(not support.HAS_TORCHSCRIPT, reason="MONAI cannot be imported without it")
 def test_monais_tensors_and_its_skeleton_loss():
     from monai.data import MetaTensor
     from monai.losses import SoftclDiceLoss

@@ -40,6 +40,30 @@ assert not {name for name in added if name.startswith(("torch", "sympy"))}, adde
 """)
 
 
+def test_eager_calls_need_none_of_torchs_private_names():
+    """torch needs some of them itself, so those are gone only while we look them up."""
+    support.run_python("""
+import torch, torch.nn.functional as F
+names = [(torch._C, name) for name in (
+    "_are_functorch_transforms_active", "_len_torch_dispatch_stack", "_len_torch_function_stack",
+    "_dispatch_tls_is_dispatch_key_included", "_AutoDispatchBelowAutograd", "DisableTorchFunction",
+)] + [(torch, "_assert_async"), (torch, "_higher_order_ops"), (torch, "_jit_internal")]
+values = [getattr(*name) for name in names]
+for name in names:
+    delattr(*name)
+del torch._TorchCompileInductorWrapper
+import torch_pool
+for name, value in zip(names, values):
+    setattr(*name, value)
+x = torch.randn(1, 2, 30, 30, dtype=torch.float64, requires_grad=True)
+expected = F.max_pool2d(x, 3)
+with torch_pool.enable():
+    assert torch.equal(F.max_pool2d(x, 3), expected)
+actual = torch_pool.functional.max_pool2d(x, 3)
+assert torch.equal(*[torch.autograd.grad(y.sum(), x)[0] for y in (actual, expected)])
+""")
+
+
 def test_the_report():
     report = subprocess.check_output([sys.executable, "-m", "torch_pool"], text=True)
     fields = dict(map(str.strip, line.split(":", 1)) for line in report.splitlines())

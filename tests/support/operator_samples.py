@@ -25,6 +25,7 @@ OPTIONS = {
     "q": 0.5,
     "interpolation": "lower",
     "footprint": None,
+    "q_tensor": None,
 }
 
 
@@ -85,6 +86,10 @@ SAMPLES = {
     "quantile": sample(
         "pool", "quantile", lambda: (inputs(), mask()), q=0.3, interpolation="linear"
     ),
+    "quantile at a tensor": sample(
+        "pool", "quantile", lambda: (inputs(), None), q_tensor=torch.tensor(0.7)
+    ),
+    "wide mean": sample("pool", "wide_mean", lambda: (inputs(), mask())),
     "mode": sample("pool", "mode", lambda: (inputs(False).int(), None)),
     "footprint": sample("pool", "max", lambda: (inputs(), None), footprint=torch.eye(3) > 0),
     "offsets": sample("pool_and_keep", "max", lambda: (inputs(), None), padding_mode="zeros"),

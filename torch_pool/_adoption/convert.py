@@ -36,9 +36,8 @@ def convert(model: _Model) -> _Model:
     """
     for module in filter(is_convertible, _modules_of(model)):
         ours, attributes = _OURS[type(module)], vars(module)
-        converted = nn._Converted(module, ours)
-        attributes.update(ours._further_options() | attributes, forward=converted.forward)
-        attributes["__prepare_scriptable__"] = converted.check_scriptable
+        attributes.update(ours._further_options() | attributes)
+        nn._Converted(module, ours)
     return model
 
 
@@ -48,15 +47,14 @@ def revert(model: _Model) -> _Model:
     A module whose arguments torch would refuse stays as it is.
     """
     for module in _modules_of(model):
-        attributes = vars(module)
-        owner: Any = getattr(attributes.get("forward"), "__self__", None)
-        is_converted = isinstance(owner, nn._Converted)
-        ours: Any = owner.ours if is_converted else type(module)
+        attributes, converted = vars(module), nn._Converted.of(module)
+        ours: Any = converted.ours if converted else type(module)
         if ours in _OURS.values() and beyond_torch(ours._function, attributes) is None:
             for name in ours._further_options():
                 attributes.pop(name, None)
-            if is_converted:
-                del attributes["forward"], attributes["__prepare_scriptable__"]
+            if converted:
+                for name in attributes.keys() - converted.without_methods(attributes):
+                    del attributes[name]
             else:
                 module.__class__ = ours._stock
     return model

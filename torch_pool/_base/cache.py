@@ -1,5 +1,6 @@
 """The cache of resolved calls: checking arguments takes longer than pooling a small tensor."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy
 from torch import Tensor
 
 _MAX_ENTRIES = 1024
+_MAX_FOOTPRINT = 2**20  # entries; checking a larger one again costs little beside pooling with it
 entries: dict[Any, Callable[..., Any]] = {}
 
 
@@ -22,6 +24,8 @@ def without_arrays(keywords: dict[str, Any]) -> dict[str, Any]:
     if mask is not None:
         keywords = {**keywords, "mask": True}
     if isinstance(footprint, (Tensor, numpy.ndarray)):
+        if math.prod(footprint.shape) > _MAX_FOOTPRINT:
+            raise ValueError("too large for a key")
         array = footprint.cpu().numpy() if isinstance(footprint, Tensor) else footprint
         contents = {"shape": array.shape, array.dtype.str: array.tobytes().decode("latin-1")}
         keywords = {**keywords, "footprint": contents}

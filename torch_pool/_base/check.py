@@ -8,10 +8,10 @@ from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
 import numpy
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
 
 from torch_pool._base.dtypes import DTYPES
 from torch_pool._base.symbolic import statically_known
+from torch_pool._base.torch_private import is_plain
 
 NamedPadding: TypeAlias = Literal["valid", "same", "same_lower", "causal"]
 PaddingMode: TypeAlias = Literal["ignore", "zeros", "replicate", "reflect", "circular", "symmetric"]
@@ -24,6 +24,7 @@ Ratios: TypeAlias = float | Sequence[float]
 OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
 
 MAX_ARGUMENT = 2**31 - 1
+MAX_FOOTPRINT = 2**28  # entries
 MAX_ENTRIES = 1000  # far more than a tensor has dimensions
 NAMED_PADDINGS, PADDING_MODES, TIES = get_args(NamedPadding), get_args(PaddingMode), get_args(Ties)
 INTERPOLATIONS = get_args(Interpolation)
@@ -148,47 +149,70 @@ def correction(value: Any) -> Any:
     return float(value) if isinstance(value, numpy.floating) else number("correction", value)
 
 
-def quantile(value: Any) -> float:
-    if isinstance(value, (Tensor, numpy.ndarray)) and value.ndim == 0:
-        value = value.item()
-    if not 0 <= number("q", value) <= 1:
-        raise PoolError(f"q must be from 0 to 1, got {value}")
-    return float(value)
+def quantile(value: Any) -> float | Tensor:
+    """A tensor or a float32 comes back as a tensor, so that it keeps its precision and its graph."""
+    if isinstance(value, (numpy.ndarray, numpy.generic)) and value.ndim == 0:
+        value = torch.tensor(value, device="cpu") if value.dtype == numpy.float32 else value.item()
+    if not isinstance(value, Tensor) or value.ndim > 0:
+        _check_fraction(number("q", value))
+        return float(value)
+    if value.is_complex() or value.dtype == torch.bool:
+        raise TypeError(f"q must be a number, got a tensor of {value.dtype}")
+    if is_plain(value.detach()) and not value.is_meta:
+        _check_fraction(value.item())
+    return value if value.dtype == torch.float64 else value.float()
 
 
-def quantiles(value: Any) -> list[float]:
+def _check_fraction(q: float) -> None:
+    if not 0 <= q <= 1:
+        raise PoolError(f"q must be from 0 to 1, got {q}")
+
+
+def quantiles(value: Any) -> list[float | Tensor]:
     entries = entries_of("q", value)
     if not entries:
         raise PoolError(f"q must have an entry, got {value!r}")
     return [quantile(entry) for entry in entries]
 
 
+def _check_footprint_size(value: Tensor | numpy.ndarray) -> None:
+    """Before anything is copied, since an expanded array may be of any size."""
+    if value.ndim == 0 or not 0 < math.prod(value.shape) <= MAX_FOOTPRINT:
+        raise PoolError(
+            f"footprint must have a dimension, and 1 to {MAX_FOOTPRINT} entries, got shape "
+            f"{tuple(value.shape)}"
+        )
+
+
 def footprint(value: Any, kernel_size: Any) -> Tensor:
-    """A copy as contiguous bools on the CPU. In a graph, only the kernel sees its values."""
+    """A contiguous copy on the CPU, as bools.
+
+    In a graph only the operator sees its values, so there numbers stay numbers, in float64.
+    """
     if not isinstance(value, (Tensor, numpy.ndarray, list, tuple)):
         raise TypeError(f"footprint must be a tensor, an array or nested lists, got {value!r}")
+    if isinstance(value, (Tensor, numpy.ndarray)):
+        _check_footprint_size(value)
     try:
         given = torch.as_tensor(
             value.copy() if isinstance(value, numpy.ndarray) else value, device="cpu"
-        )
-        flags = given.detach().bool().clone(memory_format=torch.contiguous_format)
+        ).detach()
+        flags = given.bool().clone(memory_format=torch.contiguous_format)
     except (TypeError, ValueError, RuntimeError) as error:
         raise PoolError(f"footprint must be an array of bools: {error}") from None
-    if flags.dim() == 0 or flags.numel() == 0:
-        raise PoolError(
-            f"footprint must have a dimension and an entry, got shape {tuple(flags.shape)}"
-        )
+    _check_footprint_size(flags)
     sizes = list(flags.shape)
     if kernel_size is not None and positives("kernel_size", kernel_size, len(sizes)) != sizes:
         raise PoolError(
             f"footprint must be shaped like kernel_size={kernel_size!r}, got {tuple(sizes)}"
         )
-    if not is_compiling() and type(flags) is Tensor:
-        if (wrong := given != flags.to(given.dtype)).any():
-            first = given.flatten().tolist()[wrong.flatten().tolist().index(True)]
-            raise PoolError(f"footprint must hold bools, or 0 and 1, got {first}")
-        if not flags.any():
-            raise PoolError(f"footprint must have a true entry, got none in {tuple(flags.shape)}")
+    if not is_plain(flags):
+        return flags if given.dtype == torch.bool else given.double().contiguous()
+    if given.dtype != torch.bool and (wrong := given != flags.to(given.dtype)).any():
+        first = given.flatten()[wrong.flatten().byte().argmax()].item()
+        raise PoolError(f"footprint must hold bools, or 0 and 1, got {first}")
+    if not flags.any():
+        raise PoolError(f"footprint must have a true entry, got none in {tuple(flags.shape)}")
     return flags
 
 

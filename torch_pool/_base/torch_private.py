@@ -170,6 +170,10 @@ def is_meant_to_be_compiled() -> bool:
     return False
 
 
+# Checks a tensor of one bool, in a way that `torch.export` records. ONNX drops the check.
+assert_in_graph: Callable[[Tensor, str], None] = _private("_assert_async", lambda *_: None)
+
+
 def let_stored_graphs_open() -> None:
     """Unpickling a graph from `make_fx` needs a module that older torch forgets to import.
 
@@ -195,7 +199,8 @@ def script_as(function: Any, other: Any) -> None:
     dispatched = _private("_jit_internal.boolean_dispatched", {})
     register = _private("jit._builtins._register_builtin")
     if isinstance(other, tuple):
-        choice = {"arg_name": "return_indices", "index": 6, "default": False}
+        index = other[0].__code__.co_varnames.index("return_indices")
+        choice = {"arg_name": "return_indices", "index": index, "default": False}
         dispatched[function] = choice | {"if_false": other[0], "if_true": other[1]}
         other = other[0]
     elif not hasattr(other, "__code__"):

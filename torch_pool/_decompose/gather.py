@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from torch_pool._base.symbolic import ceil_div, is_constant, sym_max
+from torch_pool._base.torch_private import assert_in_graph
 from torch_pool._decompose import indexing
 from torch_pool._decompose.taps import Taps, inputs_of_windows, windows_of_inputs
 from torch_pool._geometry.windows import Windows
@@ -44,6 +45,13 @@ def _outer(earlier: Tensor, later: Tensor) -> Tensor:
     return (earlier[:, :, None] + later[:, None]).flatten(1)
 
 
+def _flags(footprint: Tensor) -> Tensor:
+    if footprint.dtype != torch.bool:
+        is_flag = (footprint == 0) | (footprint == 1)
+        assert_in_graph(is_flag.all(), "footprint must hold bools, or 0 and 1")
+    return footprint.bool().flatten()
+
+
 def _taps_of(numbers: Tensor, axes: list[Taps], sizes: list[int], windows: Windows) -> Fields:
     """The sources of the results with these row-major numbers, and which of them exist."""
     positions = offsets = lacking = torch.zeros_like(numbers)[:, None]
@@ -62,7 +70,7 @@ def _taps_of(numbers: Tensor, axes: list[Taps], sizes: list[int], windows: Windo
         inner_sources, inner_taps = inner_sources * sizes[d], inner_taps * windows.axes[d].kernel
     exist = lacking == 0
     if windows.footprint is not None:
-        exist = exist & windows.footprint.to(exist.device).flatten()[torch.where(exist, offsets, 0)]
+        exist = exist & _flags(windows.footprint).to(exist.device)[torch.where(exist, offsets, 0)]
     return positions, exist
 
 

@@ -1,15 +1,24 @@
 """Keeps long sums accurate, which stock operators and ONNX Runtime add up term by term."""
 
+import functools
 import math
 
+import torch
 from torch import Tensor
 
 from torch_pool._base.dtypes import widened
 from torch_pool._base.symbolic import ceil_div, statically_known, sym_max
+from torch_pool._base.torch_private import is_exporting
 from torch_pool._geometry.windows import Axis, Windows
 
 MAX_SUMMED = 160  # terms; see kMaxChain in csrc/core/elements.h
-MAX_ONNX_MEAN = 4 * MAX_SUMMED  # ONNX Runtime adds up a mean in four lanes or more
+# So many equal terms, which is the worst that real data comes to, are off by 7.5e-6 of their sum.
+MAX_STOCK_SUMMED = 512
+ONNX_MEAN_LANES = 8  # ONNX Runtime's `ReduceMean` shares the terms among that many sums
+
+
+def exports_onnx() -> bool:
+    return is_exporting() and torch.onnx.is_in_onnx_export()
 
 
 def _terms(axis: Axis) -> int:
@@ -38,3 +47,28 @@ def as_doubles(tensor: Tensor) -> Tensor:
 def for_summing(tensor: Tensor, windows: Windows) -> Tensor:
     """The tensor in a type that keeps sums over these windows accurate."""
     return in_doubles(tensor) if has_long_sums(windows) else widened(tensor)
+
+
+def mean_in_two_steps(rank: int, inner: int, input: Tensor) -> Tensor:
+    """Only the last `inner` dimensions are averaged in float32."""
+    means = widened(input).mean(list(range(-inner, 0)), keepdim=True) if inner else input
+    if inner < rank:
+        means = in_doubles(means).mean(list(range(-rank, 0)), keepdim=True)
+    return means.to(input.dtype)
+
+
+def exported_mean(rank: int, inner: int, input: Tensor) -> Tensor:
+    """Over the last `rank` dimensions, of which as many as is precise, up to `inner`, stay float32.
+
+    Converting the whole input to float64 would take ONNX Runtime longer than the mean itself.
+    """
+    in_two_steps = functools.partial(mean_in_two_steps, rank, inner)
+    if inner == 0:
+        return in_two_steps(input)
+    terms, most = math.prod(input.shape[-inner:]), ONNX_MEAN_LANES * MAX_SUMMED
+    with_fewer = functools.partial(exported_mean, rank, inner - 1)
+    if statically_known(terms <= most):
+        return in_two_steps(input)
+    if statically_known(terms > most) or not exports_onnx():
+        return with_fewer(input)
+    return torch.cond(terms <= most, in_two_steps, with_fewer, (input,))

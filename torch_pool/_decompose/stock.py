@@ -3,7 +3,6 @@
 Each function returns None for windows that torch (or, in its export, ONNX) refuses or gets wrong.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,19 +11,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_pool._base.dtypes import widened
+from torch_pool._base.special_values import grades_of, is_all_finite, with_grades
 from torch_pool._base.symbolic import ceil_div, is_constant, statically_known
 from torch_pool._base.torch_private import is_exporting
-from torch_pool._decompose.precision import for_summing, has_long_sums
+from torch_pool._decompose.precision import exports_onnx, for_summing, has_long_sums
 from torch_pool._geometry.memory_order import looks_channels_last
 from torch_pool._geometry.windows import Axis, Windows, output_size_of
 
 LONGEST = 2**20  # keeps torch's 32-bit arithmetic from overflowing
 _MAX_POOLS: Sequence[Callable[..., Any]] = (F.max_pool1d, F.max_pool2d, F.max_pool3d)
 _AVG_POOLS: Sequence[Callable[..., Any]] = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)
-
-
-def exports_onnx() -> bool:
-    return is_exporting() and torch.onnx.is_in_onnx_export()
 
 
 def onnx_miscounts(axis: Axis) -> bool:
@@ -126,12 +122,12 @@ def _onnx_node(name: str, batch: Tensor, windows: Windows, **attributes: Any) ->
 
 
 def with_special_values(pool: Callable[[Tensor], Tensor], input: Tensor) -> Tensor:
-    """The maximum `pool(input)`, made right for ONNX Runtime, whose `MaxPool` may skip a NaN and
-    gives -3.4e38 for a window of -inf. A second maximum finds those windows.
-    """
-    grades = torch.where(input.isnan(), 2, (input > -math.inf).to(input.dtype))
-    best = pool(grades)
-    return pool(input) + torch.where(best > 1, math.nan, best.log())
+    """The maximum `pool(input)`, made right for ONNX Runtime; see Note [Special values]."""
+
+    def mended(input: Tensor) -> Tensor:
+        return with_grades(pool(input), pool(grades_of(input.detach())))
+
+    return torch.cond(is_all_finite(input.detach()), pool, mended, (input,))
 
 
 def _maximum(input: Tensor, windows: Windows, minimum: bool, with_indices: bool) -> list[Tensor]:

@@ -11,7 +11,7 @@ from torch_pool._decompose import stock
 from torch_pool._decompose.elementwise import sum_along
 from torch_pool._decompose.fold import fold, fold_along, fold_backward
 from torch_pool._decompose.gather import Fields
-from torch_pool._decompose.precision import for_summing
+from torch_pool._decompose.precision import MAX_SUMMED, exports_onnx, for_summing
 from torch_pool._decompose.taps import inputs_of_windows, kernel_tap_counts
 from torch_pool._geometry.windows import Axis, Windows, input_shape_of
 
@@ -51,7 +51,7 @@ def tap_counts(windows: Windows, padded: bool, device: torch.device, dtype: torc
 def sums(values: Tensor, windows: Windows) -> Tensor:
     if windows.footprint is not None:
         return fold(_join, [0], [for_summing(values, windows)], windows)[0]
-    if stock.exports_onnx() and (average := stock.average(values, windows, True)) is not None:
+    if exports_onnx() and (average := stock.average(values, windows, True)) is not None:
         return average * tap_counts(windows, True, values.device, values.dtype).clamp(min=1)
     for axis in windows.axes:
         values = _sums_along(values, axis, windows)
@@ -72,6 +72,23 @@ def over_tap_counts(values: Tensor, windows: Windows, padded: bool) -> Tensor:
     return values / math.prod([float(axis.kernel) for axis in windows.axes])
 
 
+def _averages_by_axis(values: Tensor, windows: Windows, padded: bool) -> Tensor | None:
+    """A node for each axis of a large window keeps the sums short."""
+    if not statically_known(sum([axis.kernel for axis in windows.axes]) <= MAX_SUMMED):
+        return None
+    shape, result = list(values.shape), values
+    for own in windows.axes:
+        axes = [
+            a if a is own else Axis(a.dim, shape[a.dim], shape[a.dim], 1, 1) for a in windows.axes
+        ]
+        if (average := stock.average(result, windows.with_axes(axes), padded)) is None:
+            return None
+        shape[own.dim], result = own.output_size, average
+    return result
+
+
 def averages(values: Tensor, windows: Windows, padded: bool) -> Tensor:
     average = stock.average(values, windows, padded)
+    if average is None and exports_onnx() and windows.footprint is None:
+        average = _averages_by_axis(values, windows, padded)
     return over_tap_counts(sums(values, windows), windows, padded) if average is None else average

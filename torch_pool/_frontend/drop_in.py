@@ -18,7 +18,7 @@ from torch_pool._base import check
 from torch_pool._base.check import Ints, OutputSize, Padding, PaddingMode, PoolError, Ties
 from torch_pool._base.dtypes import HALVES
 from torch_pool._base.torch_private import is_exporting
-from torch_pool._decompose.precision import in_doubles
+from torch_pool._decompose.precision import exported_mean, in_doubles
 from torch_pool._frontend import compiled, exported, unrolled
 from torch_pool._frontend.general import with_full_mask
 from torch_pool._geometry.memory_order import channels_last, in_order, looks_channels_last
@@ -235,7 +235,9 @@ def adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Tens
     pooling = resolve_adaptive(input, rank, output_size, "mean")
     if is_compiling() and input.is_floating_point() and pooling.windows.is_global():
         input = autocast(input) if rank == 3 else input
-        # Inductor fuses this form, and both it and ONNX Runtime add float32 up too coarsely.
+        if is_exporting():
+            return in_order(exported_mean(rank, rank, input), pooling.windows.order)
+        # Inductor fuses this form, but would add float32 up too coarsely.
         mean = in_doubles(input).mean(list(range(-rank, 0)), keepdim=True)
         return in_order(mean.to(input.dtype), pooling.windows.order)
     return _prepared("pool", pooling, input, None, rank == 3)

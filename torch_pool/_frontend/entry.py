@@ -8,6 +8,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from marshal import dumps
+from types import FunctionType
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import torch.nn.functional as F
@@ -21,7 +22,7 @@ from torch_pool._base.cache import entries, form_of, store, without_arrays
 from torch_pool._base.torch_private import is_unwatched, script_as
 from torch_pool._frontend import scriptable
 from torch_pool._frontend.fallback import fall_back, refuse_torchscript
-from torch_pool._pooling.route import Prepared
+from torch_pool._pooling.route import Prepared, Together
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Parameters = ParamSpec("_Parameters")
@@ -61,7 +62,7 @@ def public(function: _Function) -> _Function:
             return fall_back(entry, stock, args, kwargs)
 
         result = function(*args, **kwargs)
-        if not isinstance(result, Prepared):
+        if not isinstance(result, (Prepared, Together)):
             return result
         if key is not None:
             store(key, options, result.for_plain_tensors_like(args[0]))
@@ -80,19 +81,28 @@ def public(function: _Function) -> _Function:
     return entry  # type: ignore[return-value]
 
 
+def _renamed(function: Any, name: str) -> Any:
+    """A copy that Python's errors about its arguments call by this name."""
+    copy = FunctionType(function.__code__, function.__globals__, name, function.__defaults__)
+    copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, name
+    return copy
+
+
 def of_rank(
     rank: int, family: Callable[Concatenate[int, _Parameters], _Result]
 ) -> Callable[_Parameters, _Result]:
     """A drop-in name, such as `max_pool2d`, from a function that first takes the rank."""
+    name = f"{family.__name__}{rank}d"
+    named = _renamed(family, name)
     digit = str(rank)  # with `dynamic=True`, torch.compile would make a captured integer symbolic
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        return family(int(digit), *args, **kwargs)
+        return named(int(digit), *args, **kwargs)
 
     signature = inspect.signature(family)
     rest = list(signature.parameters.values())[1:]
     function.__signature__ = signature.replace(parameters=rest)  # type: ignore[attr-defined]
-    function.__name__ = function.__qualname__ = f"{family.__name__}{rank}d"
+    function.__name__ = function.__qualname__ = name
     function.__module__ = "torch_pool.functional"  # where pickled graphs look for it
     function.__doc__ = (family.__doc__ or "").format(rank=rank)
     return public(function)

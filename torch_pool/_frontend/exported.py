@@ -3,6 +3,9 @@
 It holds one only where torch answers correctly, and where ONNX Runtime does once the graph has been
 converted: a finished program can be converted without asking us again. The rest goes to the
 portable back end.
+
+A converted model must run as fast as the stock one, so it asks with `finite=True`: a node need then
+be right only for finite inputs, and its sums only for inputs that are not built to defeat them.
 """
 
 import math
@@ -15,11 +18,16 @@ from torch.compiler import is_dynamo_compiling
 from torch_pool._base.dtypes import FLOATS
 from torch_pool._base.symbolic import ceil_div, is_constant, statically_known
 from torch_pool._base.torch_private import is_tracked
-from torch_pool._decompose.precision import MAX_ONNX_MEAN, MAX_SUMMED
-from torch_pool._decompose.stock import exports_onnx, onnx_miscounts
+from torch_pool._decompose.precision import (
+    MAX_STOCK_SUMMED,
+    MAX_SUMMED,
+    ONNX_MEAN_LANES,
+    exports_onnx,
+)
+from torch_pool._decompose.stock import onnx_miscounts
 from torch_pool._frontend import accepted
 from torch_pool._frontend.accepted import constants
-from torch_pool._geometry.windows import Axis
+from torch_pool._geometry.windows import Axis, taps_in
 
 _ONNX_HAS_ADAPTIVE_MAX = torch.__version__ >= "2.13"
 _ONNX_AVERAGES = (torch.float32, torch.float16)
@@ -32,18 +40,21 @@ def _keeps_windows(axes: list[Axis], ceil_mode: bool) -> bool:
     return not (ceil_mode and any(onnx_miscounts(axis) for axis in axes))
 
 
-def _keeps_maximum(input: Tensor, rank: int) -> bool:
+def _keeps_maximum(input: Tensor, finite: bool) -> bool:
     """ONNX's `MaxPool` needs help with NaN and -inf; see `with_special_values`."""
-    if input.dtype not in _ONNX_MAXIMA or (exports_onnx() and input.is_floating_point()):
-        return False
-    # From channels-last, torch gives a window of -inf the wrong index in 3-D.
-    return rank < 3 or input.is_contiguous()
+    return input.dtype in _ONNX_MAXIMA and (finite or not input.is_floating_point())
 
 
-def leaves_max(input: Tensor, rank: int, window: tuple[Any, ...], return_indices: bool) -> bool:
+def _most_terms(finite: bool) -> int:
+    return MAX_STOCK_SUMMED if finite else MAX_SUMMED
+
+
+def leaves_max(
+    input: Tensor, rank: int, window: tuple[Any, ...], return_indices: bool, finite: bool = False
+) -> bool:
     """`window` is kernel_size, stride, padding, dilation and ceil_mode."""
     axes = accepted.sliding_axes(input, rank, window, False)
-    if not _keeps_windows(axes, window[-1]) or not _keeps_maximum(input, rank):
+    if not _keeps_windows(axes, window[-1]) or not _keeps_maximum(input, finite):
         return False
     if return_indices and not input.is_floating_point():
         return False  # ONNX Runtime finds no winner among the type's least values
@@ -52,13 +63,18 @@ def leaves_max(input: Tensor, rank: int, window: tuple[Any, ...], return_indices
 
 
 def leaves_average(
-    input: Tensor, rank: int, window: tuple[Any, ...], counts_padding: bool, divisor: Any
+    input: Tensor,
+    rank: int,
+    window: tuple[Any, ...],
+    counts_padding: bool,
+    divisor: Any,
+    finite: bool = False,
 ) -> bool:
     """`divisor` is `divisor_override`, which ONNX's exporter drops."""
     axes = accepted.sliding_axes(input, rank, window, True)
     if not _keeps_windows(axes, window[-1]) or divisor is not None:
         return False
-    return input.dtype in _ONNX_AVERAGES and math.prod([a.kernel for a in axes]) <= MAX_SUMMED
+    return input.dtype in _ONNX_AVERAGES and taps_in(axes) <= _most_terms(finite)
 
 
 def leaves_lp(input: Tensor, rank: int, window: tuple[Any, ...]) -> bool:
@@ -70,7 +86,12 @@ def leaves_lp(input: Tensor, rank: int, window: tuple[Any, ...]) -> bool:
 
 
 def leaves_adaptive(
-    input: Tensor, rank: int, output_size: Any, averages: bool, return_indices: bool
+    input: Tensor,
+    rank: int,
+    output_size: Any,
+    averages: bool,
+    return_indices: bool,
+    finite: bool = False,
 ) -> bool:
     """ONNX's exporter fixes the windows to the example's sizes, and lacks some cases."""
     sizes = accepted.adaptive_sizes(input, rank, output_size, averages)
@@ -82,13 +103,13 @@ def leaves_adaptive(
         return False
     if not averages:
         is_lacking = not _ONNX_HAS_ADAPTIVE_MAX or not (is_global or is_even)
-        return _keeps_maximum(input, rank) and not (is_lacking and exports_onnx())
+        return _keeps_maximum(input, finite) and not (is_lacking and exports_onnx())
     if input.dtype not in _ONNX_AVERAGES:
         return False
     if is_global:
-        return statically_known(math.prod(pooled) <= MAX_ONNX_MEAN)
+        return statically_known(math.prod(pooled) <= ONNX_MEAN_LANES * _most_terms(finite))
     taps = math.prod([ceil_div(pooled[d], sizes[d]) + (not is_even) for d in range(rank)])
-    return taps <= MAX_SUMMED and not (rank == 3 and exports_onnx())
+    return taps <= _most_terms(finite) and not (rank == 3 and exports_onnx())
 
 
 def mark_as_torchs(result: Any) -> Any:

@@ -19,7 +19,7 @@ from torch_pool._base.check import (
 )
 from torch_pool._frontend.fallback import refuse_torchscript
 from torch_pool._frontend.modules import Leaf, check_options
-from torch_pool._geometry.windows import NO_KERNEL_SIZE
+from torch_pool._geometry.windows import NO_KERNEL_SIZE, without_dims
 
 
 class General(Leaf):
@@ -53,6 +53,8 @@ class General(Leaf):
             self.footprint = check.footprint(footprint, options["kernel_size"])
         elif options["kernel_size"] is None and options["dims"] is None:
             raise PoolError(NO_KERNEL_SIZE)
+        elif options["dims"] is None and not check.is_sequence(options["kernel_size"]):
+            raise without_dims(options["kernel_size"])
         for name, value in options.items():
             setattr(self, name, value)
 
@@ -127,7 +129,7 @@ class Quantile(General):
     _options = ("q", *General._options, "interpolation")
 
     def __init__(
-        self, q: float | Sequence[float], kernel_size: Ints | None = None,
+        self, q: float | Sequence[float] | Tensor, kernel_size: Ints | None = None,
         stride: Ints | None = None, padding: Padding = 0, *, footprint: Footprint | None = None,
         dilation: Ints = 1, ceil_mode: bool = False, dims: Ints | None = None,
         padding_mode: PaddingMode = "ignore", min_count: int | None = None,

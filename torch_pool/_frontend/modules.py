@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import copy
-import sys
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
@@ -14,17 +13,20 @@ from torch import Tensor, fx, nn
 from torch_pool._base import check
 from torch_pool._base.check import Ints, Padding, PaddingMode, Ties
 from torch_pool._base.torch_private import is_root_of_script
+from torch_pool._frontend import exported, tracing
 from torch_pool._frontend.fallback import beyond_torch, further_options, refuse_torchscript
 
 _OPTIONAL = ("kernel_size", "stride", "dims", "divisor_override", "min_count")
 
 
-def _for_torchscript(forward: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
-    """A copy of torch's `forward` that calls our function in place of torch's.
+def _for_torchscript(forward: Any, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy of torch's `forward` that calls this function in place of torch's of that name.
 
     TorchScript files a method under the function's own name, so the copy has a new one.
     """
-    names = forward.__globals__ | {"F": sys.modules[ours.__module__]}
+    functions = ModuleType("functional")
+    setattr(functions, name, function)
+    names = forward.__globals__ | {"F": functions}
     method = FunctionType(forward.__code__, names, "_stock_forward", forward.__defaults__)
     method.__annotations__ = forward.__annotations__
     return method
@@ -97,14 +99,21 @@ class DropIn(Leaf):
     """
 
     _function: ClassVar[Callable[..., Any]]
+    _rank: ClassVar[int]
     _stock_forward: ClassVar[Callable[..., Any]]
+    _finite_forward: ClassVar[Callable[..., Any]]  # the same for a converted module
     _call_for: ClassVar[Callable[..., Any]]  # `forward`, for a module of our class or of torch's
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if cls.__module__ == "torch_pool.nn":
             cls._stock = getattr(nn, cls.__name__)
-            cls._stock_forward = _for_torchscript(cls._stock.forward, cls._function)
+            forward, name = cls._stock.forward, cls._function.__name__
+            cls._stock_forward = _for_torchscript(forward, name, cls._function)
+            cls._finite_forward = _for_torchscript(
+                forward, name, tracing.FOR_FINITE.get(name, cls._function)
+            )
+            cls._rank = int(name[-2])
 
     def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
         if torch.jit.is_scripting():
@@ -126,6 +135,11 @@ class DropIn(Leaf):
         if obstacle := beyond_torch(cls._function, vars(module)):
             raise refuse_torchscript(obstacle)
         return module
+
+    @classmethod
+    def _exports_as_stock(cls, module: Any, input: Tensor) -> bool:
+        """For a converted module. If not, it exports as our function does."""
+        return False
 
     @classmethod
     def _further_options(cls) -> dict[str, Any]:
@@ -183,6 +197,14 @@ class Max(DropIn):
             ties=module.ties,
         )
 
+    @classmethod
+    def _exports_as_stock(cls, module: Any, input: Tensor) -> bool:
+        window = (module.kernel_size, module.stride, module.padding, module.dilation)
+        is_plain = module.padding_mode == "ignore" and module.ties == "first"
+        return is_plain and exported.leaves_max(
+            input, cls._rank, (*window, module.ceil_mode), module.return_indices, finite=True
+        )
+
 
 class Avg(DropIn):
     if TYPE_CHECKING:  # TorchScript cannot read these annotations
@@ -236,17 +258,37 @@ class Avg(DropIn):
             mask=mask,
         )
 
+    @classmethod
+    def _exports_as_stock(cls, module: Any, input: Tensor) -> bool:
+        window = (module.kernel_size, module.stride, module.padding, module.dilation)
+        divisor = (module.count_include_pad, module.divisor_override)
+        return module.padding_mode == "ignore" and exported.leaves_average(
+            input, cls._rank, (*window, module.ceil_mode), *divisor, finite=True
+        )
+
 
 class AdaptiveMax(DropIn):
     @classmethod
     def _call_for(cls, module: Any, input: Tensor) -> Any:
         return cls._function(input, module.output_size, module.return_indices)
 
+    @classmethod
+    def _exports_as_stock(cls, module: Any, input: Tensor) -> bool:
+        return exported.leaves_adaptive(
+            input, cls._rank, module.output_size, False, module.return_indices, finite=True
+        )
+
 
 class AdaptiveAvg(DropIn):
     @classmethod
     def _call_for(cls, module: Any, input: Tensor) -> Any:
         return cls._function(input, module.output_size)
+
+    @classmethod
+    def _exports_as_stock(cls, module: Any, input: Tensor) -> bool:
+        return exported.leaves_adaptive(
+            input, cls._rank, module.output_size, True, False, finite=True
+        )
 
 
 class Unpool(DropIn):

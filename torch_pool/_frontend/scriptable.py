@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_pool._base.arithmetic import halves_of, quotient_of_halves, sliding_sums
+from torch_pool._base.special_values import grades_of, is_all_finite, with_grades
 from torch_pool._decompose import precision
 
 if TYPE_CHECKING:  # TorchScript knows this name as a list that a single entry may stand for
@@ -93,6 +94,68 @@ def _max_pool(rank: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
             return with_indices(input, kernels, strides, pads, gaps, ceil_mode)[0]
         values = values_of(_for_maximum(input, rank), kernels, strides, pads, gaps, ceil_mode)
         return _narrowed(values, input)
+
+    return alone, with_indices
+
+
+def _mended_max_pool(rank: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The same, for a graph that may go on to ONNX. See Note [Special values]."""
+    bare, bare_with_indices = _max_pool(rank)
+
+    def alone(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,  # noqa: UP045
+        padding: BroadcastingList1[int] = 0,  # type: ignore[assignment]
+        dilation: BroadcastingList1[int] = 1,  # type: ignore[assignment]
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Tensor:
+        values = bare(input, kernel_size, stride, padding, dilation, ceil_mode)
+        if input.is_floating_point() and not bool(is_all_finite(_widened(input))):
+            best = bare(grades_of(input), kernel_size, stride, padding, dilation, ceil_mode)
+            values = with_grades(values, best)
+        return values
+
+    def with_indices(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,  # noqa: UP045
+        padding: BroadcastingList1[int] = 0,  # type: ignore[assignment]
+        dilation: BroadcastingList1[int] = 1,  # type: ignore[assignment]
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        values, indices = bare_with_indices(
+            input, kernel_size, stride, padding, dilation, ceil_mode
+        )
+        if input.is_floating_point() and not bool(is_all_finite(_widened(input))):
+            best = bare(grades_of(input), kernel_size, stride, padding, dilation, ceil_mode)
+            values = with_grades(values, best)
+        return values, indices
+
+    return alone, with_indices
+
+
+def _adaptive_max_pool(rank: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    torchs = getattr(torch.ops.aten, f"adaptive_max_pool{rank}d")
+
+    def with_indices(
+        input: Tensor,
+        output_size: BroadcastingList1[int],
+        return_indices: bool = False,
+        rank: int = rank,
+    ) -> tuple[Tensor, Tensor]:
+        sizes = _each(output_size, rank)
+        values, indices = torchs(input, sizes)
+        if not bool(is_all_finite(_widened(input))):
+            values = with_grades(values, torchs(grades_of(input), sizes)[0])
+        return values, indices
+
+    def alone(
+        input: Tensor, output_size: BroadcastingList1[int], return_indices: bool = False
+    ) -> Tensor:
+        return with_indices(input, output_size)[0]
 
     return alone, with_indices
 
@@ -179,7 +242,9 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Any]:
 FUNCTIONS: dict[str, Any] = {
     f"{family}{rank}d": make(rank)
     for family, make in [
-        ("max_pool", _max_pool), ("avg_pool", _avg_pool), ("adaptive_avg_pool", _adaptive_avg_pool)
+        ("max_pool", _mended_max_pool), ("adaptive_max_pool", _adaptive_max_pool),
+        ("avg_pool", _avg_pool), ("adaptive_avg_pool", _adaptive_avg_pool),
     ]
     for rank in (1, 2, 3)
 }  # fmt: skip
+BARE_MAXIMA = {rank: _max_pool(rank) for rank in (1, 2, 3)}

@@ -6,6 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy
+from torch import Tensor
+
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
 from torch_pool._base.symbolic import statically_known, sym_max, sym_min
@@ -29,12 +32,13 @@ class Pooling:
     count_include_pad: bool = True
     divisor: int | None = None
     correction: float = 1.0
-    q: float = 0.5
+    q: float | Tensor = 0.5  # a tensor has no dimensions, and is float32 or float64
     interpolation: str = "lower"
 
     def arguments(self) -> tuple[Any, ...]:
         """As an operator takes it, after its tensors."""
         axes = self.windows.axes
+        q, q_tensor = (0.5, self.q.cpu()) if isinstance(self.q, Tensor) else (self.q, None)
         return (
             self.reduction,
             *[[axis[field] for axis in axes] for field in range(Axis._fields.index("before"))],
@@ -46,9 +50,10 @@ class Pooling:
             self.count_include_pad,
             self.divisor,
             self.correction,
-            self.q,
+            q,
             self.interpolation,
             self.windows.footprint,
+            q_tensor,
         )
 
     @staticmethod
@@ -56,18 +61,19 @@ class Pooling:
         """The reverse of `arguments`."""
         *sizes, padding, order = rest[: len(Axis._fields)]
         axes = zip(*sizes, padding[::2], padding[1::2], strict=True)
-        options, footprint = rest[len(Axis._fields) :], None
-        if len(options) > len(dataclasses.fields(Pooling)) - 2:  # defaults may be left out
-            options, footprint = options[:-1], options[-1]
+        given, count = rest[len(Axis._fields) :], len(dataclasses.fields(Pooling)) - 2
+        footprint, q_tensor = (*given[count:], None, None)[:2]  # defaults may be left out
         windows = Windows(tuple([Axis(*fields) for fields in axes]), tuple(order), False, footprint)
-        return Pooling(reduction, windows, *options)
+        pooling = Pooling(reduction, windows, *given[:count])
+        return pooling if q_tensor is None else dataclasses.replace(pooling, q=q_tensor)
 
     @functools.cached_property
     def text(self) -> str:
         """The arguments as one string. See Note [Prepared] in csrc/ops/boxing.h."""
-        *first, divisor, correction, q, interpolation, footprint = self.arguments()
-        flags = [] if footprint is None else footprint.flatten().byte().tolist()
-        last = [correction, q, interpolation, "".join(map(str, flags))]
+        *first, divisor, correction, q, interpolation, footprint, q_tensor = self.arguments()
+        flags = b"" if footprint is None else numpy.where(footprint.numpy(), b"1", b"0").tobytes()
+        of_q = [0] if q_tensor is None else [q_tensor.itemsize, q_tensor.item()]
+        last = [correction, q, interpolation, flags.decode(), *of_q]
         return "".join(map(_words, [*first, [] if divisor is None else [divisor], *last]))
 
 
@@ -120,7 +126,7 @@ def pooling_of(
     count_include_pad: Any = True,
     divisor_override: Any = None,
     correction: Any = 1,
-    q: float | None = None,  # a float default would turn symbolic under torch.compile
+    q: float | Tensor | None = None,  # a float default would turn symbolic under torch.compile
     interpolation: Any = "lower",
 ) -> Pooling:
     """Checks a public function's options, for an input of this shape."""

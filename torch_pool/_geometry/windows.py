@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
-from torch.compiler import is_compiling
 
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
@@ -17,6 +16,7 @@ from torch_pool._base.symbolic import (
     sym_max,
     sym_min,
 )
+from torch_pool._base.torch_private import is_plain
 
 MAX_DIMENSIONS = 8
 MAX_ELEMENTS = 2**60
@@ -94,6 +94,14 @@ def output_size_of(axis: Axis, ceil_mode: bool) -> int:
     return sym_max(sym_min(ceil_div(room, axis.stride) + 1, starts), 1)
 
 
+def without_dims(k: int, rank: int = 2) -> PoolError:
+    """For a kernel that is one int. `rank` is the input's."""
+    advice = f"For the last one, write kernel_size=({k},) or kernel_size={k}, dims=-1"
+    if rank > 1:
+        advice = f"For the last two, write kernel_size=({k}, {k}) or kernel_size={k}, dims=(-2, -1)"
+    return PoolError(f"kernel_size={k} does not say which dimensions to pool. {advice}")
+
+
 def _pooled_dims(shape: Sequence[int], kernel_size: Any, dims: Any) -> list[int]:
     rank = len(shape)
     if dims is not None:
@@ -103,11 +111,7 @@ def _pooled_dims(shape: Sequence[int], kernel_size: Any, dims: Any) -> list[int]
         name, given = "kernel_size", kernel_size
         entries = list(range(-len(check.entries_of(name, kernel_size)), 0))
     else:
-        k = check.integer("kernel_size", kernel_size)
-        raise PoolError(
-            f"kernel_size={k} does not say which dimensions to pool. For the last two, write "
-            f"kernel_size=({k}, {k}) or kernel_size={k}, dims=(-2, -1)"
-        )
+        raise without_dims(check.integer("kernel_size", kernel_size), rank)
     if not 1 <= len(entries) <= MAX_DIMENSIONS:
         raise PoolError(f"{name} must have 1 to {MAX_DIMENSIONS} entries, got {given!r}")
     if not all(-rank <= d < rank for d in entries):
@@ -229,7 +233,7 @@ def general(shape: Sequence[int], footprint: Any, kernel_size: Any, *rest: Any) 
             f"shape {tuple(shape)}"
         )
     windows = sliding(shape, sizes, *rest)
-    is_full = not is_compiling() and type(flags) is Tensor and bool(flags.all())
+    is_full = is_plain(flags) and bool(flags.all())
     return windows if is_full else Windows(windows.axes, (), windows.ceil_mode, flags)
 
 

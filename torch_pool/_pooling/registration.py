@@ -26,7 +26,7 @@ from torch_pool._geometry.pooling import Pooling
 from torch_pool._geometry.windows import input_shape_of, output_shape_of
 from torch_pool._pooling.functions import FUNCTIONS, CurvedBackward
 from torch_pool._reductions.reduction import REDUCTIONS
-from torch_pool._runtime.operators import WITH_TWO_RESULTS, dispatch
+from torch_pool._runtime.operators import WITH_TWO_RESULTS, dispatch, our_errors
 
 _OPERATORS = (*FUNCTIONS, "max_switches", "offsets_to_indices")
 _SHAPED_LIKE_THE_INPUT = ("pool_backward", "max_switches", "unpool")
@@ -48,18 +48,33 @@ def _split(arguments: tuple[Any, ...]) -> tuple[Pooling, tuple[Any, ...]]:
     return Pooling.from_arguments(*arguments[count:]), arguments[:count]
 
 
+def _unwrapped(argument: Any) -> Any:
+    """At a compiled graph's first run, torch 2.11 to 2.15 refuse an operator of an extension any
+    subclass that has no `__torch_dispatch__`, such as MONAI's. That far down, it is a plain tensor.
+    """
+    kind = type(argument)
+    is_bare = issubclass(kind, Tensor) and kind.__torch_dispatch__ is Tensor.__torch_dispatch__
+    return argument.as_subclass(Tensor) if is_bare and kind is not Tensor else argument
+
+
 def _autograd(name: str, operator: Any, *arguments: Any) -> Any:
+    arguments = (*map(_unwrapped, arguments[:4]), *arguments[4:])  # none has more tensors
     # Of a gradient's operator, the second argument is the input and the fifth the reduction.
     is_curved = name == "pool_backward" and REDUCTIONS[arguments[4]].is_curved
     if name not in FUNCTIONS or not any(map(_needs_derivative, arguments[: 1 + is_curved])):
-        with below_autograd():
+        with below_autograd(), our_errors():
             return operator(*arguments)
     pooling, (first, *others) = _split(arguments)
     records, pushes_tangents = torch.is_grad_enabled(), is_forward_mode_on()
 
     def run(*call: Any) -> Any:
         # torch runs a Function's forward with differentiation off, for the outer levels too.
-        with torch.set_grad_enabled(records), forward_mode(pushes_tangents), below_autograd():
+        with (
+            torch.set_grad_enabled(records),
+            forward_mode(pushes_tangents),
+            below_autograd(),
+            our_errors(),
+        ):
             return dispatch(*call)
 
     if is_curved:

@@ -58,3 +58,16 @@ class Prepared(NamedTuple):
             return self.run
         rest = (run, self.name, self.pooling, (None,))
         return runner(self.name, self.pooling, lambda input: Pool.apply(input, rest))
+
+
+class Together(NamedTuple):
+    """Calls on the same tensors, whose results make a tuple."""
+
+    calls: tuple[Any, ...]
+
+    def run(self, *tensors: Any) -> Any:
+        return tuple([call.run(*tensors) for call in self.calls])
+
+    def for_plain_tensors_like(self, first: Tensor) -> Callable[..., Any]:
+        runs = [call.for_plain_tensors_like(first) for call in self.calls]
+        return lambda *tensors: tuple([run(*tensors) for run in runs])

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from torch_pool._base.dtypes import INTEGERS, identity, widened
+from torch_pool._base.torch_private import assert_in_graph
 from torch_pool._decompose import indexing
 from torch_pool._decompose.gather import Fields, Join, join_at_once
 from torch_pool._decompose.padded_input import PaddedInput, element_counts, padded_input
@@ -37,16 +38,32 @@ def _sorted(keys: Tensor, indices: Tensor) -> Any:
     return torch.where(is_number, keys, identity(keys.dtype, minimum=True)).sort()
 
 
-def _of_rank(q: float, interpolation: str, keys: Tensor, indices: Tensor) -> Fields:
+def _of_rank(q: float | Tensor, interpolation: str, keys: Tensor, indices: Tensor) -> Fields:
     last = ((indices >= 0).sum(-1, keepdim=True) - 1).clamp(min=0)
     rank = _ROUNDINGS[interpolation](_times(q, last)).long()
     return _winner(keys, indices, _sorted(keys, indices)[0].gather(-1, rank))
 
 
-def _times(q: float, counts: Tensor) -> Tensor:
-    """A product of doubles. ONNX would round a plain number to float32."""
+def _times(q: float | Tensor, counts: Tensor) -> Tensor:
+    """The place among the sorted elements, as `Quantile::rank` in csrc/core/reductions/rank.h."""
     counts = as_doubles(counts)
-    return counts * torch.tensor(q, dtype=counts.dtype, device=counts.device)
+    if not isinstance(q, Tensor):  # ONNX would round a plain number to float32
+        return counts * torch.tensor(q, dtype=counts.dtype, device=counts.device)
+    q = q.to(counts.device)
+    places = counts * q.to(counts.dtype)
+    if q.dtype != torch.float32:
+        return places
+    return torch.where(counts <= 2**24, as_doubles(counts.float() * q), places)
+
+
+def _between(lower: Tensor, higher: Tensor, weights: Tensor) -> Tensor:
+    """As `interpolated` in csrc/core/reductions/rank.h."""
+    gaps = higher - lower
+    is_near = gaps.isfinite()
+    near = lower + weights * torch.where(is_near, gaps, 0)
+    near = near + (torch.minimum(near, higher) - near).detach().nan_to_num(0, 0, 0)
+    far = torch.where(lower == higher, lower, (1 - weights) * lower + weights * higher)
+    return torch.where(is_near, near, far)
 
 
 def _most_frequent(keys: Tensor, indices: Tensor) -> Fields:
@@ -122,6 +139,8 @@ class Quantile(Selection):
         self, pooling: Pooling, input: Tensor, mask: Tensor | None, with_indices: bool
     ) -> list[Tensor]:
         padded = padded_input(input.shape, pooling.windows, pooling.padding_mode, mask)
+        if isinstance(pooling.q, Tensor):
+            assert_in_graph((pooling.q >= 0) & (pooling.q <= 1), "q must be from 0 to 1")
         if pooling.interpolation in _ROUNDINGS:
             pick = functools.partial(_of_rank, pooling.q, pooling.interpolation)
             values, indices = _selected(pick, padded, input)
@@ -132,8 +151,7 @@ class Quantile(Selection):
         )
         counts = element_counts(pooling, mask, input.device)
         weights = _weights(pooling, counts)
-        between = torch.where(lower == higher, lower, (1 - weights) * lower + weights * higher)
-        return [torch.where(counts > 0, between, math.nan)]
+        return [torch.where(counts > 0, _between(lower, higher, weights), math.nan)]
 
 
 class Mode(Reduction):

@@ -11,6 +11,7 @@ from torch_pool._base.check import PoolError
 from torch_pool._base.dtypes import average_dtype, widened
 from torch_pool._base.symbolic import statically_known
 from torch_pool._decompose.padded_input import PaddedInput, element_counts, padded_input
+from torch_pool._decompose.precision import as_doubles
 from torch_pool._decompose.sums import averages, over_tap_counts, sums, sums_backward, tap_counts
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._geometry.windows import Windows, input_shape_of, taps_in
@@ -113,7 +114,24 @@ class Mean(Sum):
         return super().decomposed_backward(pooling, shares, input, mask)
 
 
-SUM, MEAN = Sum("sum"), Mean("mean")
+class WideMean(Mean):
+    """A mean that is summed in float64, where no float32 overflows, and that is always a float."""
+
+    def result_dtype(self, pooling: Pooling, input: torch.dtype) -> torch.dtype:
+        return input if input.is_floating_point else torch.float32
+
+    def decomposed(
+        self, pooling: Pooling, input: Tensor, mask: Tensor | None, with_indices: bool
+    ) -> list[Tensor]:
+        return super().decomposed(pooling, as_doubles(input), mask, with_indices)
+
+
+SUM, MEAN, WIDE_MEAN = Sum("sum"), Mean("mean"), WideMean("wide_mean")
+
+
+def float_mean_for(dtype: torch.dtype) -> Mean:
+    """The quicker of the two, if it gives a float that cannot overflow."""
+    return WIDE_MEAN if dtype in (torch.float32, torch.bfloat16, torch.int64) else MEAN
 
 
 def count_by_kernels(pooling: Pooling, mask: Tensor | None, like: Tensor) -> Tensor:

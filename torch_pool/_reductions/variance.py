@@ -21,6 +21,7 @@ from torch_pool._reductions.sum import SUM, count_by_kernels
 from torch_pool._runtime.operators import call, dispatch
 
 _KEPT_MOMENTS = 3
+_LOWER_BITS = 2**11
 
 
 def _join(counts: Tensor, anchors: Tensor, rests: Tensor, squares: Tensor) -> Fields:
@@ -133,12 +134,15 @@ class Variance(Reduction):
         self, pooling: Pooling, input: Tensor, mask: Tensor | None, with_indices: bool
     ) -> list[Tensor]:
         padded = padded_input(input.shape, pooling.windows, pooling.padding_mode, mask)
-        source = padded.of(as_doubles(input), 0)  # which hold the square of every float32
+        # A double holds the square of every float32, but only the upper bits of an int64.
+        lower_bits = input % _LOWER_BITS if input.dtype == torch.int64 else None
+        source = padded.of(as_doubles(input if lower_bits is None else input - lower_bits), 0)
         # What is not finite is set aside, lest it spoil the gradient of a window that gives none.
         flaws = (source - source).detach()
         source = source.nan_to_num(0, 0, 0)
         anchors = source.detach()
-        fields = [padded.masked(torch.ones_like(anchors), 0), anchors, source - anchors, flaws]
+        rests = source - anchors if lower_bits is None else padded.of(as_doubles(lower_bits), 0)
+        fields = [padded.masked(torch.ones_like(anchors), 0), anchors, rests, flaws]
         counts, _, _, squares = fold(_join, [0, 0, 0, 0], fields, padded.windows)
         exists = _has_variance(counts, pooling)
         result = torch.where(exists, squares, 0) / torch.where(

@@ -1,6 +1,7 @@
 """Calls an operator of csrc/ops/operators.h by its name, with a Pooling and its tensors."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from torch_pool._geometry.pooling import Pooling
 from torch_pool._runtime import loader
 
 WITH_TWO_RESULTS = ("pool_and_keep", "pool_with_indices")
+# How the errors start that only a kernel can find, since they are about a tensor's values.
+_ABOUT_VALUES = ("indices must be", "footprint must h", "q must be")
 
 if loader.DEVICES:
     _overloads = torch.ops.torch_pool._run_prepared
@@ -22,7 +25,17 @@ def _translated(error: RuntimeError) -> RuntimeError:
     """Through the stable ABI, C++ can raise no other class."""
     if str(error).startswith("CUDA out of memory"):
         return torch.OutOfMemoryError(str(error))
-    return PoolError(str(error)) if str(error).startswith("indices must be") else error
+    return PoolError(str(error)) if str(error).startswith(_ABOUT_VALUES) else error
+
+
+@contextlib.contextmanager
+def our_errors() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if (ours := _translated(error)) is error:
+            raise
+        raise ours from None
 
 
 def run(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) -> Any:
