@@ -81,7 +81,9 @@ class ByChords : public Runner {
       cuts[d].min_extent = saves_nothing ? Cut::kNever : problem_.axis(d).overlap() + 1;
     }
     const int64_t run = 8 * kernels_.lanes;
-    cuts[dest.rank - 1].run = last_ + 1 < dest.rank ? run : clamp(4 * fitting / per_dest, 1, run);
+    cuts[dest.rank - 1].run = last_ + 1 < dest.rank
+                                  ? clamp(fitting / axis_.span(), kernels_.lanes, run)
+                                  : clamp(4 * fitting / per_dest, 1, run);
     const auto too_large = [&](const View& slice) {
       const View reach = reach_of(problem_, source, slice);
       const int64_t halo = min(reach.ranges[last_].size(), axis_.span());

@@ -62,7 +62,9 @@ class Long : public Runner {
     int64_t part = piece_;
     while (ceil_div(taps.count, part) > kBranches) part *= kBranches;
     const int64_t parts = ceil_div(taps.count, part), size = parts * channels_;
-    char* memory = results_[level].reserve(max(step_.writes.fields, 2) * size * lane_bytes_);
+    const int64_t room =
+        max(step_.writes.fields, 2) * size + kernels_.lanes;  // to read a last vector
+    char* memory = results_[level].reserve(room * lane_bytes_);
     const Dest results = {memory, advance(memory, size, lane_bytes_), lane_bytes_, size};
     // Pieces go together, unless their copy would leave the cache.
     const int64_t fitting = 2 * problem_.machine->tuning.buffer / (part * channels_ * lane_bytes_);
