@@ -40,7 +40,7 @@ KERNELS := $(wildcard $(ISAS:%=$(SOURCE)/cpu/kernels/%/*.cpp)) $(SOURCE)/cpu/ker
 PLANS := $(filter-out $(KERNELS),$(wildcard $(SOURCE)/cpu/*/*.cpp $(SOURCE)/cpu/*.cpp))
 SOURCES := $(KERNELS) $(PLANS) tests/kernels/cpu_backend.cpp
 ifeq ($(FLAVOUR),cuda)
-SOURCES := tests/kernels/cuda_backend.cpp
+SOURCES := tests/kernels/emulated_gpu.cpp tests/kernels/cuda_backend.cpp
 else ifeq ($(FLAVOUR),arm)
 CXX := aarch64-linux-gnu-g++
 endif
@@ -62,12 +62,13 @@ TORCH_DIR = $(shell $(PYTHON) -c "import importlib.util as u; print(*u.find_spec
 $(WITH_TORCH): FLAGS += -fvisibility=hidden -isystem $(TORCH_DIR)/include \
 	-DTORCH_TARGET_VERSION=0x020a000000000000
 
--include $(OBJECTS:.o=.d) $(WITH_TORCH:.o=.d)
+-include $(OBJECTS:.o=.d) $(WITH_TORCH:.o=.d) $(DIR)/tests/kernels/check_launches.d
 
 $(DIR)/_cpu.so: $(filter $(DIR)/$(SOURCE)/%,$(OBJECTS) $(WITH_TORCH))
 	$(CXX) $(FLAGS) -shared $^ -L$(TORCH_DIR)/lib -ltorch_cpu -o $@
 
-.PHONY: dev sanitized wide emulated cuda-host cuda-fault cuda-reference cuda-launches cuda-code
+.PHONY: dev sanitized wide emulated cuda-host cuda-cases cuda-faults cuda-launches cuda-reference-32 cuda-reference-64 \
+	 cuda-code
 
 # The Python tests in ARGS see a package of links, with this build's library in it.
 dev: $(DIR)/check_kernels $(if $(ARGS),$(DIR)/_cpu.so)
@@ -94,47 +95,38 @@ emulated:
 	+$(SELF) FLAVOUR=plain
 	qemu-x86_64 -cpu Nehalem $(OUT)/plain/check_kernels $(FIRST_SEED) $(CASES) | grep -x '.* on baseline'
 
-cuda-launches:
-	@mkdir -p $(OUT)
-	$(CXX) $(filter-out -O2,$(FLAGS)) -D__SANITIZE_ADDRESS__ tests/kernels/check_launches.cpp -o $(OUT)/check_launches
-	PYTHONPATH=. $(PYTHON) tests/kernels/check_launches.py $(OUT)/check_launches >$(OUT)/launches.txt; \
+# The CUDA kernels on the host. Those below need FLAVOUR=cuda.
+cuda-host: cuda-cases cuda-reference-32 cuda-reference-64 cuda-faults cuda-launches
+
+cuda-cases: $(DIR)/check_kernels
+	$< $(FIRST_SEED) $(CASES)
+
+$(DIR)/check_launches: $(DIR)/tests/kernels/emulated_gpu.o $(DIR)/tests/kernels/check_launches.o
+	$(CXX) $(FLAGS) $^ -o $@
+
+cuda-launches: $(DIR)/check_launches
+	PYTHONPATH=. $(PYTHON) tests/kernels/check_launches.py $< >$(OUT)/launches.txt; \
 		status=$$?; grep -E 'FAILED|layers' $(OUT)/launches.txt; exit $$status
 
-cuda-host: cuda-launches
-	+$(SELF) FLAVOUR=cuda
-	$(OUT)/cuda/check_kernels $(FIRST_SEED) $(CASES)
-
-# The check must be able to fail. PLANTED chooses the fault: one thread too many, or the barrier in
-# that file and line left out.
-FAULT := $(OUT)/fault
-HEADERS = $(shell cd $(SOURCE) && echo cuda/*/*.h)
-BARRIERS = $(shell cd $(SOURCE) && grep -n 'block.sync();' $(HEADERS) | cut -d: -f1,2)
-cuda-fault: cuda-host
-	for header in $(HEADERS); do mkdir -p $$(dirname $(FAULT)/$$header); \
-		sed -e "s|block.sync();|if (PLANTED != \"$$header:\" + std::to_string(__LINE__)) &|" \
-			-e 's/first + thread < count/& + (PLANTED == "bound")/' $(SOURCE)/$$header > $(FAULT)/$$header; \
-	done
-	$(CXX) -std=c++17 -O1 -fsanitize=address -include cstdlib '-DPLANTED=std::string(getenv("PLANTED"))' \
-		-I$(FAULT) -I$(SOURCE) -c tests/kernels/cuda_backend.cpp -o $(FAULT)/backend.o
-	$(CXX) -fsanitize=address,undefined $(FAULT)/backend.o $(OUT)/cuda/tests/kernels/check_kernels.o -o $(FAULT)/check
-	PLANTED=bound $(FAULT)/check 0 100 2>&1 | grep -m 1 -o 'AddressSanitizer: heap-buffer-overflow'
+# The check must be able to fail; see kPlanted in emulated_gpu.h.
+BARRIERS = $(shell grep -n 'block.sync();' $(SOURCE)/cuda/*/*.h | cut -d: -f1,2)
+cuda-faults: $(DIR)/check_kernels
+	PLANTED=bound $< 0 100 2>&1 | grep -m 1 -o 'AddressSanitizer: heap-buffer-overflow'
 	test -n "$(BARRIERS)"
 	for place in $(BARRIERS); do echo $$place; \
-		PLANTED=$$place $(FAULT)/check 0 500 2>&1 | grep -m 1 -oE '^seed.*|AddressSanitizer: \S*|runtime error' || exit 1; \
+		PLANTED=$$place $< 0 500 2>&1 | grep -m 1 -oE '^seed.*|AddressSanitizer: \S*|runtime error' || exit 1; \
 	done
 
-# The contract's property tests on the emulated GPU, with each index width.
-$(OUT)/cuda/emulated_ops.so: $(OUT)/cuda/tests/kernels/emulated_ops.o
+$(DIR)/emulated_ops.so: $(DIR)/tests/kernels/emulated_gpu.o $(DIR)/tests/kernels/emulated_ops.o
 	$(CXX) $(FLAGS) -shared $^ -L$(TORCH_DIR)/lib -ltorch_cpu -o $@
 
-UNDER_ASAN = ASAN_OPTIONS=detect_leaks=0 \
-	LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)"
-PROPERTY_TESTS = $(PYTHON) -m pytest -q --overlay $(OUT)/cuda/emulated_ops.so -m 'not portable' \
-	$(patsubst %,tests/correctness/test_%.py,general drop_in reported_faults ranks statistics precision) tests/cuda/test_kernels.py
-cuda-reference:
-	+$(SELF) FLAVOUR=cuda $(OUT)/cuda/emulated_ops.so
-	$(UNDER_ASAN) $(PROPERTY_TESTS)
-	$(UNDER_ASAN) EMULATE_64_BITS=1 $(PROPERTY_TESTS)
+# The contract's property tests, with indices of that many bits.
+PROPERTY_TESTS := general drop_in reported_faults real_inputs ranks statistics precision
+cuda-reference-32 cuda-reference-64: cuda-reference-%: $(DIR)/emulated_ops.so
+	ASAN_OPTIONS=detect_leaks=0 OMP_NUM_THREADS=1 $(if $(filter 64,$*),EMULATE_64_BITS=1) \
+	LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)" \
+	$(PYTHON) -m pytest -q --overlay $< -m 'not portable and not huge' $(ARGS) \
+		$(PROPERTY_TESTS:%=tests/correctness/test_%.py) tests/cuda/test_kernels.py
 
 NVCC = nvcc -std=c++17 -O3 --extended-lambda -I$(SOURCE) -Werror all-warnings -Xptxas --warn-on-spills,--warning-as-error
 cuda-code:

@@ -15,7 +15,7 @@ constexpr int kMultiprocessors = 132;  // of an H100
 static bool check(const std::string& name, const Job& job) {
   EmulatedGpu gpu;
   gpu.sampled = 3;
-  bool is_good = cuda::run_fast(job, gpu);
+  bool is_good = gpu.run_fast(job);
   std::cout << name << (is_backward(job.op) ? " backward:" : job.offsets ? " with offsets:" : ":");
   for (const EmulatedGpu::Launch& launch : gpu.launches) {
     std::cout << " " << launch.route << ", " << launch.blocks << " blocks, "

@@ -22,7 +22,7 @@ static Backend emulation(const char* name, bool is_wide, std::set<std::string> r
                        EmulatedGpu gpu;
                        gpu.is_wide = is_wide, gpu.ascending = (threads == 1) == variant % 2;
                        gpu.spare_bytes = threads == 1 ? 0 : 1 << 22;
-                       cuda::run(job, gpu);
+                       gpu.run(job);
                        check_launches(job, gpu);
                        for (const auto& launch : gpu.launches) unreached->erase(launch.route);
                      }};

@@ -1,15 +1,22 @@
 // Runs CUDA kernel bodies on the host: every thread of every block, one after another.
 #pragma once
 
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "cuda/run.h"
+#include "core/reductions/table.h"
+#include "cuda/threads/grid.h"
+#include "cuda/threads/view.h"
 
 namespace torch_pool::testing {
+
+// A fault that the checks must catch: "bound" leaves each allocation an element short, and a file
+// and line, as in "csrc/cuda/fast/long.h:70", leaves out the barrier there.
+inline const std::string kPlanted = std::getenv("PLANTED") ? std::getenv("PLANTED") : "";
 
 // How often warps have gone to shared memory, and how many further turns bank conflicts cost them.
 struct BankCounts {
@@ -46,7 +53,8 @@ class EmulatedBlock {
     return {static_cast<T*>(memset(memory, 0xff, Count * sizeof(T))), this};
   }
 
-  void sync() {
+  void sync(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    if (!kPlanted.empty() && kPlanted == file + (":" + std::to_string(line))) return;
     for (int i = 0; i < kThreads; ++i) {
       thread_ = ascending_ ? i : kThreads - 1 - i;
       for (const auto& phase : phases_) phase(thread_);
@@ -101,9 +109,12 @@ class EmulatedGpu {
   std::vector<Launch> launches;
   int64_t scratch_bytes = 0;
 
+  void run(const Job& job);
+  bool run_fast(const Job& job);
+
   void* allocate(int64_t count, int64_t bytes) {
     scratch_bytes += count * bytes;
-    return memory_.emplace_back(new char[count * bytes]).get();
+    return memory_.emplace_back(new char[(count - (kPlanted == "bound")) * bytes]).get();
   }
 
   void* allocate_zeros(int64_t count, int64_t bytes) {

@@ -14,7 +14,7 @@ struct EmulatedBackend : BasicBackend {
   static void run(const Job& job, Device) {
     EmulatedGpu gpu;
     gpu.ascending = gpu.is_wide = std::getenv("EMULATE_64_BITS") != nullptr;
-    cuda::run(job, gpu);
+    gpu.run(job);
   }
 };
 

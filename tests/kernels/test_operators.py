@@ -96,7 +96,7 @@ TEXT = Pooling.from_arguments(*options()).text
     ("name", "text", "message"),
     [
         ("pool", "", "with a word, got ''"),
-        ("pool", TEXT[:-2], "with a word, got 'lower'"),
+        ("pool", TEXT[: TEXT.index("lower") + 5], "with a word, got 'lower'"),
         ("pool", f"max {2**63} ", "with an int, got '922"),
         ("pool", TEXT.replace("max ", "max 99"), "65 dimensions or entries, got 992"),
         ("pool", TEXT.replace("max ", "max -"), "65 dimensions or entries"),
@@ -126,6 +126,7 @@ def test_offsets_out_of_range_are_skipped():
 
 def spoiled(rng, argument):
     if isinstance(argument, torch.Tensor):
+        argument = argument if argument.dim() else argument.view(1, 1)
         return rng.choice(
             [
                 argument[1:],
@@ -159,7 +160,7 @@ def test_spoiled_arguments_never_crash(sample):
     for _ in range(1500):
         arguments = list(valid)
         for at in rng.sample(range(len(valid)), rng.randint(1, 2)):
-            is_divisor = at == len(valid) - 5
+            is_divisor = at == len(valid) - 6
             arguments[at] = spoiled(rng, 1 if is_divisor else valid[at])
         if any(2**20 < size < 2**40 for size in arguments[sizes] + arguments[sizes + 1]):
             continue  # could be a valid request for gigabytes
