@@ -1,22 +1,33 @@
 # Each target sets up what it needs in $(VENV). `make help` lists them.
 PYTHON ?= python3
 VENV ?= .venv
-TORCH ?= 2.13.0
+# A version of torch; by default the newest.
+TORCH ?=
+OLDEST_TORCH := 2.10.0
 DEVICE ?= cpu
 OTHER_TORCH ?= 2.14.1
 COMPILERS ?= gxx=12 gxx=13 gxx=14 gxx=15 gxx clangxx
 
 PY := $(VENV)/bin/python
-PIP := $(PY) -m pip install --quiet
+# Compiling all of torch's Python takes minutes, so Python compiles what it imports, once.
+PIP := $(PY) -m pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 OTHER := .venv-$(OTHER_TORCH)
 TOOLS := .venv-wheels
 WHEEL = $$(ls -t dist/*-$(1).whl | head -1)
 LINUX_WHEEL := $(call WHEEL,manylinux_2_28_x86_64)
 CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
+# Inductor gets the system's compiler: its code may not load if a newer one has built it. Idle
+# threads must sleep, or they would slow the other processes down.
+PYTEST := $(addprefix CXX=,$(wildcard /usr/bin/g++)) OMP_WAIT_POLICY=passive $(PY) -m pytest \
+	--numprocesses auto --maxprocesses 8 --dist worksteal
 KERNELS := $(MAKE) --no-print-directory -s -j$(JOBS) -f tests/kernels/Makefile PYTHON=$(PY)
 ON_WINDOWS := correctness packaging/test_package.py kernels/test_operators.py \
 	$(patsubst %,integration/test_%.py,modules enable enable_programs stored)
+# On the oldest torch, CI leaves out the tests of what no version of torch bears on.
+ON_OLDEST := tests/correctness tests/integration tests/packaging/test_docs.py \
+	$(patsubst %,--ignore=tests/correctness/test_%.py,memory precision robustness long_strides)
 BUILT := $(VENV)/.built
 # The environment variables that change what is built.
 BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME CUDA_PATH \
@@ -24,7 +35,8 @@ BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME 
 
 .PHONY: demo help test dev bench bench-peers bench-ranks lint format test-huge test-install test-sanitized \
 	test-emulated test-cuda-host test-cuda-code test-cuda-build test-other-torch test-vision clean \
-	test-compilers test-newest-gcc wheels test-wheels test-windows other-torch other-wheel always
+	test-compilers test-newest-gcc wheels test-wheels test-windows test-oldest-torch test-in-place \
+	other-torch other-wheel always
 .NOTPARALLEL:  # two pips must not write to one environment
 
 demo: $(BUILT) $(VENV)/.with-examples ## Train a small CNN: stock, under enable, and converted
@@ -32,12 +44,17 @@ demo: $(BUILT) $(VENV)/.with-examples ## Train a small CNN: stock, under enable,
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s%s\n", $$1, $$2 }' Makefile
-	@echo 'Variables: TORCH=$(TORCH) DEVICE=$(DEVICE) VENV=$(VENV) OTHER_TORCH=$(OTHER_TORCH)'
+	@echo 'Variables: TORCH=$(or $(TORCH),(the newest)) DEVICE=$(DEVICE) VENV=$(VENV) OTHER_TORCH=$(OTHER_TORCH)'
 	@echo 'ARGS passes options to pytest or the benchmark, and CASES to the kernel checks.'
 
-# Inductor gets the system's compiler: its code may not load if a newer one has built it.
-test: $(BUILT) $(VENV)/.with-test ## Run the Python tests
-	$(addprefix CXX=,$(wildcard /usr/bin/g++)) $(PY) -m pytest --device $(DEVICE) $(ARGS)
+test: $(BUILT) $(VENV)/.with-test ## Run the Python tests; ARGS=--exhaustive adds the slow tables
+	$(PYTEST) --device $(DEVICE) $(ARGS)
+
+test-oldest-torch: $(BUILT) ## Run most of them on the oldest torch, with the same library
+	$(MAKE) --no-print-directory VENV=.venv-$(OLDEST_TORCH) TORCH=$(OLDEST_TORCH) test-in-place
+
+test-in-place: $(VENV)/.with-test
+	PYTHONPATH=$(CURDIR) $(PYTEST) $(or $(ARGS),$(ON_OLDEST))
 
 bench: $(BUILT) $(VENV)/.with-bench ## Time the layers against torch
 	$(PY) -m benchmarks --device $(DEVICE) $(ARGS)
@@ -68,7 +85,7 @@ test-huge test-install: test-%: $(BUILT) $(VENV)/.with-test
 
 test-sanitized: ## Check the CPU kernels under the sanitizers
 	$(KERNELS) sanitized
-	$(if $(QUICK),,grep -qs avx512bw /proc/cpuinfo || $(KERNELS) wide)
+	grep -qs avx512bw /proc/cpuinfo || $(KERNELS) wide
 
 test-emulated: ## Check the CPU kernels on Arm and on an old x86, under qemu
 	$(KERNELS) emulated CASES=$(or $(CASES),3000)
@@ -80,8 +97,7 @@ test-newest-gcc: $(VENV)/.torch ## Compile csrc/ops with conda-forge's newest GC
 	tests/packaging/with_compiler.sh $(PY) gxx ops
 
 test-cuda-host: $(BUILT) $(VENV)/.with-test ## Run the CUDA kernels on the host
-	$(KERNELS) $(if $(QUICK),cuda-host,cuda-fault)
-	$(if $(QUICK),,$(KERNELS) cuda-reference)
+	$(KERNELS) cuda-host FLAVOUR=cuda
 
 test-cuda-code: $(VENV)/.with-cuda-tools ## Count the fast CUDA kernels' instructions; needs nvcc
 	$(KERNELS) cuda-code
@@ -101,7 +117,7 @@ test-wheels: wheels ## Check what the wheels import, and their Arm kernels under
 
 test-windows: ## Test the Windows wheel under Wine; needs wine and micromamba
 	$(MAKE) --no-print-directory wheels PLATFORMS=windows
-	tests/wheels/under_wine.sh $(TOOLS)/bin $(TORCH) $(call WHEEL,win_amd64) $(or $(ARGS),$(ON_WINDOWS))
+	tests/wheels/under_wine.sh $(TOOLS)/bin $(or $(TORCH),2.13.0) $(call WHEEL,win_amd64) $(or $(ARGS),$(ON_WINDOWS))
 
 # Only these programs are on the path, so there is no compiler.
 test-other-torch: other-wheel ## Test the Linux wheel under OTHER_TORCH, with no compiler
@@ -131,20 +147,19 @@ $(TOOLS)/.ready: tools/requirements.txt
 $(PY):
 	$(PYTHON) -m venv $(VENV)
 
-# Asks the environment every time, so that TORCH is the version that runs.
+# Holds the TORCH that was installed.
 $(VENV)/.torch: always | $(PY)
-	@$(PY) -c 'import importlib.metadata as m; print(m.version("torch"))' 2>/dev/null \
-		| grep -qxE '$(subst +,\+,$(TORCH))(\.0)?(\+.*)?' && test -e $@ \
-		|| { set -x; $(PIP) torch==$(TORCH) numpy 'tomli; python_version < "3.11"' && touch $@; }
+	@test -e $@ && test "$$(cat $@)" = "$(TORCH)" || { set -x; \
+		$(PIP) --upgrade torch$(addprefix ==,$(TORCH)) numpy 'tomli; python_version < "3.11"' && echo "$(TORCH)" >$@; }
 
 # Rewritten only when a flag has changed.
 $(VENV)/.flags: always | $(PY)
-	@env | grep $(BUILD_FLAGS:%=-e ^%=) | sort >$@.new
+	@env | grep $(BUILD_FLAGS:%=-e ^%=) | sort >$@.new; echo $(DEVICE) >>$@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 $(BUILT): $(VENV)/.torch $(VENV)/.flags setup.py csrc/build_settings.py $(filter csrc/%,$(CXX_FILES))
-	@echo "Compiling the kernels, which takes a minute or two on two cores."
-	$(PIP) --editable .
+	@echo "Compiling the kernels, which takes about three minutes on two cores."
+	TORCH_POOL_CUDA=$(or $(TORCH_POOL_CUDA),$(if $(filter cpu,$(DEVICE)),0)) $(PIP) --editable .
 	touch $@
 
 # Installs one of pyproject.toml's extras without building the package.

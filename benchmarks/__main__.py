@@ -11,6 +11,7 @@ from benchmarks import (
     against_torch,
     chart,
     enabled,
+    exported,
     family,
     filters,
     gpu,
@@ -38,6 +39,7 @@ SUITES = [
     "overhead",
     "models",
     "compiled",
+    "onnx",
     "sweep",
     "gpu",
 ]
@@ -103,6 +105,7 @@ def main() -> None:
                 "overhead": scaling.run_overhead,
                 "models": models.run,
                 "compiled": models.run_compiled,
+                "onnx": exported.run,
                 "sweep": sweep.run,
                 "enabled-sweep": enabled.run_sweep,
             }[suite](arguments.device)

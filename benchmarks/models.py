@@ -248,6 +248,8 @@ def _steps(models: list[Any], input: Tensor, trains: bool) -> list[Call]:
 def run(device: str) -> None:
     heading("Whole models: stock / enabled / converted", *_COLUMNS)
     for name, build, shape, trains in _MODELS:
+        if build is MonaiLoss and not hasattr(torch.jit, "script"):
+            continue  # MONAI cannot be imported without TorchScript
         input = torch.randn(shape, device=device)
         _compare(name, shape, _steps(_three_of(build, device), input, trains))
 

@@ -177,8 +177,8 @@ class GeneralCase(NamedTuple):
 
         if not self.taps:
             return lambda x: by_hand(unfolded(x).flatten(-len(dims)))
-        taps = footprint.nonzero
-        return lambda x: by_hand(unfolded(x)[(..., *taps(as_tuple=True))])
+        taps: Any = (..., *footprint.nonzero(as_tuple=True))
+        return lambda x: by_hand(unfolded(x)[taps])
 
     def window_bytes(self) -> int:
         return 4 * self.kernel[0] * math.prod(self.shape[2:])

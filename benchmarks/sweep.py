@@ -26,7 +26,7 @@ Gains = Callable[[Any, str], list[float]]
 class Group(NamedTuple):
     title: str
     make: Callable[[random.Random], Case | GeneralCase | None]
-    count: int
+    calls: int
     reported: Sequence[Case | GeneralCase] = ()  # which were once far slower than torch
 
 
@@ -91,8 +91,8 @@ def run_group(group: Group, device: str, gains_of: Gains = _gains) -> None:
         heading("Inputs that were once slow: forward / forward + backward", *columns)
     for case in group.reported:
         row(*case.cells(), figures(gains_of(case, device), "x"))
-    results = list(itertools.islice(_measured(group, device, gains_of), group.count))
-    heading(f"The worst of {group.count} {group.title}: forward / forward + backward", *columns)
+    results = list(itertools.islice(_measured(group, device, gains_of), group.calls))
+    heading(f"The worst of {group.calls} {group.title}: forward / forward + backward", *columns)
     for case, gains in sorted(results, key=lambda result: min(result[1]))[:SHOWN]:
         row(*case.cells(), figures(gains, "x"))
     every = [gain for _, gains in results for gain in gains]

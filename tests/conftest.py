@@ -16,6 +16,14 @@ import support
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where the property tests run, say cuda")
     parser.addoption("--overlay", help="a library whose kernels replace the CPU's")
+    parser.addoption("--exhaustive", action="store_true", help="run the slow tables in full")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--exhaustive"):
+        left_out = [item for item in items if item.get_closest_marker("exhaustive")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
 
 
 def pytest_configure(config):

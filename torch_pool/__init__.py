@@ -7,7 +7,7 @@ from torch_pool._adoption.switch import disable, enable, is_enabled
 from torch_pool._base.check import PoolError
 from torch_pool._frontend.general import output_shape
 
-__version__ = "0.2.0"
+__version__ = "0.4.0.dev0"
 
 __all__ = [
     "PoolError",

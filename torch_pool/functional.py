@@ -379,8 +379,7 @@ def quantile_pool(
     elements, `interpolation` gives the "lower", the "higher" or the "nearest" one, their
     "midpoint", or a "linear" blend. The last two make float32 of integers, or float64 from int32
     up. NaNs, empty windows and the gradient are as for `median_pool`; two elements share the
-    gradient by their weights. A tensor `q` picks the elements that `torch.quantile` picks, and under
-    "linear" it gets a gradient too.
+    gradient by their weights. Under "linear", a `q` that is a tensor gets a gradient too.
     """
     if _check.is_sequence(q):
         options: dict[str, _Any] = {"dilation": dilation, "ceil_mode": ceil_mode, "dims": dims}

@@ -12,8 +12,8 @@ import support
 
 pytestmark = support.linux_only
 
-# Prints, for each call, how many MB beyond its results the process held, at two sizes.
-MEASURE = r"""
+# How many MB beyond its results the process holds during a call.
+SCRATCH = r"""
 import json, re, torch
 from torch_pool import functional as P, grad
 
@@ -26,7 +26,9 @@ def scratch(call, input):
     results = call(input)
     results = results if isinstance(results, tuple) else (results,)
     return megabytes("VmHWM") - before - sum(result.nbytes for result in results) / 2**20
-
+"""
+# Prints that for each call, at two sizes.
+MEASURE = r"""
 def image(rows, dtype):
     values = torch.ones(1, 8, rows, 1000, dtype=dtype)
     if dtype.is_floating_point:
@@ -112,27 +114,52 @@ print(json.dumps(found))
 """
 
 
-def test_scratch_does_not_grow_with_the_input():
-    dtypes = [
-        "float32",
-        "float64",
-        "bfloat16",
-        "bool",
-        "int8",
-        "int32",
-        "int64",
-    ]  # each kind of lane
-    # The allocator must return freed memory, or it would hide the next call's.
-    settings = {
-        "MALLOC_MMAP_THRESHOLD_": "65536",
-        "TORCH_POOL_HUGE_PAGES": "0",
-        "OMP_NUM_THREADS": "2",
-    }
-    found = json.loads(support.run_python(f"DTYPES = {dtypes}\n{MEASURE}", **settings).stdout)
+# The allocator must return freed memory, or it would hide the next call's.
+SETTINGS = {"MALLOC_MMAP_THRESHOLD_": "65536", "TORCH_POOL_HUGE_PAGES": "0", "OMP_NUM_THREADS": "2"}
+OTHER_LANES = ("float64", "bfloat16", "bool", "int8", "int32", "int64")
+
+
+@pytest.mark.parametrize("dtypes", support.sampled([("float32",), OTHER_LANES], [("float32",)]))
+def test_scratch_does_not_grow_with_the_input(dtypes):
+    found = json.loads(
+        support.run_python(f"DTYPES = {dtypes}\n{SCRATCH}{MEASURE}", **SETTINGS).stdout
+    )
     assert found.pop("copy") > 12, "the measurement misses a copy of the smallest type"
     # Overlapping windows may add one window's rows: here, at the least, 1000 of 8000 bytes.
     allowed = {name: 4 + 7.6 * name.startswith("overlapping") for name in found}
     assert {name: sizes for name, sizes in found.items() if max(sizes) > allowed[name]} == {}
+
+
+STRIDES_AND_GAPS = """
+def step(pool, *window, **options):
+    def call(x):
+        y = pool(x.requires_grad_(), *window, **options)
+        return y, torch.autograd.grad(y, x, y)[0]
+    return call
+
+def far(pool):
+    return step(pool, None, 10**7, 10**7, footprint=[[0, 1, 0], [1, 1, 1], [0, 1, 0]])
+
+signal, ends = torch.randn(2 * 10**6), torch.arange(4001) % 4000 == 0
+long = ((10**6,), 10**5)
+calls = {
+    "long average": (step(P.avg_pool, *long), signal),
+    "long variance": (step(P.var_pool, *long), signal),
+    "long ties": (step(P.max_pool, *long, ties="split"), signal),
+    "long and dilated": (step(P.avg_pool, (10**5,), 10**5, dilation=2), signal),
+    "long, two columns": (step(P.sum_pool, (48000, 1), (12000, 1)), signal.view(-1, 2)),
+    "two taps": (lambda x: P.sum_pool(x, None, 1, footprint=ends[:, None]), signal.view(-1, 250)),
+    **{f"far {p.__name__}": (far(p), torch.randn(32, 32)) for p in (P.max_pool, P.var_pool)},
+}
+for call, x in calls.values():
+    call(x.detach())
+print(json.dumps({name: scratch(call, x.detach()) for name, (call, x) in calls.items()}))
+"""
+
+
+def test_scratch_does_not_grow_with_strides_and_gaps():
+    found = json.loads(support.run_python(SCRATCH + STRIDES_AND_GAPS, **SETTINGS).stdout)
+    assert {name: size for name, size in found.items() if size > 4} == {}
 
 
 class Largest(TorchDispatchMode):

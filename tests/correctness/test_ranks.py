@@ -174,7 +174,7 @@ def test_a_footprint_that_has_changed_is_read_again(convert):
         ({"footprint": [[0, 0], [0, 0]]}, PoolError, "footprint must have a true entry"),
         ({"footprint": [[1, 2], [0, 1]]}, PoolError, "footprint must hold bools.*got 2"),
         ({"footprint": [[1, 1], [1]]}, PoolError, "footprint must be an array of bools"),
-        ({"footprint": []}, PoolError, "footprint must have a dimension and an entry"),
+        ({"footprint": []}, PoolError, "footprint must have a dimension, and 1 to"),
         ({"footprint": disc(1)}, PoolError, r"footprint must be shaped like.*\(3, 3\)"),
         ({"footprint": "disc"}, TypeError, "footprint must be a tensor"),
     ],

@@ -90,6 +90,7 @@ def test_a_forked_data_loader_worker():
 
 
 @support.linux_only
+@pytest.mark.exhaustive
 def test_memory_does_not_grow():
     support.run_python("""
 import resource, torch

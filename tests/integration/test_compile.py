@@ -9,7 +9,7 @@ import torch_pool
 from torch_pool import functional
 
 import support
-from support.calls import BATCHES_AND_GROWTHS, CALLS, example, with_gradient
+from support.calls import BATCHES_AND_GROWTHS, CALLS, TYPICAL, example, with_gradient
 from support.operator_samples import SAMPLES
 
 
@@ -18,7 +18,7 @@ def _fresh_compiler():
     torch.compiler.reset()
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", support.sampled(CALLS, TYPICAL))
 def test_one_graph_serves_every_size(name):
     counter = CompileCounterWithBackend("aot_eager")
     compiled = torch.compile(CALLS[name], backend=counter, fullgraph=True, dynamic=True)
@@ -28,6 +28,7 @@ def test_one_graph_serves_every_size(name):
     assert counter.frame_count == 1
 
 
+@pytest.mark.exhaustive
 @pytest.mark.inductor
 def test_inductor_runs_our_kernels():
     names = [
@@ -45,7 +46,9 @@ def test_inductor_runs_our_kernels():
         return sum(CALLS[name](x).square().mean() for name in names)
 
     compiled = torch.compile(everything, fullgraph=True, dynamic=True)
-    for batch, grow, stance in [(2, 3, "default"), (4, 6, "fail_on_recompile")]:
+    # Before 2.13, torch's own gradient of a strided maximum tests whether a size is even.
+    later = 6 if torch.__version__ >= "2.13" else 9
+    for batch, grow, stance in [(2, 3, "default"), (4, later, "fail_on_recompile")]:
         input = support.channels_last(example("same", batch=batch, grow=grow)[1])
         with torch.compiler.set_stance(stance):
             assert_close(with_gradient(compiled, input), with_gradient(everything, input))

@@ -11,7 +11,7 @@ from torch_pool import PoolError, functional
 
 import support
 from support import assert_equal
-from support.calls import BATCHES_AND_GROWTHS, CALLS, Call, example, with_gradient
+from support.calls import BATCHES_AND_GROWTHS, CALLS, TYPICAL, Call, example, with_gradient
 from support.graphs import dynamic, run_onnx, to_onnx, to_onnx_by_torchscript
 
 pytestmark = [
@@ -32,7 +32,7 @@ def stock_model():
     )
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", support.sampled(CALLS, TYPICAL))
 def test_export_is_dynamic_standard_and_differentiable(name):
     function, input = example(name, grow=3)
     program = torch.export.export(Call(function), (input.detach(),), dynamic_shapes=dynamic(input))
@@ -80,7 +80,9 @@ def test_torchscript_loads_without_the_package(traced, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    [name for name in CALLS if name[-2:] not in ("1d", "3d") or name.startswith(("max_p", "avg"))],
+    support.sampled(
+        [n for n in CALLS if n[-2:] not in ("1d", "3d") or n.startswith(("max_p", "avg"))], TYPICAL
+    ),
 )
 def test_onnx(name):
     function, input = example(name, grow=3)
@@ -109,8 +111,10 @@ def test_onnx_uses_its_own_pooling_where_that_suffices(module, node):
     model = to_onnx(module, input)
     graph = model.graph
     if node == "MaxPool":  # which runs alone unless the input has a NaN or an infinity
-        graph = next(each.g for each in graph.node[-1].attribute if each.name == "then_branch")
-    assert [each.op_type for each in graph.node] == [node]
+        (branch,) = [each for each in graph.node if each.op_type == "If"]
+        graph = next(each.g for each in branch.attribute if each.name == "then_branch")
+    of_shapes = () if torch.__version__ >= "2.16" else ("Reshape", "Constant", "Shape", "Concat")
+    assert [each.op_type for each in graph.node if each.op_type not in of_shapes] == [node]
     assert_close(run_onnx(model, input), module(input))
 
 

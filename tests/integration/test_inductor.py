@@ -104,6 +104,7 @@ def check_cases(seed, count):
                 assert_close(found, wanted, equal_nan=True)
 
 
+@pytest.mark.exhaustive
 def test_random_calls():
     check_cases(seed=0, count=32)
 

@@ -107,7 +107,11 @@ def test_the_table_has_every_name():
     }
 
 
-@pytest.mark.parametrize("dtype", [*support.FLOATS, *support.INTEGERS, torch.bool], ids=str)
+@pytest.mark.parametrize(
+    "dtype",
+    support.sampled([*support.FLOATS, *support.INTEGERS, torch.bool], [torch.float16]),
+    ids=str,
+)
 def test_it_loads_and_agrees(dtype):
     calls = OF_ANY_TYPE | (OF_FLOATS if dtype.is_floating_point else OF_INTEGERS)
     if dtype not in (

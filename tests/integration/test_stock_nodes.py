@@ -128,18 +128,17 @@ def test_a_converted_maximum_is_the_bare_node_on_every_path(path):
     assert_close(run_onnx(exported, input), model(input))
 
 
+OUR_MAXIMA = [
+    torch_pool.nn.MaxPool2d(3, 2, 1),
+    torch_pool.nn.AdaptiveMaxPool2d(1),
+    torch_pool.nn.AdaptiveMaxPool2d(4),
+    torch_pool.nn.MaxPool1d(2),
+    torch_pool.nn.MaxPool3d(3, 2, 1, return_indices=True),
+]
+
+
 @pytest.mark.parametrize("path", PATHS)
-@pytest.mark.parametrize(
-    "module",
-    [
-        torch_pool.nn.MaxPool1d(2),
-        torch_pool.nn.MaxPool2d(3, 2, 1),
-        torch_pool.nn.MaxPool3d(3, 2, 1, return_indices=True),
-        torch_pool.nn.AdaptiveMaxPool2d(1),
-        torch_pool.nn.AdaptiveMaxPool2d(4),
-    ],
-    ids=str,
-)
+@pytest.mark.parametrize("module", support.sampled(OUR_MAXIMA, OUR_MAXIMA[:2]), ids=str)
 def test_our_maximum_keeps_nan_and_minus_infinity_on_every_path(module, path):
     """ONNX Runtime's `MaxPool` alone skips NaNs, and gives -3.4e38 for a window of -inf."""
     finite = input_for(module)

@@ -21,7 +21,7 @@ for module, inputs, expected in stored:
 def test_each_release_has_its_files():
     changes = (support.ROOT / "CHANGELOG.md").read_text().splitlines()
     releases = {"0.1.0", "0.2.0", *(line[3:] for line in changes if line.startswith("## 0"))}
-    assert PICKLES == sorted(f"{kind}-{v}.pt" for kind in ("graphs", "modules") for v in releases)
+    assert sorted(f"{kind}-{v}.pt" for kind in ("graphs", "modules") for v in releases) == PICKLES
 
 
 @pytest.mark.parametrize("name", PICKLES)

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 import torch_pool
 
+import support
 from support.calls import small_network, with_gradient
 
 pytestmark = [

@@ -26,6 +26,12 @@ needs_torchscript = pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="this torch h
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's own interfaces")
 
 
+def sampled(values, always):
+    """Parameters, of which those that are not in `always` run only with --exhaustive."""
+    assert set(always) <= set(values)
+    return [pytest.param(v, marks=[pytest.mark.exhaustive] * (v not in always)) for v in values]
+
+
 def instruction_sets():
     if loader.FAILURES["cpu"]:
         return []

@@ -98,6 +98,12 @@ CALLS = {
 }
 
 
+# One of each kind, for the tests that take seconds for a call.
+TYPICAL = [
+    *("max_pool2d", "avg_pool1d", "adaptive_max_pool2d", "max_unpool2d", "global average", "same"),
+    *("masked average", "dilation by a cross", "quartile", "variance", "grad.avg_pool"),
+]
+
 # For `example`. Before torch 2.13, a graph with a strided pooling takes sizes of one parity only.
 BATCHES_AND_GROWTHS = (
     [(2, 3), (4, 5), (5, 9)] if torch.__version__ < "2.13" else [(2, 3), (4, 4), (5, 9)]

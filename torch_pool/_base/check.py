@@ -150,7 +150,7 @@ def correction(value: Any) -> Any:
 
 
 def quantile(value: Any) -> float | Tensor:
-    """A tensor or a float32 comes back as a tensor, so that it keeps its precision and its graph."""
+    """A tensor or a float32 comes back as a tensor, which keeps its precision and its graph."""
     if isinstance(value, (numpy.ndarray, numpy.generic)) and value.ndim == 0:
         value = torch.tensor(value, device="cpu") if value.dtype == numpy.float32 else value.item()
     if not isinstance(value, Tensor) or value.ndim > 0:

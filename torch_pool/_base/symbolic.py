@@ -3,6 +3,8 @@
 The imports are late because they bring in SymPy, which takes longer than all of this package.
 """
 
+from typing import cast
+
 import torch
 from torch.compiler import is_compiling, is_dynamo_compiling
 
@@ -39,8 +41,8 @@ def ceil_div(a: int, b: int) -> int:
 
 # Dynamo makes the builtins symbolic itself, and in torch 2.10 cannot trace these on plain ints.
 def sym_max(a: int, b: int) -> int:
-    return max(a, b) if is_dynamo_compiling() else torch.sym_max(a, b)
+    return max(a, b) if is_dynamo_compiling() else cast(int, torch.sym_max(a, b))
 
 
 def sym_min(a: int, b: int) -> int:
-    return min(a, b) if is_dynamo_compiling() else torch.sym_min(a, b)
+    return min(a, b) if is_dynamo_compiling() else cast(int, torch.sym_min(a, b))

@@ -159,6 +159,12 @@ def cached_by_inductor(versions: dict[str, str]) -> Any:
     return torch._inductor.config.patch(unsafe_marked_cacheable_functions=known | versions)
 
 
+def first_run_checker() -> Any:
+    """The dispatch mode in which a compiled graph first runs; None before anything is compiled."""
+    wrappers = sys.modules.get("torch._functorch._aot_autograd.runtime_wrappers")
+    return getattr(wrappers, "_AnalyzeCustomOpInputOutputMode", None)
+
+
 def is_meant_to_be_compiled() -> bool:
     """For `profile`: whether a compiled function is running, even if its stance is to be eager."""
     frame: Any = sys._getframe()

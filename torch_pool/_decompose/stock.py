@@ -16,9 +16,11 @@ from torch_pool._base.symbolic import ceil_div, is_constant, statically_known
 from torch_pool._base.torch_private import is_exporting
 from torch_pool._decompose.precision import exports_onnx, for_summing, has_long_sums
 from torch_pool._geometry.memory_order import looks_channels_last
-from torch_pool._geometry.windows import Axis, Windows, output_size_of
+from torch_pool._geometry.windows import Axis, Windows, output_shape_of, output_size_of
 
 LONGEST = 2**20  # keeps torch's 32-bit arithmetic from overflowing
+# Before that, a branch may fail to return more than one dimension, even from a static graph.
+_COND_MERGES_STRIDES = torch.__version__ >= "2.16"
 _MAX_POOLS: Sequence[Callable[..., Any]] = (F.max_pool1d, F.max_pool2d, F.max_pool3d)
 _AVG_POOLS: Sequence[Callable[..., Any]] = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)
 
@@ -121,13 +123,22 @@ def _onnx_node(name: str, batch: Tensor, windows: Windows, **attributes: Any) ->
     return torch.onnx.ops.symbolic(name, [batch], attributes, dtype=batch.dtype, shape=shape)
 
 
-def with_special_values(pool: Callable[[Tensor], Tensor], input: Tensor) -> Tensor:
+def with_special_values(
+    pool: Callable[[Tensor], Tensor], input: Tensor, shape: Sequence[int]
+) -> Tensor:
     """The maximum `pool(input)`, made right for ONNX Runtime; see Note [Special values]."""
 
     def mended(input: Tensor) -> Tensor:
         return with_grades(pool(input), pool(grades_of(input.detach())))
 
-    return torch.cond(is_all_finite(input.detach()), pool, mended, (input,))
+    if exports_onnx():  # Dynamo, which traces the branches, refuses to look into this
+        torch.compiler.allow_in_graph(torch.onnx.ops.symbolic)
+    if _COND_MERGES_STRIDES:
+        return torch.cond(is_all_finite(input.detach()), pool, mended, (input,))
+    if not all(is_constant(size) for size in shape[2:]):
+        return mended(input)
+    branches = (lambda x: pool(x).flatten(), lambda x: mended(x).flatten())
+    return torch.cond(is_all_finite(input.detach()), *branches, (input,)).view(shape)
 
 
 def _maximum(input: Tensor, windows: Windows, minimum: bool, with_indices: bool) -> list[Tensor]:
@@ -151,14 +162,16 @@ def _maximum(input: Tensor, windows: Windows, minimum: bool, with_indices: bool)
         results = _MAX_POOLS[len(windows.axes) - 1](batch, *fields, ceil_mode, indexed)
         return results[0] if indexed and not with_indices else results
 
-    results = with_special_values(pool, batch) if is_exporting() else pool(batch)
+    shape = [*batch.shape[:2], *[axis.output_size for axis in windows.axes]]
+    results = with_special_values(pool, batch, shape) if is_exporting() else pool(batch)
     values, *rest = [restore(result) for result in (results if with_indices else [results])]
     return [(-values if minimum else values).to(input.dtype), *rest]
 
 
 def _onnx_global_maximum(input: Tensor, windows: Windows) -> Tensor:
     dims = [axis.dim for axis in windows.axes]
-    best = with_special_values(lambda each: each.amax(dims, keepdim=True), widened(input))
+    shape = output_shape_of(input.shape, windows)
+    best = with_special_values(lambda each: each.amax(dims, keepdim=True), widened(input), shape)
     return best.to(input.dtype)
 
 

@@ -41,7 +41,7 @@ def inductor_wins(input: Tensor, axes: list[Axis]) -> bool:
 
 def _leaves_values(input: Tensor, axes: list[Axis], return_indices: bool) -> bool:
     needs_winners = return_indices or may_be_differentiated(input)
-    return bool(axes) and not needs_winners and inductor_wins(input, axes)
+    return len(axes) > 0 and not needs_winners and inductor_wins(input, axes)
 
 
 def leaves_max(input: Tensor, rank: int, window: tuple[Any, ...], return_indices: bool) -> bool:
@@ -74,7 +74,7 @@ def unrolls(input: Tensor, pooling: Pooling) -> bool:
 
 
 def _leaves_sums(input: Tensor, axes: list[Axis]) -> bool:
-    is_short = bool(axes) and taps_in(axes) <= MAX_SUMMED
+    is_short = len(axes) > 0 and taps_in(axes) <= MAX_SUMMED
     return is_short and input.is_floating_point() and inductor_wins(input, axes)
 
 

@@ -97,7 +97,7 @@ def leaves_adaptive(
     sizes = accepted.adaptive_sizes(input, rank, output_size, averages)
     if not sizes or input.dim() == rank:  # torch.nn.functional wants a further dimension
         return False
-    pooled, is_even = input.shape[-rank:], bool(accepted.even_axes(input, sizes))
+    pooled, is_even = input.shape[-rank:], len(accepted.even_axes(input, sizes)) > 0
     is_global = all(statically_known(size == 1) for size in sizes)
     if not is_global and not all(is_constant(size) for size in pooled):
         return False

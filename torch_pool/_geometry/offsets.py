@@ -2,6 +2,7 @@
 
 import torch
 
+from torch_pool._base.symbolic import sym_max, sym_min
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._geometry.windows import Axis
 
@@ -15,7 +16,7 @@ def _offset_range(axis: Axis, padding_mode: str) -> int:
         shortened = axis.input_size + 2
         if shortened < axis.kernel and shortened * axis.output_size * _SPARSE <= size:
             return shortened
-    return torch.sym_min(axis.kernel, torch.sym_max(size, _PLAIN_OFFSET_RANGE))
+    return sym_min(axis.kernel, sym_max(size, _PLAIN_OFFSET_RANGE))
 
 
 def offset_dtype(pooling: Pooling) -> torch.dtype:

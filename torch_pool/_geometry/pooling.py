@@ -38,7 +38,9 @@ class Pooling:
     def arguments(self) -> tuple[Any, ...]:
         """As an operator takes it, after its tensors."""
         axes = self.windows.axes
-        q, q_tensor = (0.5, self.q.cpu()) if isinstance(self.q, Tensor) else (self.q, None)
+        q, q_tensor = (0.5, self.q) if isinstance(self.q, Tensor) else (self.q, None)
+        if q_tensor is not None and not q_tensor.is_cpu:
+            q_tensor = q_tensor.cpu()
         return (
             self.reduction,
             *[[axis[field] for axis in axes] for field in range(Axis._fields.index("before"))],

@@ -18,6 +18,7 @@ from torch.autograd import forward_ad
 from torch_pool._base.torch_private import (
     apply_at_one_level,
     below_autograd,
+    first_run_checker,
     forward_mode,
     is_forward_mode_on,
     is_tracked,
@@ -37,6 +38,8 @@ _library = torch.library.Library("torch_pool", "FRAGMENT")
 def _needs_derivative(tensor: Tensor | None) -> bool:
     if tensor is None or tensor.is_inference():
         return False
+    if type(tensor) is not Tensor and tensor.__torch_dispatch__ is Tensor.__torch_dispatch__:
+        tensor = tensor.as_subclass(Tensor)  # `unpack_dual` would fail; see _pass_through
     return is_tracked(tensor) or (
         is_forward_mode_on() and forward_ad.unpack_dual(tensor, level=0).tangent is not None
     )
@@ -48,17 +51,7 @@ def _split(arguments: tuple[Any, ...]) -> tuple[Pooling, tuple[Any, ...]]:
     return Pooling.from_arguments(*arguments[count:]), arguments[:count]
 
 
-def _unwrapped(argument: Any) -> Any:
-    """At a compiled graph's first run, torch 2.11 to 2.15 refuse an operator of an extension any
-    subclass that has no `__torch_dispatch__`, such as MONAI's. That far down, it is a plain tensor.
-    """
-    kind = type(argument)
-    is_bare = issubclass(kind, Tensor) and kind.__torch_dispatch__ is Tensor.__torch_dispatch__
-    return argument.as_subclass(Tensor) if is_bare and kind is not Tensor else argument
-
-
 def _autograd(name: str, operator: Any, *arguments: Any) -> Any:
-    arguments = (*map(_unwrapped, arguments[:4]), *arguments[4:])  # none has more tensors
     # Of a gradient's operator, the second argument is the input and the fifth the reduction.
     is_curved = name == "pool_backward" and REDUCTIONS[arguments[4]].is_curved
     if name not in FUNCTIONS or not any(map(_needs_derivative, arguments[: 1 + is_curved])):
@@ -83,7 +76,21 @@ def _autograd(name: str, operator: Any, *arguments: Any) -> Any:
     return apply_at_one_level(FUNCTIONS[name], first, (run, name, pooling, tuple(others)))
 
 
+@functools.cache
+def _pass_through(mode: Any) -> None:
+    """At a compiled graph's first run, torch 2.11 to 2.15 check that the operators of extensions
+    return no views. That check fails on a subclass with no `__torch_dispatch__`, such as MONAI's.
+    """
+
+    def run(mode: Any, operator: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return operator(*args, **kwargs)
+
+    for name in _OPERATORS if mode else ():
+        torch.library.register_torch_dispatch(f"torch_pool::{name}", mode, run, lib=_library)
+
+
 def _fake(name: str, *arguments: Any) -> Any:
+    _pass_through(first_run_checker())
     pooling, (first, *others) = _split(arguments)
     if any(other is not None and other.device != first.device for other in others):
         raise RuntimeError(f"all tensors must be on the same device as the input, {first.device}")
