@@ -133,6 +133,7 @@ def long(rng: random.Random) -> Case | None:
     return Case(f"{family}_pool2d", window, (1, rows, length, columns), dtype)
 
 
+_FEW_TAPS = 16
 # Each general name, with options and what people write in its place over a last dimension of taps.
 _BY_HAND: dict[str, tuple[str, dict[str, Any], Callable[[Tensor], Tensor]]] = {
     "maximum": ("max_pool", {}, lambda taps: taps.max(-1)[0]),
@@ -177,8 +178,15 @@ class GeneralCase(NamedTuple):
 
         if not self.taps:
             return lambda x: by_hand(unfolded(x).flatten(-len(dims)))
+        if self.taps <= _FEW_TAPS:  # the gradient of `unfold` would take all of the kernel's
+            slices = [self._slices(tap) for tap in footprint.nonzero().tolist()]
+            return lambda x: by_hand(torch.stack([x[each] for each in slices], -1))
         taps: Any = (..., *footprint.nonzero(as_tuple=True))
         return lambda x: by_hand(unfolded(x)[taps])
+
+    def _slices(self, tap: list[int]) -> tuple[slice, ...]:
+        axes = zip(tap, self.shape[1:], self.kernel, self.stride, strict=False)
+        return slice(None), *[slice(at, at + n - k + 1, s) for at, n, k, s in axes]
 
     def window_bytes(self) -> int:
         return 4 * self.kernel[0] * math.prod(self.shape[2:])
@@ -210,6 +218,7 @@ def general(rng: random.Random) -> GeneralCase | None:
     windows = math.prod(
         (n - k) // s + 1 for n, k, s in zip(shape[1:], kernel, stride, strict=False)
     )
-    if size < 4 or taps >= size or windows * rows * columns * (taps or size) > _MAX_WORK / 3:
+    gathered = taps if 0 < taps <= _FEW_TAPS else size
+    if size < 4 or taps >= size or windows * rows * columns * gathered > _MAX_WORK / 3:
         return None
     return GeneralCase(rng.choice(list(_BY_HAND)), tuple(kernel), tuple(stride), tuple(shape), taps)

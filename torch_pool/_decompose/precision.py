@@ -69,6 +69,7 @@ def exported_mean(rank: int, inner: int, input: Tensor) -> Tensor:
     with_fewer = functools.partial(exported_mean, rank, inner - 1)
     if statically_known(terms <= most):
         return in_two_steps(input)
-    if statically_known(terms > most) or not exports_onnx():
+    # A branch within a branch would make ONNX Runtime copy the input.
+    if statically_known(terms > most) or inner > 1 or not exports_onnx():
         return with_fewer(input)
     return torch.cond(terms <= most, in_two_steps, with_fewer, (input,))
