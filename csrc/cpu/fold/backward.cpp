@@ -16,6 +16,10 @@ class Backward : public Worker {
         copies_(padded_, geometry_.axes, {}, {}, problem_.isa),
         mask_(View::whole(geometry_.given, &Axis::input_size, {}, nullptr, nullptr), nullptr, {},
               staging.job.mask, problem_.isa) {
+    // Slivers of the channels would fill no vector.
+    std::copy_n(staging.plan.cuts, padded_.rank, slice_cuts_);
+    if (const int last = padded_.rank - 1; !problem_.geometry.axes[last].pooled)
+      slice_cuts_[last].run = max(slice_cuts_[last].run, 2 * problem_.kernels->lanes);
     if (problem_.traits.follows_offsets()) copies_.ignore_weights();
     if (staging.looks_forward()) windows_.emplace(staging);
     if (staging.job.is_of(Family::Statistic)) {
@@ -64,7 +68,7 @@ class Backward : public Worker {
     const int64_t fitting = problem_.machine->tuning.largest / bytes_of(problem_.lane);
     const auto run_slices = [&](const View& source, const View& part) {
       for_each_slice(
-          part, staging_.plan.cuts, [&](const View& slice) { return slice.elements() > fitting; },
+          part, slice_cuts_, [&](const View& slice) { return slice.elements() > fitting; },
           [&](const View& slice) { run_slice(source, slice); });
     };
     if (!windows_) return run_slices(source_, span);
@@ -122,6 +126,7 @@ class Backward : public Worker {
   const PaddedGeometry& geometry_;
   const Problem& problem_;
   const View source_, padded_;  // the plan's whole source and destination
+  Cut slice_cuts_[kMaxRank];
   TileCopier copies_, mask_;
   std::optional<GradientReader> gradients_;
   std::optional<WindowGradients> windows_;
