@@ -49,8 +49,11 @@ def public(function: _Function) -> _Function:
             except (AttributeError, RuntimeError, TypeError, ValueError):  # an unusual argument
                 key = call = None
             if call:
-                return call(*args[:count], mask)
+                return call(args[0], mask) if count == 1 else call(args[0], args[1], mask)
+        return resolve(args, kwargs, mask, key)
 
+    # Apart from `entry`, since Python sets up all of a function's variables at each call.
+    def resolve(args: tuple[Any, ...], kwargs: dict[str, Any], mask: Any, key: Any) -> Any:
         input = args[0] if args else kwargs.get(parameters[0])
         if not isinstance(input, Tensor):
             if has_torch_function_unary(input):  # an fx proxy, which records the call
@@ -65,7 +68,7 @@ def public(function: _Function) -> _Function:
         if not isinstance(result, (Prepared, Together)):
             return result
         if key is not None:
-            store(key, options, result.for_plain_tensors_like(args[0]))
+            store(key, (args[count:], without_arrays(kwargs)), result.for_plain_tensors_like(args[0]))
         leading = [args[i] if i < len(args) else kwargs[parameters[i]] for i in range(count)]
         return result.run(*leading, mask)
 
@@ -73,7 +76,8 @@ def public(function: _Function) -> _Function:
         raise refuse_torchscript(name)
 
     # torch.compile counts recompilations per code object, so each function gets its own.
-    entry.__code__ = entry.__code__.replace(co_name=name)  # type: ignore[attr-defined]
+    for each in (entry, resolve):
+        each.__code__ = each.__code__.replace(co_name=name)  # type: ignore[attr-defined]
     if stock is None:
         entry.__prepare_scriptable__ = refuse  # type: ignore[attr-defined]
     else:
