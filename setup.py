@@ -18,9 +18,6 @@ from typing import Any
 from setuptools import Extension, setup
 
 SETTINGS = runpy.run_path("csrc/build_settings.py")
-# Machine code that each later GPU of its generation runs, and PTX for newer generations.
-DEFAULT_CUDA_ARCHITECTURES = "7.5;8.0;9.0+PTX"
-BLACKWELL = ";10.0;12.0"  # from CUDA 12.8 on
 DEFAULT_NVCC = "/usr/local/cuda/bin/nvcc"
 # The libraries use nothing of Python's, but setuptools refuses to say so for a free-threaded one.
 LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")
@@ -92,8 +89,11 @@ def why_not_cuda() -> str | None:
     if release is None or release[1] != torch.version.cuda.split(".")[0]:
         return f"the toolkit in {home} is not of torch's CUDA version, {torch.version.cuda}"
     os.environ["CUDA_HOME"] = home
-    newer = BLACKWELL if (int(release[1]), int(release[2])) >= (12, 8) else ""
-    os.environ.setdefault("TORCH_CUDA_ARCH_LIST", DEFAULT_CUDA_ARCHITECTURES + newer)
+    if not torch.cuda.is_available():  # otherwise torch builds for the cards that it finds
+        newer = SETTINGS["BLACKWELL"] if (int(release[1]), int(release[2])) >= (12, 8) else []
+        os.environ.setdefault(
+            "TORCH_CUDA_ARCH_LIST", ";".join(SETTINGS["CUDA_ARCHITECTURES"] + newer)
+        )
     return None
 
 
@@ -145,7 +145,7 @@ def build_options() -> dict[str, Any]:
         cuda = cpp_extension.CUDAExtension(
             "torch_pool._cuda",
             SETTINGS["CUDA_SOURCES"],
-            extra_compile_args={"cxx": flags, "nvcc": ["-O3", "--extended-lambda", "--threads=0"]},
+            extra_compile_args={"cxx": flags, "nvcc": SETTINGS["NVCC_FLAGS"]},
             **common,
         )
         extensions.append(cuda)

@@ -16,6 +16,11 @@ HEADERS = _named("**/*.h")
 CPU_SOURCES = _named("ops/cpu.cpp", "cpu/**/*.cpp")
 CUDA_SOURCES = _named("cuda/launch.cu", "ops/cuda.cpp")
 
+# Machine code that each later card of its generation runs, and PTX for newer generations.
+CUDA_ARCHITECTURES = ["7.5", "8.0", "9.0+PTX"]
+BLACKWELL = ["10.0", "12.0"]  # from CUDA 12.8 on
+NVCC_FLAGS = ["-O3", "--extended-lambda", "--threads=0", "--split-compile=0"]
+
 CXX_FLAGS = [
     "-O2",
     "-g0",

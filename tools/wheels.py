@@ -1,4 +1,4 @@
-"""Builds the sdist and the CPU wheels into dist/, cross-compiling with zig. Run it on Linux."""
+"""Builds the sdist and the wheels into dist/, cross-compiling with zig. Run it on Linux."""
 
 import argparse
 import os
@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import cuda_library
 from wheel.wheelfile import WheelFile
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -60,20 +61,31 @@ def torch_for(name: str) -> Path:
     return folder
 
 
-def compile_all(name: str, sources: list[str]) -> list[Path]:
+def compile_flags() -> list[object]:
     # The stable ABI's headers are the same everywhere, and this is the smallest download.
     headers = torch_for("macos") / "include"
     flags = ["-std=c++17", "-DNDEBUG", *SETTINGS["CXX_FLAGS"], "-Icsrc", "-isystem", headers]
-    flags.append(f"-ffile-prefix-map={headers}/=")  # torch's messages name their file
+    return [*flags, "-fPIC", f"-ffile-prefix-map={headers}/="]  # torch's messages name their file
+
+
+def compile_all(name: str, sources: list[str]) -> list[Path]:
+    flags = compile_flags()
 
     def compile_one(source: str) -> Path:
         output = WORK / name / f"{source}.o"
         output.parent.mkdir(parents=True, exist_ok=True)
-        zig(PLATFORMS[name], *flags, "-fPIC", "-c", source, "-o", output)
+        zig(PLATFORMS[name], *flags, "-c", source, "-o", output)
         return output
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(compile_one, sources))
+
+
+def stand_in(name: str, library: str) -> Path:
+    """torch loads its library before ours, so on Linux an empty one of that name is enough here."""
+    path, empty = WORK / name / library, ["-nostdlib", "-xc", os.devnull]
+    zig(PLATFORMS[name], "-shared", *empty, f"-Wl,-soname,{library}", "-o", path)
+    return path
 
 
 def link_flags(name: str) -> list[object]:
@@ -89,21 +101,14 @@ def link_flags(name: str) -> list[object]:
             "-Wl,-rpath,@loader_path/../torch/lib",
             f"-Wl,-install_name,@rpath/{PLATFORMS[name].library}",
         ]
-    # torch has loaded its library by then, so an empty one of that name is enough here.
-    stand_in, script = WORK / name / "libtorch_cpu.so", WORK / name / "exports.map"
-    zig(
-        PLATFORMS[name],
-        "-shared",
-        "-nostdlib",
-        "-xc",
-        os.devnull,
-        f"-Wl,-soname,{stand_in.name}",
-        "-o",
-        stand_in,
-    )
+    script = WORK / name / "exports.map"
     # Our copy of the C++ runtime, with its `operator new`, must not mix with torch's.
     script.write_text("{ local: *; };\n")
-    return ["-Wl,--no-as-needed", stand_in, f"-Wl,--version-script={script}"]
+    return [
+        "-Wl,--no-as-needed",
+        stand_in(name, "libtorch_cpu.so"),
+        f"-Wl,--version-script={script}",
+    ]
 
 
 def build_library(name: str) -> Path:
@@ -111,6 +116,17 @@ def build_library(name: str) -> Path:
     objects = compile_all(name, SETTINGS["CPU_SOURCES"])
     zig(PLATFORMS[name], "-shared", "-O2", "-s", *objects, *link_flags(name), "-o", library)
     return library
+
+
+def build_cuda_library() -> Path:
+    return cuda_library.build(
+        WORK / "linux",
+        SETTINGS["CUDA_SOURCES"],
+        compile_flags(),
+        SETTINGS["NVCC_FLAGS"],
+        SETTINGS["CUDA_ARCHITECTURES"] + SETTINGS["BLACKWELL"],
+        [*link_flags("linux"), stand_in("linux", "libtorch_cuda.so")],
+    )
 
 
 def build_sdist_and_pure_wheel(folder: Path) -> tuple[Path, Path]:
@@ -125,11 +141,12 @@ def build_sdist_and_pure_wheel(folder: Path) -> tuple[Path, Path]:
     return sdist, next(folder.glob("*.whl"))
 
 
-def add_library(pure: Path, library: Path, tag: str) -> Path:
-    """The library uses none of Python's own ABI, so the wheel is for any Python."""
+def add_libraries(pure: Path, libraries: list[Path], tag: str) -> Path:
+    """The libraries use none of Python's own ABI, so the wheel is for any Python."""
     path = DIST / pure.name.replace("-any.whl", f"-{tag}.whl")
     with WheelFile(pure) as source, WheelFile(path, "w") as wheel:
-        wheel.write(library, f"torch_pool/{library.name}")
+        for library in libraries:
+            wheel.write(library, f"torch_pool/{library.name}")
         for entry in source.infolist():
             content = source.read(entry)
             if entry.filename.endswith(".dist-info/WHEEL"):
@@ -146,13 +163,15 @@ def main() -> None:
     names = parser.parse_args().platforms or list(PLATFORMS)
     if unknown := set(names) - set(PLATFORMS):
         parser.error(f"unknown platforms {sorted(unknown)}; choose from {list(PLATFORMS)}")
+    os.chdir(ROOT)
     for folder in (WORK, DIST):
         folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as temporary:
         sdist, pure = build_sdist_and_pure_wheel(Path(temporary))
         print(shutil.copy(sdist, DIST), flush=True)
         for name in names:
-            print(add_library(pure, build_library(name), PLATFORMS[name].tag), flush=True)
+            libraries = [build_library(name), *([build_cuda_library()] if name == "linux" else [])]
+            print(add_libraries(pure, libraries, PLATFORMS[name].tag), flush=True)
 
 
 if __name__ == "__main__":

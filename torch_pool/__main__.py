@@ -9,17 +9,28 @@ from torch_pool import __version__
 from torch_pool._runtime import loader, self_check
 
 
-def _gpus() -> list[torch.device]:
-    count = torch.cuda.device_count() if "cuda" in loader.DEVICES else 0
-    return [torch.device("cuda", index) for index in range(count)]
-
-
 def _state_of(gpu: torch.device) -> str:
-    failure = self_check.failure_on(gpu)
     card = "{}, compute capability {}.{}".format(
         torch.cuda.get_device_name(gpu), *torch.cuda.get_device_capability(gpu)
     )
-    return f"{card}: {f'failed the self-check: {failure}' if failure else 'passed the self-check'}"
+    if loader.FAILURES["cuda"]:
+        return f"{card}: uses stock operators, since the CUDA kernels are not loaded"
+    if failure := self_check.failure_on(gpu):
+        return f"{card}: uses stock operators, since it failed the self-check: {failure}"
+    return f"{card}: passed the self-check, so our functions and modules use our kernels"
+
+
+def _gpus() -> dict[str, str]:
+    gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+    lines = {f"GPU {gpu.index}": _state_of(gpu) for gpu in gpus}
+    if gpus and not loader.FAILURES["cuda"]:
+        lines["torch's pooling"] = (
+            'enable() leaves it alone on a GPU; enable(["cpu", "cuda"]) takes the large calls '
+            "with overlapping windows"
+        )
+    if torch.backends.mps.is_available():
+        lines["MPS"] = "uses stock operators"
+    return lines
 
 
 def _report() -> dict[str, object]:
@@ -32,7 +43,7 @@ def _report() -> dict[str, object]:
             f"{device.upper()} kernels": f"not loaded: {failure}" if failure else "loaded"
             for device, failure in loader.FAILURES.items()
         },
-        **{f"GPU {gpu.index}": _state_of(gpu) for gpu in _gpus()},
+        **_gpus(),
         "portable back end": "available",
         "instruction set": "none" if loader.FAILURES["cpu"] else loader.instruction_set(),
         "threads": torch.get_num_threads(),

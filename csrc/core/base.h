@@ -9,16 +9,19 @@
 
 #if defined(__CUDACC__)
 #define POOL_SHARED __host__ __device__
+#define POOL_RARE POOL_SHARED __noinline__  // a copy in each kernel would take minutes to compile
 #define POOL_INLINE POOL_SHARED __forceinline__
 #define POOL_UNROLL _Pragma("unroll")
 #elif defined(__SANITIZE_ADDRESS__)
 // Inlined and unrolled, the checks take many minutes to compile.
 #define POOL_SHARED
+#define POOL_RARE
 #define POOL_INLINE inline
 #define POOL_LAMBDA
 #define POOL_UNROLL
 #else
 #define POOL_SHARED
+#define POOL_RARE
 #define POOL_INLINE inline __attribute__((always_inline))
 #define POOL_LAMBDA __attribute__((always_inline))
 #define POOL_UNROLL _Pragma("GCC unroll 16")

@@ -62,7 +62,7 @@ class PaddedAxis {
   POOL_SHARED int64_t lead() const { return is_input || unfolded ? 0 : given.before; }
 
   // The longest segment that starts at this position. It may run on past the end of the axis.
-  POOL_SHARED Segment segment_at(int64_t position) const {
+  POOL_RARE Segment segment_at(int64_t position) const {
     if (is_input) return {Segment::Input, given.input_size - position, position, 1};
     if (!unfolded) return taps_from(position - given.before, 1);
     const int64_t window = position / padded.kernel, tap = position % padded.kernel;

@@ -3,14 +3,17 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "core/job.h"
 #include "cuda/threads/grid.h"
 
 namespace torch_pool::cuda {
 
-// Queues the job on a cudaStream_t of the current device, without waiting for it.
-// allocate(bytes) gives device memory that stays valid for work on that stream.
-void launch(const Job& job, void* stream, const std::function<void*(int64_t)>& allocate);
+// Gives that many bytes of device memory, which work queued before its release may use.
+using Allocate = std::function<std::shared_ptr<void>(int64_t)>;
+
+// Queues the job on a cudaStream_t of torch's current device, without waiting for it.
+void launch(const Job& job, int device, void* stream, const Allocate& allocate);
 
 }  // namespace torch_pool::cuda

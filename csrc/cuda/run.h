@@ -1,10 +1,11 @@
 // The CUDA back end. `Device` is the GPU (launch.cu) or the tests' emulation of it, with
-//   launch(route, body, blocks)     calls body(Block&); see Note [Blocks] in threads/grid.h
-//   launch_fast(route, body, blocks)   the same, for a body that must keep up with the memory
-//   allocate(count, bytes)          memory that lasts as long as the Device
-//   allocate_zeros(count, bytes)    the same, cleared
-//   spare_bytes                     scratch that a job may take however small it is
-//   is_wide                         for tests: run as if the tensors were too large for 32 bits
+//   launch(route, body, blocks)    calls body(Block&); see Note [Blocks] in threads/grid.h
+//   launch_if(flags, ...)          the same, unless there are two flags and either is 0
+//   launch_fast(...)               the same, for a body that must keep up with the memory
+//   allocate(count, bytes)         memory that the vector `scratch` holds until it is made shorter
+//   allocate_zeros(count, bytes)   the same, cleared
+//   spare_bytes                    a third of the scratch that the job may take
+//   is_wide                        for tests: run as if the tensors were too large for 32 bits
 #pragma once
 
 #include "cuda/fast/routes.h"
@@ -14,11 +15,20 @@
 
 namespace torch_pool::cuda {
 
+// The input and the result together, but no less than `least`.
+inline int64_t spare_bytes_of(const Job& job, int64_t least) {
+  const int64_t inputs = job.geometry.product(&Axis::input_size) *
+                         bytes_of(job.op == Op::Pool ? job.source.type : job.type);
+  return max(inputs + job.geometry.product(&Axis::output_size) * bytes_of(job.type), least);
+}
+
 template <class I, class Device>
 void follow_offsets(const Job& job, const PaddedGeometry& geometry, Device& device) {
   const Locator<I> locator = Locator<I>::of(job, geometry);
-  is_backward(job.op) ? scatter<I>(job, locator, device)
-                      : fetch<I>(job, locator, job.geometry.product(&Axis::output_size), device);
+  const int64_t windows = job.geometry.product(&Axis::output_size);
+  if (!is_backward(job.op)) return fetch<I>(job, locator, windows, device);
+  const bool has_copies = !geometry.is_input;
+  scatter<I>(job, locator, has_copies ? windows : TapCounts(geometry.given, true).together, device);
 }
 
 template <class Device>
@@ -57,11 +67,13 @@ void run(const Job& job, Device& device) {
   if (job.op == Op::Pool || !job.offsets) return fold(job, device);
   // An input looks for itself among the offsets of a few windows, but not of many.
   const PaddedGeometry geometry = padded_geometry_of(job);
+  const TapCounts taps(geometry.padded, true);
   if (is_backward(job.op) && !geometry.unfolded && !geometry.repeats &&
-      TapCounts(geometry.padded, true).together <= kMaxDirectTaps)
+      (job.has_any_winners() ? taps.together : taps.by_axis) <= 128)
     return fold(job, device);
-  !device.is_wide&& fits_32_bits(job, geometry) ? follow_offsets<int>(job, geometry, device)
-                                                : follow_offsets<int64_t>(job, geometry, device);
+  if (!device.is_wide && fits_32_bits(job, geometry))
+    return follow_offsets<int>(job, geometry, device);
+  follow_offsets<int64_t>(job, geometry, device);
 }
 
 }  // namespace torch_pool::cuda

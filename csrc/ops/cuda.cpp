@@ -17,9 +17,9 @@ struct CudaBackend : BasicBackend {
     require(aoti_torch_get_current_cuda_stream(device.second, &stream) == AOTI_TORCH_SUCCESS,
             "cannot get the current stream of CUDA device ", device.second);
     // torch reuses freed memory in stream order, so these may go before the kernels have run.
-    std::vector<Tensor> workspace;
-    cuda::launch(job, stream, [&](int64_t bytes) {
-      return workspace.emplace_back(empty({bytes}, {1}, Type::UInt8, device)).data_ptr();
+    cuda::launch(job, device.second, stream, [&](int64_t bytes) {
+      const auto owner = std::make_shared<Tensor>(empty({bytes}, {1}, Type::UInt8, device));
+      return std::shared_ptr<void>(owner, owner->data_ptr());
     });
   }
 };

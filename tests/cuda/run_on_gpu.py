@@ -1,22 +1,26 @@
 """Builds, tests and benchmarks the CUDA kernels, and writes a report.
 
 It installs nothing, and uses the Python that runs it. That needs torch, numpy, setuptools, ninja
-and pytest with xdist, and nvcc and compute-sanitizer on the PATH. It builds in the checkout.
+and pytest with xdist, and nvcc and compute-sanitizer on the PATH. It builds in the checkout. With
+--wheel it builds nothing, and then needs no compiler.
 """
 
 import argparse
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import torch
 
 ROOT = Path(__file__).resolve().parents[2]
 STAGES = ["build", "load", "test", "sanitize", "bench"]
+SHARES = {"test": 3, "sanitize": 2, "bench": 1}  # of the time
 # Those that put their tensors on `--device`.
 TESTS = [
     "tests/cuda",
@@ -24,7 +28,7 @@ TESTS = [
     *[f"tests/correctness/test_{name}.py" for name in ("reported_faults", "robustness")],
     *[
         f"tests/correctness/test_{name}.py"
-        for name in ("statistics", "fractional", "ranks", "precision")
+        for name in ("statistics", "fractional", "ranks", "precision", "real_inputs")
     ],
     *[f"tests/integration/test_{name}.py" for name in ("enable", "transforms")],
     "tests/kernels/test_operators.py",
@@ -36,7 +40,6 @@ def commands_of(stage, device):
     python, on_gpu = [sys.executable], device == "cuda"
     pytest = [*python, "-m", "pytest", "-q", "--tb=short", "--device", device]
     if stage == "build":
-        # Code for this card alone builds in a fifth of the time.
         card = "{}.{}".format(*torch.cuda.get_device_capability()) if on_gpu else "9.0"
         wanted = {"TORCH_POOL_CUDA": "1", "TORCH_CUDA_ARCH_LIST": card}
         return [([*python, "setup.py", "build_ext", "--inplace"], wanted)]
@@ -68,14 +71,25 @@ def commands_of(stage, device):
     ]
 
 
-def run(command, settings, log, deadline):
+def beside_wheel(wheel, folder):
+    """A folder to run in, with the wheel's package in place of the checkout's."""
+    shutil.rmtree(folder, ignore_errors=True)
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder)
+    for name in ("tests", "benchmarks"):
+        shutil.copytree(ROOT / name, folder / name)
+    shutil.copy(ROOT / "pyproject.toml", folder)
+    return folder.resolve()
+
+
+def run(command, settings, root, log, deadline):
     """What went wrong, if anything."""
     paths = {
-        "PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}",
+        "PYTHONPATH": f"{root}:{root / 'tests'}",
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
     }
     print("$", *command, file=log, flush=True)
-    options = {"cwd": ROOT, "stdout": log, "stderr": log, "start_new_session": True}
+    options = {"cwd": root, "stdout": log, "stderr": log, "start_new_session": True}
     try:
         process = subprocess.Popen(command, env=os.environ | paths | settings, **options)
         return (
@@ -94,7 +108,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stages", nargs="*", metavar="stage", help=f"of {STAGES}; default: all")
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "gpu", help="for the report")
-    parser.add_argument("--seconds", type=float, default=470, help="for all stages together")
+    parser.add_argument("--seconds", type=float, default=560, help="for all stages together")
+    parser.add_argument("--wheel", type=Path, help="test this wheel, and skip the build")
     parser.add_argument("--rehearse", action="store_true", help="do all that needs no GPU")
     arguments = parser.parse_args()
     if unknown := set(arguments.stages) - set(STAGES):
@@ -111,16 +126,20 @@ def main():
     # Whatever runs the kernels first shows that they loaded.
     wanted = set(arguments.stages or STAGES)
     wanted |= {"load"} if wanted - {"build"} else set()
+    wanted -= {"build"} if arguments.wheel else set()
     stages = [stage for stage in STAGES if stage in wanted]
+    root = beside_wheel(arguments.wheel, ROOT / "build" / "wheel") if arguments.wheel else ROOT
     arguments.out.mkdir(parents=True, exist_ok=True)
     deadline, details, failed = time.monotonic() + arguments.seconds, [], False
     for stage in stages:
         start, path = time.monotonic(), arguments.out / f"{stage}.log"
-        # A stage that hangs leaves each later one a sixth of the time.
-        later = len(stages) - 1 - stages.index(stage)
+        # Nothing can run without the first two stages, so they take what they need. Any other
+        # leaves the later ones their share of the rest, even if it hangs.
+        later = sum(SHARES.get(each, 0) for each in stages[stages.index(stage) + 1 :])
+        share = SHARES[stage] / (SHARES[stage] + later) if stage in SHARES else 1
         with path.open("w") as log:
-            end = deadline - later * arguments.seconds / 6
-            faults = [run(*command, log, end) for command in commands_of(stage, device)]
+            end = start + share * (deadline - start)
+            faults = [run(*command, root, log, end) for command in commands_of(stage, device)]
         fault = ", ".join(filter(None, faults))
         failed |= bool(fault)
         table.append(f"| {stage} | {time.monotonic() - start:.0f} | {fault or 'passed'} |")

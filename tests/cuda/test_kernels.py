@@ -73,11 +73,13 @@ def test_long_windows(dtype):
 
 
 DISC = [[0, 1, 1, 1, 0], *[[1] * 5] * 3, [0, 1, 1, 1, 0]]
-# A direct step, two steps, a pyramid, shared windows and their splits, and a footprint.
+# Tiles, a pyramid, shared windows and their splits; and each way to select.
 GENERAL = {
     "small": ((2, 3, 30, 31), {"kernel_size": (3, 3), "stride": 1, "padding": 1}),
     "large": ((1, 2, 70, 80), {"kernel_size": (9, 7), "stride": 1, "padding": "same"}),
     "rolling": ((2, 1500), {"kernel_size": (300,), "stride": 1, "padding": "causal"}),
+    "wavelet": ((1, 2500), {"kernel_size": (2100,), "stride": 20, "padding": 900}),
+    "dilated": ((2, 9000), {"kernel_size": (3,), "stride": 50, "dilation": 4200, "padding": 99}),
     "global": ((1, 2, 20000), {"dims": -1}),
     "footprint": ((2, 30, 31), {"footprint": DISC, "stride": 1, "padding": 2}),
 }

@@ -1,5 +1,7 @@
 """What keeps CUDA safe, as far as it can be shown without a GPU."""
 
+import runpy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_pool
 from torch_pool import functional as P
+from torch_pool._adoption import substitutes
 from torch_pool._base import cache
 from torch_pool._frontend import fractional
 from torch_pool._runtime import loader, self_check
@@ -191,3 +194,43 @@ def test_fractional_pooling_on_a_gpu_leaves_no_gradient_to_torchs_atomics(monkey
     input = torch.empty(1, 1, 9, 9, device="meta")
     assert fractional._torchs_is_faster(input, [2, 2], [4, 4], False)
     assert not fractional._torchs_is_faster(input.requires_grad_(), [2, 2], [4, 4], False)
+
+
+@pytest.mark.parametrize(
+    ("name", "window", "shape", "dtype", "is_taken"),
+    [
+        ("avg_pool2d", ([3, 3], [2, 2], [1, 1]), (8, 64, 112, 112), torch.float32, True),
+        ("max_pool2d", ([5, 5], [1, 1], [2, 2]), (8, 64, 56, 56), torch.bfloat16, True),
+        ("max_pool2d_with_indices", ([9, 9], [1, 1]), (8, 64, 56, 56), torch.float32, True),
+        ("max_pool2d_with_indices", ([3, 3], [2, 2]), (8, 64, 112, 112), torch.float32, False),
+        ("max_pool2d", ([2, 2],), (8, 64, 112, 112), torch.float32, False),
+        ("max_pool2d", ([5, 5], [1, 1]), (1, 64, 20, 20), torch.float32, False),
+        ("max_pool2d", ([5, 5], [1, 1]), (8, 64, 56, 56), torch.float64, False),
+        ("_adaptive_avg_pool2d", ([50, 50],), (8, 64, 56, 56), torch.float32, False),
+    ],
+)
+def test_enable_takes_only_the_cuda_calls_that_we_win(name, window, shape, dtype, is_taken):
+    operators = {each.name: each for each in substitutes.KERNELS + substitutes.COMPOSITES}
+    with FakeTensorMode():
+        input = torch.empty(shape, dtype=dtype, device="cuda")
+        found = substitutes.substitute_for(operators[name], input, window)
+    assert callable(found) if is_taken else found == substitutes.UNPROVEN
+
+
+@pytest.mark.parametrize(
+    ("failure", "verdict", "words"),
+    [
+        (None, None, ["use our kernels", "enable() leaves it alone"]),
+        (None, "no kernel image", ["stock operators", "no kernel image"]),
+        ("not built", None, ["stock operators", "not loaded: not built"]),
+    ],
+)
+def test_the_command_says_what_runs_on_a_gpu(failure, verdict, words, monkeypatch, capsys):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "A card")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
+    monkeypatch.setitem(loader.FAILURES, "cuda", failure)
+    monkeypatch.setattr(self_check, "failure_on", lambda _: verdict)
+    runpy.run_module("torch_pool", run_name="__main__")
+    text = capsys.readouterr().out
+    assert [each for each in ["A card, compute capability 7.5", *words] if each not in text] == []

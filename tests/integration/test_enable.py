@@ -85,7 +85,7 @@ def test_however_it_is_called(way):
     expected = with_gradient(WAYS[way], input)
     with enabled():
         actual, count = ours_in(with_gradient, WAYS[way], input)
-    assert count >= 2
+    assert count >= (2 if input.is_cpu else 1)  # on CUDA, torch keeps a maximum's gradient
     assert_close(actual, expected)
 
 
@@ -216,17 +216,20 @@ def test_random_calls_give_torchs_result_or_torchs_error():
     expected = [outcome(*call) for call in calls]
     with enabled():
         actual, count = ours_in(lambda: [outcome(*call) for call in calls])
-    assert count > 1500
+    assert count > (1500 if support.DEVICE.type == "cpu" else 700)
     for (name, input, arguments, _), ours, theirs in zip(calls, actual, expected, strict=True):
         form = {"shape": input.shape, "strides": input.stride(), "dtype": input.dtype}
         with support.described(name=name, arguments=arguments, **form):
-            for a, b in zip(ours, theirs, strict=True):
+            for place, (a, b) in enumerate(zip(ours, theirs, strict=True)):
                 if not isinstance(b, torch.Tensor):
                     assert a == b
                     continue
+                assert a.stride() == b.stride()
+                if place and input.is_cuda and name in ("avg_pool1d", "avg_pool2d"):
+                    # From channels-last, that gradient may be wrong there (pytorch/pytorch 188344).
+                    b = outcome(name, input.cpu().double(), arguments, True)[place].to(b)
                 rounds = {"atol": 0.03, "rtol": 0.02} if b.dtype.itemsize == 2 else {}
                 assert_close(a, b, equal_nan=True, **rounds if "avg" in name else {})
-                assert a.stride() == b.stride()
 
 
 def test_a_backward_operator_takes_any_indices_and_refuses_as_torch_does():

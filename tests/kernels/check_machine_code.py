@@ -101,8 +101,6 @@ def title(kernel):
     if route == "Window":
         kernel_size, stride, rank, lanes = rest.split(", ")
         rest = f"{'x'.join([kernel_size] * int(rank))} at {stride}{', packs' * (lanes != '1')}"
-    elif route == "Long":
-        rest = ["rows", "columns", "columns, chained"][int(rest[-1])]
     else:
         rest = "channels-last" if rest == "true" else "planar"
     return f"{route} {rest}, {types.replace(', ', ' to ')}, {KINDS[int(kind)]}"

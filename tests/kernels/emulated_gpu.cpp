@@ -5,8 +5,9 @@
 
 namespace torch_pool::testing {
 
-void EmulatedGpu::run(const Job& job) { cuda::run(job, *this); }
-
-bool EmulatedGpu::run_fast(const Job& job) { return cuda::run_fast(job, *this); }
+void EmulatedGpu::run(const Job& job) {
+  spare_bytes = cuda::spare_bytes_of(job, spare_bytes);
+  cuda::run(job, *this);
+}
 
 }  // namespace torch_pool::testing

@@ -15,7 +15,7 @@
 namespace torch_pool::testing {
 
 // A fault that the checks must catch: "bound" leaves each allocation an element short, and a file
-// and line, as in "csrc/cuda/fast/long.h:70", leaves out the barrier there.
+// and line, as in "csrc/cuda/tile/fold.h:90", leaves out the barrier there.
 inline const std::string kPlanted = std::getenv("PLANTED") ? std::getenv("PLANTED") : "";
 
 // How often warps have gone to shared memory, and how many further turns bank conflicts cost them.
@@ -32,6 +32,7 @@ class EmulatedBlock {
     T* memory;
     EmulatedBlock* block;
 
+    Array operator+(int64_t i) const { return {memory + i, block}; }
     T& operator[](int64_t i) const {
       if (block->banks_ && block->thread_ >= 0)
         block->words_[block->thread_].push_back(uintptr_t(memory + i) / 4);
@@ -51,6 +52,11 @@ class EmulatedBlock {
   Array<T> shared() {
     void* memory = arrays_.emplace_back(new char[Count * sizeof(T)]).get();
     return {static_cast<T*>(memset(memory, 0xff, Count * sizeof(T))), this};
+  }
+
+  template <class T>
+  T* local(T&) {
+    return reinterpret_cast<T*>(arrays_.emplace_back(new char[kThreads * sizeof(T)]).get());
   }
 
   void sync(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
@@ -99,22 +105,27 @@ class EmulatedGpu {
     bool is_fast;
     int64_t blocks;
     BankCounts banks;
+    int64_t blocks_run = 0;
   };
 
   bool is_wide = false;
-  int64_t spare_bytes = 0;
-  bool ascending = true;  // the order of blocks and threads, on which nothing may depend
-  int sampled = 0;        // if not 0, it runs only so many blocks of a launch, and counts conflicts
+  int64_t spare_bytes = 0;  // `run` raises it to what the job may take
+  bool ascending = true;    // the order of blocks and threads, on which nothing may depend
+  int sampled = 0;  // if not 0, it runs only so many blocks of a launch, and counts conflicts
 
   std::vector<Launch> launches;
-  int64_t scratch_bytes = 0;
+  bool has_repeated = false;  // a fold in doubles
+  int64_t scratch_bytes = 0, most_scratch_bytes = 0;
+  std::vector<std::shared_ptr<void>> scratch;
 
   void run(const Job& job);
-  bool run_fast(const Job& job);
 
   void* allocate(int64_t count, int64_t bytes) {
-    scratch_bytes += count * bytes;
-    return memory_.emplace_back(new char[(count - (kPlanted == "bound")) * bytes]).get();
+    most_scratch_bytes = max(most_scratch_bytes, scratch_bytes += count * bytes);
+    const auto release = [this, size = count * bytes](char* memory) {
+      scratch_bytes -= size, delete[] memory;
+    };
+    return scratch.emplace_back(new char[(count - (kPlanted == "bound")) * bytes], release).get();
   }
 
   void* allocate_zeros(int64_t count, int64_t bytes) {
@@ -128,9 +139,15 @@ class EmulatedGpu {
     for (int64_t i = 0; i < blocks; i += sampled ? ceil_div(blocks, sampled) : 1) {
       EmulatedBlock block(ascending ? i : blocks - 1 - i, ascending,
                           sampled ? &own.banks : nullptr);
-      body(block);
+      body(block), ++own.blocks_run;
       block.sync();
     }
+  }
+
+  template <class Body>
+  void launch_if(const int* flags, const char* route, const Body& body, int64_t blocks) {
+    if (flags && !(flags[0] && flags[1])) return;
+    launch(route, body, blocks), has_repeated |= flags != nullptr;
   }
 
   template <class Body>
@@ -138,9 +155,6 @@ class EmulatedGpu {
     launch(route, body, blocks);
     launches.back().is_fast = true;
   }
-
- private:
-  std::vector<std::unique_ptr<char[]>> memory_;
 };
 
 }  // namespace torch_pool::testing

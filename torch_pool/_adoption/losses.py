@@ -1,6 +1,7 @@
-"""The CPU calls on which torch's own kernel is at least as fast as ours, so that it keeps them.
+"""The calls on which torch's own kernel may be as fast as ours, so that it keeps them.
 
-The limits come from `python -m benchmarks enabled-sweep` on two cores of Zen 3.
+The CPU's limits come from `python -m benchmarks enabled-sweep` on two cores of Zen 3. Those of CUDA
+come from a simulated GPU; see docs/performance.md.
 """
 
 import math
@@ -14,6 +15,7 @@ from torch_pool._geometry.windows import Windows, taps_in
 _TINY = 256  # elements, below which our call alone takes longer than torch's pooling
 _VECTOR_BYTES = 32
 _LONG = 49  # taps
+_HIDES_A_LAUNCH = 1 << 20  # elements, from which a GPU takes longer than our call's Python
 
 
 def _overlap(windows: Windows) -> float:
@@ -52,9 +54,21 @@ def _loses_maximum(input: Tensor, windows: Windows, has_indices: bool, is_backwa
     return overlap <= 1 and input.dtype != torch.float32
 
 
+def _wins_on_cuda(input: Tensor, windows: Windows, has_indices: bool) -> bool:
+    """torch's kernels read each tap of each window, so we gain only where windows share taps."""
+    if input.numel() < _HIDES_A_LAUNCH or not input.is_floating_point() or input.itemsize > 4:
+        return False
+    if has_indices:  # those take us a second launch
+        return _overlap(windows) >= 25
+    is_3x3_at_stride_2 = [(a.kernel, a.stride, a.dilation) for a in windows.axes] == [(3, 2, 1)] * 2
+    return is_3x3_at_stride_2 or _overlap(windows) >= 9
+
+
 def is_lost(
     input: Tensor, windows: Windows, averages: bool, has_indices: bool, is_backward: bool
 ) -> bool:
+    if not input.is_cpu:
+        return not _wins_on_cuda(input, windows, has_indices)
     if input.numel() < _TINY:
         return True
     if averages:

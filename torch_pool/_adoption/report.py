@@ -33,7 +33,7 @@ class Report:
         self, calls: list[Call], seconds: float, with_backward: bool, on_cuda: bool
     ) -> None:
         self._calls, self._seconds, self._with_backward = calls, seconds, with_backward
-        self._switch = 'torch_pool.enable(["cpu", "cuda"])' if on_cuda else "torch_pool.enable()"
+        self._on_cuda = on_cuda
 
     def __repr__(self) -> str:
         passes = "forward and backward" if self._with_backward else "forward only"
@@ -55,7 +55,10 @@ class Report:
         ]
         share = min(torchs / self._seconds, 1)  # the calls were timed apart from the whole
         gain = 1 / (1 - share + share * ours / torchs) if torchs else 1
-        verdict = f"Pooling's share is {share:.1%}. With {self._switch}, expect {gain:.2f}x."
+        switch = 'torch_pool.enable(["cpu", "cuda"])' if self._on_cuda else "torch_pool.enable()"
+        verdict = f"Pooling's share is {share:.1%}. With {switch}, expect {gain:.2f}x."
+        if self._on_cuda:
+            verdict += "\nA bare torch_pool.enable() leaves the pooling on a GPU alone."
         staying = dict.fromkeys(
             f"{c.operator}{'' if c.module == '-' else f' in {c.module}'} stays with torch: "
             f"{c.why_it_stays}."

@@ -49,6 +49,7 @@ COMPOSITES = [_operator(f"max_pool{rank}d", rank) for rank in (1, 2, 3)]
 Substitute = Callable[..., Any]
 REFUSED = "torch_pool has no kernel that answers it as torch does"
 SLOWER = "its kernel is as fast for this input"
+UNPROVEN = "on a GPU, ours is not known to be faster for this input"
 
 
 def _with_defaults(options: tuple[Any, ...], *defaults: Any) -> tuple[Any, ...]:
@@ -105,8 +106,8 @@ def substitute_for(operator: Operator, input: Tensor, options: tuple[Any, ...]) 
     ):
         return REFUSED
     kind = (operator.averages, operator.has_indices, operator.is_backward)
-    if input.is_cpu and is_lost(input, pooling.windows, *kind):
-        return SLOWER
+    if is_lost(input, pooling.windows, *kind):
+        return SLOWER if input.is_cpu else UNPROVEN
     if operator.is_backward:
         return _backward(pooling, input)
     return functools.partial(run, "pool_with_indices" if operator.has_indices else "pool", pooling)

@@ -68,7 +68,9 @@ def public(function: _Function) -> _Function:
         if not isinstance(result, (Prepared, Together)):
             return result
         if key is not None:
-            store(key, (args[count:], without_arrays(kwargs)), result.for_plain_tensors_like(args[0]))
+            store(
+                key, (args[count:], without_arrays(kwargs)), result.for_plain_tensors_like(args[0])
+            )
         leading = [args[i] if i < len(args) else kwargs[parameters[i]] for i in range(count)]
         return result.run(*leading, mask)
 

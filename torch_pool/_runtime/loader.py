@@ -17,7 +17,8 @@ _ADVICE = {
     "_cpu": "since it cannot be compiled on Windows. Install a wheel that `make wheels` has built"
     if sys.platform == "win32"
     else f"for want of a C++ compiler. Install a wheel; or GCC or Clang, and then {_REINSTALL}",
-    "_cuda": f"and wheels lack it. Put nvcc on PATH, set TORCH_POOL_CUDA=1, and {_REINSTALL}",
+    "_cuda": "for want of a CUDA toolkit. On Linux x86-64, install the wheel, which has it; or put "
+    f"nvcc on PATH, set TORCH_POOL_CUDA=1, and {_REINSTALL}",
 }
 
 
@@ -35,6 +36,8 @@ def _load(name: str) -> str | None:
 def _load_cuda(cpu_failure: str | None) -> str | None:
     if os.environ.get("TORCH_POOL_CUDA") == "0":
         return "switched off by TORCH_POOL_CUDA=0"
+    if torch.version.hip:
+        return "torch_pool has no kernels for ROCm"
     if torch.version.cuda is None:
         return f"torch {torch.__version__} was built without CUDA"
     return cpu_failure or _load("_cuda")

@@ -21,6 +21,7 @@ _WINDOWS = {
     "3x3 windows at stride 2": ((3, 3), 2, 1, 1),
     "3x3 windows at stride 1": ((3, 3), 1, 1, 1),
     "3x3x3 windows": ((3, 3, 3), 1, 1, 1),
+    "5x5 windows": ((5, 5), 1, 2, 1),
     "global pooling": ((3, 15, 50), 1, 0, 1),
     "long windows": ((13, 41), 1, 0, 1),
     "dilated windows": ((2, 4), 3, 1, 2),

@@ -62,6 +62,17 @@ struct Scalar {
     return (Unsigned(b) < Unsigned(a)) == Least ? b : a;
   }
 
+  // Of two counts. It may be off by two units in the last place.
+  static POOL_INLINE T ratio(T a, T b) {
+#if defined(__CUDA_ARCH__)
+    if constexpr (std::is_same_v<T, float>) {
+      asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
+      return a * b;
+    } else
+#endif
+      return a / b;
+  }
+
   static POOL_INLINE T at_least(T value, T least) { return value > least ? value : least; }
   static POOL_INLINE T with_nans_of(T value, T other) { return other != other ? other : value; }
   static POOL_INLINE T abs(T value) { return std::fabs(value); }

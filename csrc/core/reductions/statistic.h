@@ -7,6 +7,7 @@
 //   Backward                         a fold over the windows of each input
 //   start_backward(gradient, kept)   a window's state in that; the identity if `kept` is all zero
 //   finish_backward(state, input)    the input's gradient
+// The parameters are those of Parameters, which a GPU has already converted to its lanes.
 //
 // Note [Range]
 // float32 may overflow or underflow on the way to a result that it could hold. So the CPU pools a
@@ -30,8 +31,8 @@ struct Outcome {
   typename L::Value result, kept[Kept];
 };
 
-template <class S, class L>
-POOL_INLINE typename L::Mask has_result(typename L::Value count, const Parameters& parameters) {
+template <class S, class L, class P>
+POOL_INLINE typename L::Mask has_result(typename L::Value count, const P& parameters) {
   return (count > 0) & (count >= typename L::Lane(parameters.min_count)) &
          S::template is_defined<L>(count, parameters);
 }
@@ -42,9 +43,8 @@ POOL_INLINE typename L::Mask is_within(typename L::Value value, SafeRange range)
 }
 
 // S::finish, with NaN and no gradient where there is no result.
-template <class S, class L, class A>
-POOL_INLINE Outcome<L, S::kKept> outcome_of(A state, const Parameters& parameters,
-                                            bool keeps_floats) {
+template <class S, class L, class A, class P>
+POOL_INLINE Outcome<L, S::kKept> outcome_of(A state, const P& parameters, bool keeps_floats) {
   Outcome<L, S::kKept> outcome = S::template finish<L>(state, parameters);
   if (sizeof(typename L::Lane) == 8 && keeps_floats) S::template fit_to_floats<L>(outcome);
   const typename L::Mask exists = has_result<S, L>(state.value, parameters);

@@ -32,7 +32,7 @@ struct Moments : FoldOn<L, Chained, Beside::Nothing, Picks::None, 4> {
   static POOL_INLINE A join(A a, A b) {
     const Value count = a[0] + b[0], anchor = L::select(a[0] > 0, a[1], b[1]);
     const Value gap = (b[1] - anchor) + (b[2] - a[2]);
-    const Value shift = gap * (b[0] / L::at_least(count, L::splat(1)));
+    const Value shift = gap * L::ratio(b[0], L::at_least(count, L::splat(1)));
     return {count, Int{}, {anchor, a[2] + shift, a[3] + (b[3] + shift * a[0] * gap)}};
   }
   // First the mean and then the deviations from it, which takes a third of the work of merging.
@@ -83,13 +83,13 @@ struct Variance {
   template <class L, bool Chained>
   using Backward = Lines<L, Chained>;
 
-  template <class L>
-  static POOL_INLINE typename L::Mask is_defined(typename L::Value count, const Parameters& p) {
+  template <class L, class P>
+  static POOL_INLINE typename L::Mask is_defined(typename L::Value count, const P& p) {
     return count > typename L::Lane(p.correction);
   }
 
-  template <class L>
-  static POOL_INLINE Outcome<L, kKept> finish(State<L, 4> moments, const Parameters& p) {
+  template <class L, class P>
+  static POOL_INLINE Outcome<L, kKept> finish(State<L, 4> moments, const P& p) {
     const auto degrees = moments[0] - typename L::Lane(p.correction);
     const auto result = TakesRoot ? L::sqrt(moments[3] / degrees) : moments[3] / degrees;
     const auto slope = TakesRoot ? L::keep(result != 0, 1 / (degrees * result)) : 2 / degrees;

@@ -62,6 +62,7 @@ struct Vector {
     return Int(extreme_of<std::make_unsigned_t<IntLane>, Least>(Unsigned(a), Unsigned(b)));
   }
 
+  static POOL_INLINE Value ratio(Value a, Value b) { return a / b; }
   static POOL_INLINE Value at_least(Value a, Value least) { return extreme_of<T, false>(a, least); }
   static POOL_INLINE Value with_nans_of(Value a, Value b) { return simd::with_nans_of<T>(a, b, b); }
   static POOL_INLINE Value abs(Value value) { return keep(splat_int(kHighest<IntLane>), value); }

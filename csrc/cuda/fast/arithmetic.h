@@ -62,24 +62,4 @@ using FoldOf = std::conditional_t<
     Op == Kind::ArgMax, Maximum::WithOffsets<L, false>,
     std::conditional_t<Op == Kind::Max, Maximum::Forward<L, false>, Add<L, false>>>;
 
-// Within one unit in the last place.
-POOL_DEVICE float reciprocal(float value) {
-#if defined(__CUDA_ARCH__)
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
-  return value;
-#else
-  return 1 / value;
-#endif
-}
-
-// One step of Newton's method, so that exact sums give exact averages. For elements E of a half
-// type, rounding does that.
-template <class E>
-POOL_DEVICE float quotient(float sum, float divisor) {
-  const float factor = reciprocal(divisor), rough = sum * factor;
-  if (kIsHalf<E>) return rough;
-  const float error = fmaf(-rough, divisor, sum);
-  return fabsf(error) > 0 ? fmaf(error, factor, rough) : rough;  // an infinity's error is NaN
-}
-
 }  // namespace torch_pool::cuda

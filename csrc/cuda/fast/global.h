@@ -12,8 +12,14 @@ struct Lines {
   int offset_bytes;
 };
 
+template <class F>
+POOL_DEVICE void visit_offsets(uint8_t* offsets, int bytes, const F& f) {
+  if (bytes == 1) return f(offsets);
+  bytes == 2 ? f(reinterpret_cast<uint16_t*>(offsets)) : f(reinterpret_cast<uint32_t*>(offsets));
+}
+
 // A window's parts are threads of one block. They take its packs in turn, and join their results in
-// a tree. If that would leave the GPU idle, windows are first split among blocks, and a general
+// a tree. If that would leave the GPU idle, windows are first split among blocks, and a
 // step joins the splits.
 template <class E, Kind Op, bool HasChannels>
 struct Global {
@@ -21,8 +27,9 @@ struct Global {
   static constexpr int kTogether = 4, kTurns = 2, kBytes = kTurns * kTogether * kPackBytes;
   // With more turns a sum would round too often.
   static constexpr int kMaxTurns = 64;
-  using Ends =
-      std::conditional_t<Op == Kind::Sum, Sums<Scalar<float, int>>, Winners<Scalar<float, int>>>;
+  using L = Scalar<float, int>;
+  using Ends = std::conditional_t<Op == Kind::Sum, Sums<L, false>, Extremes<L, true, false>>;
+  using Packed = typename Ends::Cell::Packed;
 
   Tensors<E, Op> tensors;
   int windows, length, inner, size, offset_bytes;  // each split counts as a window
@@ -30,7 +37,7 @@ struct Global {
   int shift;  // there are 2^shift parts
   int split_length;
   Divider<int> packs, splits;
-  Cells<typename Ends::R> cells;  // the results of splits
+  Packed* cells;  // the results of splits
 
   template <class Device>
   static bool launch(const Job& job, const Lines& lines, Device& device) {
@@ -59,10 +66,12 @@ struct Global {
                    Divider<int>::by(lines.inner / N),
                    Divider<int>::by(splits),
                    {}};
-    if (splits > 1) body.cells = body.cells.allocate(device, windows * N, false);
+    if (splits > 1) body.cells = static_cast<Packed*>(device.allocate(windows * N, sizeof(Packed)));
     device.launch_fast("global", body, ceil_div(windows, kBlockThreads >> shift));
-    if (splits > 1)
-      Folder<Ends, Device>(job, padded_geometry_of(job), device).finish_from(body.cells, splits);
+    if (splits == 1) return true;
+    const PaddedGeometry geometry = padded_geometry_of(job);
+    Folder<Ends, Device>(job, geometry, call_of<L>(job, geometry), device)
+        .finish_from(body.cells, splits);
     return true;
   }
 
@@ -172,9 +181,15 @@ struct Global {
   template <class P>
   POOL_DEVICE void finish(Share share, P partials, int thread) const {
     if (share.part > 0 || share.window >= windows) return;
-    if (cells.fields) {
+    if (cells) {
       POOL_UNROLL
-      for (int n = 0; n < N; ++n) cells.set(share.window * N + n, {partials.get(thread, n), 0});
+      for (int n = 0; n < N; ++n) {
+        const Tap tap = partials.get(thread, n);
+        if constexpr (Op == Kind::Sum) cells[share.window * N + n] = {{tap.value}};
+        if constexpr (Op != Kind::Sum)
+          cells[share.window * N + n] = {
+              {unsigned(key_of<L, false>(tap.value)), unsigned(tap.offset)}};
+      }
       return;
     }
     const auto result = [&](int n) {
@@ -188,8 +203,9 @@ struct Global {
     }
     POOL_UNROLL
     for (int n = 0; Op == Kind::ArgMax && n < N; ++n)
-      store_bits(tensors.offsets, offset_bytes, share.window * N + n,
-                 partials.get(thread, n).offset);
+      visit_offsets(tensors.offsets, offset_bytes, [&](auto* offsets) {
+        offsets[share.window * N + n] = partials.get(thread, n).offset;
+      });
   }
 };
 
@@ -246,7 +262,10 @@ struct GlobalBackward {
 
   POOL_DEVICE Gradient gradient_of(int window, E value) const {
     if (Op == Kind::SumBackward) return {narrow<E>(quotient<E>(widen(value), divisor)), 0};
-    return {value, unsigned(load_bits(tensors.offsets, offset_bytes, window))};
+    Gradient gradient = {value, 0};
+    visit_offsets(tensors.offsets, offset_bytes,
+                  [&](auto* offsets) { gradient.offset = offsets[window]; });
+    return gradient;
   }
 
   POOL_DEVICE void fill_channels(int thread) const {

@@ -49,17 +49,6 @@ POOL_DEVICE void store_words(void* to, W words) {
 #endif
 }
 
-// The same number, whose origin the compiler no longer sees, so that it must keep it in a register.
-// Left alone, it works out each address of an unrolled loop from scratch.
-template <class T>
-POOL_DEVICE T pinned(T number) {
-#if defined(__CUDA_ARCH__)
-  if constexpr (sizeof(T) == 8) asm("" : "+l"(number));
-  if constexpr (sizeof(T) == 4) asm("" : "+r"(number));
-#endif
-  return number;
-}
-
 // An address in a tensor, which one instruction moves. It may be moved outside if it is not used.
 struct Cursor {
   uintptr_t address;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cuda/fast/global.h"
-#include "cuda/fast/long.h"
 #include "cuda/fast/window.h"
 
 namespace torch_pool::cuda {
@@ -114,60 +113,8 @@ bool run_global(const Job& job, const Image& image, Device& device) {
   }
 }
 
-template <class From, class To, Kind Op, class Device>
-void launch_pass(const Pass& pass, Device& device) {
-  if constexpr (Op == Kind::ArgMax) {
-    if (pass.source_offsets) return Long<From, To, Op, Lanes::Chained>::launch(pass, device);
-  }
-  pass.inner == 1 ? Long<From, To, Op, Lanes::Rows>::launch(pass, device)
-                  : Long<From, To, Op, Lanes::Columns>::launch(pass, device);
-}
-
-// Between two passes, sums are float32 and extremes keep their type.
-template <class E, Kind Op, class Device>
-bool run_long(const Job& job, const Image& image, Device& device) {
-  using Between = std::conditional_t<Op == Kind::Sum, float, E>;
-  const auto is_long = [](const Axis& axis) {
-    return kChunk <= axis.kernel && axis.kernel <= kLongest && axis.stride == 1;
-  };
-  if (!has_windows(image, is_long) || !is_dense(job) || !image.divisor ||
-      (job.offsets && job.offset_bytes() > 2))
-    return false;
-  double padded = image.outer * image.inner, row_offsets = job.offsets ? job.geometry.taps() : 1;
-  for (const Axis& axis : image.axes) {
-    padded *= max(axis.input_size, axis.output_size) + axis.kernel - 1;
-    if (image.pooled > 1 && row_offsets * (axis.input_size + kLongest) > INT32_MAX) return false;
-  }
-  if (padded > kMaxFastElements / 2) return false;
-  const bool backward = is_backward(job.op);
-  int64_t count = job.geometry.product(backward ? &Axis::output_size : &Axis::input_size);
-  Pass pass = {};
-  pass.dest = job.source.data, pass.inner = image.inner, pass.weight = 1;
-  pass.sign = picks_of(job) == Picks::Least ? -1 : 1;
-  for (int d = kImageAxes - 1; d >= kImageAxes - image.pooled; --d) {
-    const DirectedAxis axis = {image.axes[d], backward};
-    const bool is_first = d == kImageAxes - 1, is_last = d == kImageAxes - image.pooled;
-    pass.sources = axis.sources(), pass.dests = axis.dests(), pass.kernel = axis.axis.kernel;
-    pass.before = backward ? pass.kernel - 1 - axis.axis.before : axis.axis.before;
-    pass.outer = count / pass.sources / pass.inner, count = count / pass.sources * pass.dests;
-    pass.source = pass.dest, pass.source_offsets = static_cast<uint16_t*>(pass.dest_offsets);
-    pass.dest = is_last ? job.dest.data : device.allocate(count, sizeof(Between));
-    if (job.offsets) pass.dest_offsets = is_last ? job.offsets.data : device.allocate(count, 2);
-    pass.offset_bytes = is_last ? job.offset_bytes() : 2;
-    pass.divisor = is_last ? *image.divisor : 1;
-    (is_first  ? (is_last ? launch_pass<E, E, Op, Device> : launch_pass<E, Between, Op, Device>)
-     : is_last ? launch_pass<Between, E, Op, Device>
-               : launch_pass<Between, Between, Op, Device>)(pass, device);
-    pass.inner *= pass.dests, pass.weight *= pass.kernel;
-  }
-  return true;
-}
-
 template <class E, Kind Op, class Device>
 bool run_kind(const Job& job, const Image& image, Device& device) {
-  if constexpr (Op != Kind::MaxBackward) {
-    if (run_long<E, Op == Kind::SumBackward ? Kind::Sum : Op>(job, image, device)) return true;
-  }
   return run_global<E, Op>(job, image, device) || run_window<E, Op, 2, 2>(job, image, device) ||
          run_window<E, Op, 3, 2>(job, image, device) || run_window<E, Op, 3, 1>(job, image, device);
 }

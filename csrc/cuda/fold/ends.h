@@ -1,218 +1,234 @@
-// The two ends of each family's fold: from a tensor's element to a state, and from a state to a
-// result. Each struct has the fold R, kBackward, and:
-//   start(call, at)          the state of a position of the input, or backward of a window
-//   finish(call, at, cell)   writes the result of a window, or backward of an input
-// One with kMayBePlain also has plain(call, at): `start`, for a dense tensor and no option.
+// The two ends of each family's fold. Each struct has the fold R, and:
+//   start(call, item)           the state of an input, or backward of a window
+//   finish(call, state, item)   the result of a window, or backward of an input
 #pragma once
 
-#include "core/integer_mean.h"
-#include "cuda/fold/cells.h"
-#include "cuda/threads/walk.h"
+#include "cuda/fold/call.h"
 
 namespace torch_pool::cuda {
 
-// A job as a kernel argument.
-template <class R>
-struct Call {
-  using T = typename R::Lane;
-  using I = typename R::Int;
+template <class L>
+constexpr bool kIsNarrow = sizeof(typename L::Lane) == 4;
 
-  Walk<I> walk;
-  View<I> source, dest, input, mask, offsets;
-  void* kept[kMaxKept];
-  Type kept_type;
-  Cells<R> known;  // for a derivative: each window's count of elements, or its ties and their key
-  Parameters parameters;
-  Counting counting;
-  int64_t divisor;  // under Counting::Constant
-  bool by_counts;   // a divisor is the number of elements, which the geometry does not tell
-  bool is_least;    // it looks for minima
-  bool splits;      // ties share the gradient
-  bool is_jvp;
-  I taps;  // offsets from here on mean that there is no winner
-
-  // A tensor without data stands for ones, in padded zeros too.
-  POOL_DEVICE T source_at(I at) const {
-    return !source.data ? T(1) : at == kPaddedZero ? T(0) : source.template get<T>(at);
-  }
-
-  POOL_DEVICE bool has_too_few(T count) const { return count < T(parameters.min_count); }
-
-  POOL_DEVICE T divisor_of(I window, T count) const {
-    if (counting == Counting::Constant) return T(divisor);
-    if (by_counts) return max(count, 1);
-    T product = 1;
-    walk.for_each_factor(window, 0, counting, [&](int64_t factor) {
-      if constexpr (kIsFloat<T>) {
-        product *= T(factor);
-      } else {
-        product = divisor_times(product, factor);
-      }
-    });
-    return product;
-  }
-
-  // See Note [Ties] in core/reductions/extreme.h.
-  POOL_DEVICE I key_at(I at) const {
-    const auto key = [&](auto lanes) {
-      using L = decltype(lanes);
-      using Lane = typename L::Lane;
-      const Lane value = at == kPaddedZero ? 0 : input.template get<Lane>(at);
-      return is_least ? key_of<L, true>(value) : key_of<L, false>(value);
-    };
-    if constexpr (sizeof(I) == 8) {
-      if (input.type > Type::BFloat16) return key(Scalar<int64_t>{});
-    }
-    return key(typename R::Lanes{});
-  }
-
-  POOL_DEVICE void set_gradient(I at, T sum) const { dest.set(at, mask.hides(at) ? 0 : sum); }
-};
-
-template <class Fold, bool Backward, bool MayBePlain = false>
+template <class L, class Fold, bool Backward, bool Counts = false>
 struct Ends {
+  using Lanes = L;
   using R = Fold;
-  static constexpr bool kBackward = Backward;
-  static constexpr bool kMayBePlain = MayBePlain && std::is_same_v<typename R::Lane, float>;
+  using Cell = cuda::Cell<R, typename L::Lane, Counts>;
+  static constexpr bool kBackward = Backward, kReadsInput = false, kDivides = false;
 };
 
-template <class L, class R = Add<L, false>, class T = typename L::Lane, class I = typename L::Int>
-struct Sums : Ends<R, false, true> {
-  static POOL_DEVICE State<L> start(const Call<R>& call, I at) { return {call.source_at(at), 0}; }
-  static POOL_DEVICE State<L> plain(const Call<R>& call, I at) {
-    return {load<T>(call.source.data, call.source.type, at), 0};
+// See Note [Alarms] in call.h. Returns false if an earlier, safe result is to stay; it is then in
+// `result`.
+template <class L, class T>
+POOL_DEVICE bool settle(const Call<L>& call, const Item<L>& item, T& result) {
+  if constexpr (kIsNarrow<L>) {
+    if (item.kind >= 0 && !call.alarms.is_safe(result)) call.alarms.raised[1] = 1;
+  } else if (call.alarms.raised && item.kind >= 0) {
+    const float earlier = call.views.values[kDests].template get<float>(item.position);
+    if (call.alarms.is_safe(earlier)) return result = earlier, false;
+  }
+  return item.kind >= 0;
+}
+
+// With `HasAlarms`, it does not overflow on the way.
+template <class L, bool Counts, bool HasAlarms = !kIsNarrow<L>, class T = typename L::Lane>
+struct Sums : Ends<L, Add<L, false>, false, Counts> {
+  static constexpr bool kDivides = true;
+
+  static POOL_DEVICE State<L> start(const Call<L>& call, const Item<L>& item) {
+    if constexpr (kIsNarrow<L> && HasAlarms) call.alarms.check_element(item.value);
+    return {T(item.value), 0};
   }
 
-  static POOL_DEVICE void finish(const Call<R>& call, I at, Cell<R> cell) {
-    const T sum = cell.state.value, divisor = call.divisor_of(at, cell.count);
+  static POOL_DEVICE Result<L> finish(const Call<L>& call, State<L> sum, const Item<L>& item) {
+    const T divisor = Counts && call.by_counts ? max(item.count, 1) : item.divisor;
     if constexpr (kIsFloat<T>) {
-      call.dest.set(at, call.has_too_few(cell.count) ? T(call.is_jvp ? 0 : NAN) : sum / divisor);
-    } else {  // in 128 bits
+      T mean = quotient(sum.value, divisor);
+      if (HasAlarms) settle(call, item, mean);
+      return {Counts && call.has_too_few(item.count) ? T(call.is_jvp ? 0 : NAN) : mean};
+    } else {
       const bool negates = Int128(divisor) < 0;
-      call.dest.set(at, integer_mean(sum, negates ? 0 - divisor : divisor, negates));
+      return {integer_mean(sum.value, negates ? 0 - divisor : divisor, negates)};
     }
   }
 };
 
-template <class L, class R = Add<L, false>, class T = typename L::Lane, class I = typename L::Int>
-struct SumGradients : Ends<R, true, true> {
-  static POOL_DEVICE State<L> start(const Call<R>& call, I at) {
-    const T count = call.known.counts ? call.known.counts[at] : 0, gradient = call.source_at(at);
-    if (call.has_too_few(count)) return {};
-    return {call.counting == Counting::Constant ? gradient : gradient / call.divisor_of(at, count),
-            0};
-  }
-  static POOL_DEVICE State<L> plain(const Call<R>& call, I at) { return Sums<L>::plain(call, at); }
+template <class L, class T = typename L::Lane>
+struct SumGradients : Ends<L, Add<L, false>, true> {
+  static constexpr bool kDivides = true;
 
-  static POOL_DEVICE void finish(const Call<R>& call, I at, Cell<R> cell) {
-    call.set_gradient(at, cell.state.value / T(call.divisor));
+  static POOL_DEVICE State<L> start(const Call<L>& call, const Item<L>& item) {
+    if (!call.counts && call.counting == Counting::Constant) return {item.value, 0};
+    const T count = call.counts ? call.counts[item.position] : 0;
+    const T divisor = call.by_counts ? max(count, 1) : item.divisor;
+    const bool varies = call.by_counts || call.counting != Counting::Constant;
+    return {L::keep(!call.has_too_few(count), quotient(item.value, varies ? divisor : 1)), 0};
+  }
+
+  static POOL_DEVICE Result<L> finish(const Call<L>& call, State<L> sum, const Item<L>&) {
+    return {quotient(sum.value, call.divisor)};
   }
 };
+
+// In floats, extremes are folded as keys; see Note [Ties] in core/reductions/extreme.h. Those take
+// one instruction to compare, and leave 0 for a tap that has no element.
+using Keys = Scalar<unsigned, int>;
+
+// The reverse of `key_of`.
+template <class L, class Key = typename L::Unsigned>
+POOL_DEVICE typename L::Lane float_of(typename L::Unsigned key) {
+  constexpr int kSign = 8 * sizeof(Key) - 1;
+  return bit_cast<typename L::Lane>(key ^ (Key(~typename L::Int(key) >> kSign) | Key(1) << kSign));
+}
+
+struct KeyWinner : Maximum::WithOffsets<Keys, true> {
+  static POOL_DEVICE A join(A a, A b) {  // of two NaNs, the later wins
+    return {max(a.value, b.value), b.value > min(a.value, ~1u) ? b.offset : a.offset};
+  }
+};
+
+// Without keys, only the offsets tell the lowest element from a tap that has none.
+template <class L, class Ordered = Maximum::WithOffsets<L, true>>
+struct WideWinner : Ordered {
+  static POOL_DEVICE State<L> join(State<L> a, State<L> b) { return join_unordered<Ordered>(a, b); }
+};
+
+template <class L, bool HasOffsets>
+using ExtremeFold =
+    std::conditional_t<!kIsNarrow<L>, WideWinner<L>,
+                       std::conditional_t<HasOffsets, KeyWinner, Maximum::Forward<Keys, true>>>;
 
 // A minimum is the maximum of the values in reversed order.
-template <class L, class R = Maximum::WithOffsets<L, true>, class T = typename L::Lane,
-          class I = typename L::Int>
-struct Winners : Ends<R, false, true> {
-  static POOL_DEVICE T flipped(const Call<R>& call, T value) {
+template <class L, bool HasOffsets, bool Counts, class R = ExtremeFold<L, HasOffsets>,
+          class T = typename L::Lane>
+struct Extremes : Ends<L, R, false, Counts> {
+  static POOL_DEVICE T flipped(const Call<L>& call, T value) {
     if constexpr (kIsFloat<T>) {
-      return call.is_least ? -value : value;
+      return value * T(call.is_least ? -1 : 1);
     } else {
       return call.is_least ? ~value : value;
     }
   }
 
-  static POOL_DEVICE State<L> start(const Call<R>& call, I at) {
-    return {flipped(call, call.source_at(at)), 0};
-  }
-  static POOL_DEVICE State<L> plain(const Call<R>& call, I at) {
-    return {flipped(call, load<T>(call.source.data, call.source.type, at)), 0};
-  }
-
-  static POOL_DEVICE void finish(const Call<R>& call, I at, Cell<R> cell) {
-    T value = flipped(call, cell.state.value);
-    I offset = cell.state.offset < call.taps ? cell.state.offset : -1;
-    if constexpr (kIsFloat<T>) {
-      if (call.has_too_few(cell.count)) value = NAN, offset = -1;
+  static POOL_DEVICE typename R::A start(const Call<L>& call, const Item<L>& item) {
+    const T value = flipped(call, item.value);
+    if constexpr (kIsNarrow<L>) {
+      return {unsigned(key_of<L, false>(value)), 0};
+    } else {
+      return {value, 0};
     }
-    call.dest.set(at, value);
-    if (call.offsets.data) call.offsets.set_bits(at, int64_t(offset));
+  }
+
+  static POOL_DEVICE Result<L> finish(const Call<L>& call, typename R::A best,
+                                      const Item<L>& item) {
+    Result<L> result = {T(best.value), best.offset < call.taps ? best.offset : -1};
+    if constexpr (kIsNarrow<L>)
+      result = {float_of<L>(max(best.value, key_of<L, false>(kLowest<T>))),
+                best.value ? best.offset : -1};
+    if (Counts && kIsFloat<T> && call.has_too_few(item.count))
+      return {T(kIsFloat<T> ? NAN : 0), -1};
+    return {flipped(call, result.value), result.offset};
   }
 };
 
-template <class L, class R = ToWinner<L, false>, class I = typename L::Int>
-struct WinnerGradients : Ends<R, true> {
-  static POOL_DEVICE State<L> start(const Call<R>& call, I at) {
-    return {call.source_at(at), I(call.offsets.bits(at))};
+// Chained, it may take a dimension at a time; see ToWinner in core/reductions/extreme.h.
+template <class L, bool Chained>
+struct WinnerGradients : Ends<L, ToWinner<L, Chained>, true> {
+  static POOL_DEVICE State<L> start(const Call<L>&, const Item<L>& item) {
+    return {item.value, item.offset};
   }
-  static POOL_DEVICE void finish(const Call<R>& call, I at, Cell<R> cell) {
-    call.dest.set(at, cell.state.value);
-  }
-};
-
-template <class L, class R = Tied<L, false>, class T = typename L::Lane, class I = typename L::Int>
-struct TiedSums : Ends<R, false> {
-  static POOL_DEVICE T share_of(const Call<R>& call, I window, T total, T count) {
-    if (call.has_too_few(count)) return 0;
-    return call.splits ? total / max(call.known.fields[window], 1) : total;
-  }
-
-  static POOL_DEVICE State<L> start(const Call<R>& call, I at) {
-    return {call.source_at(at), call.key_at(at)};
-  }
-  static POOL_DEVICE void finish(const Call<R>& call, I at, Cell<R> cell) {
-    call.dest.set(at, share_of(call, at, cell.state.value, cell.count));
+  static POOL_DEVICE Result<L> finish(const Call<L>&, State<L> sum, const Item<L>&) {
+    return {sum.value};
   }
 };
 
-template <class L, class R = Tied<L, false>, class I = typename L::Int>
-struct TiedGradients : Ends<R, true> {
-  static POOL_DEVICE State<L> start(const Call<R>& call, I at) {
-    const Cell<R> ties = call.known.get(at);
-    return {TiedSums<L>::share_of(call, at, call.source_at(at), ties.count), ~ties.state.offset};
+template <class L, bool Backward, bool Counts, class T = typename L::Lane>
+struct TiedSums : Ends<L, Tied<L, false>, Backward, Counts> {
+  static constexpr bool kReadsInput = true;
+
+  static POOL_DEVICE State<L> start(const Call<L>& call, const Item<L>& item) {
+    if (!Backward) return {item.value, key_at(call, item)};
+    return {share_of(call, item.position, item.value), ~call.keys[item.position]};
   }
-  static POOL_DEVICE void finish(const Call<R>& call, I at, Cell<R> cell) {
-    call.set_gradient(at, L::keep(cell.state.offset == ~call.key_at(at), cell.state.value));
+
+  static POOL_DEVICE Result<L> finish(const Call<L>& call, State<L> tied, const Item<L>& item) {
+    if (Backward) return {L::keep(tied.offset == ~key_at(call, item), tied.value)};
+    if (Counts && call.has_too_few(item.count)) return {0, tied.offset};
+    return {share_of(call, item.position, tied.value), tied.offset};
+  }
+
+ private:
+  static POOL_DEVICE T share_of(const Call<L>& call, typename L::Int window, T total) {
+    if (!call.counts) return total;
+    const T ties = call.counts[window];
+    return L::keep(ties > 0, call.splits ? quotient(total, ties) : total);
+  }
+
+  static POOL_DEVICE typename L::Int key_at(const Call<L>& call, const Item<L>& item) {
+    if constexpr (!kIsNarrow<L>) {
+      if (call.views.input.type == Type::Int64) {  // which a double does not hold
+        const int64_t value =
+            item.position < 0 ? 0 : call.views.input.template get<int64_t>(item.position);
+        return key_of<Scalar<int64_t>, false>(call.is_least ? ~value : value);
+      }
+    }
+    return key_of<L, false>(item.input * T(call.is_least ? -1 : 1));
   }
 };
 
-// Statistics run in doubles, where no float32 overflows; see Note [Range].
-template <class S, class L = Scalar<double>, class R = typename S::template Forward<L, true>>
-struct Statistics : Ends<R, false> {
-  static POOL_DEVICE typename R::A start(const Call<R>& call, int64_t at) {
-    if (call.source.type != Type::Int64 || at == kPaddedZero)
-      return R::start(call.source_at(at), 0, 1);
-    const int64_t element = call.source.template get<int64_t>(at);
-    return R::start(element & ~kLowerBits, element & kLowerBits, 1);
+template <class S, class L, class R = typename S::template Forward<L, true>,
+          class T = typename L::Lane>
+struct Statistics : Ends<L, R, false> {
+  static POOL_DEVICE typename R::A start(const Call<L>& call, const Item<L>& item) {
+    const auto& source = call.views.values[kSources];
+    if constexpr (kIsNarrow<L>) {
+      call.alarms.check_element(item.value);
+    } else if (source.type == Type::Int64 && item.position >= 0) {
+      const int64_t element = source.template get<int64_t>(item.position);
+      return R::start(element & ~kLowerBits, element & kLowerBits, 1);
+    }
+    return R::start(item.value, 0, 1);
   }
 
-  static POOL_DEVICE void finish(const Call<R>& call, int64_t at, Cell<R> cell) {
-    const auto outcome =
-        outcome_of<S, L>(cell.state, call.parameters, call.kept_type == Type::Float32);
-    call.dest.set(at, outcome.result);
+  static POOL_DEVICE Result<L> finish(const Call<L>& call, typename R::A state,
+                                      const Item<L>& item) {
+    const bool has_floats = kIsNarrow<L> || call.kept_type == Type::Float32;
+    auto outcome = outcome_of<S, L>(state, call.parameters, has_floats);
+    if (!settle(call, item, outcome.result) || !call.kept[0]) return {outcome.result};
     POOL_UNROLL
     for (int f = 0; f < S::kKept; ++f) {
-      if (call.kept[0]) store(call.kept[f], call.kept_type, at, outcome.kept[f]);
+      if (has_floats) static_cast<float*>(call.kept[f])[item.position] = outcome.kept[f];
+      if (!has_floats) static_cast<T*>(call.kept[f])[item.position] = outcome.kept[f];
     }
+    return {outcome.result};
   }
 };
 
-template <class S, class L = Scalar<double>, class R = typename S::template Backward<L, true>>
-struct StatisticGradients : Ends<R, true> {
-  static POOL_DEVICE typename R::A start(const Call<R>& call, int64_t at) {
-    const bool has_floats = call.kept_type == Type::Float32;
-    double kept[S::kKept];
+template <class S, class L, class R = typename S::template Backward<L, true>,
+          class T = typename L::Lane>
+struct StatisticGradients : Ends<L, R, true> {
+  static constexpr bool kReadsInput = true;
+
+  static POOL_DEVICE typename R::A start(const Call<L>& call, const Item<L>& item) {
+    const bool has_floats = kIsNarrow<L> || call.kept_type == Type::Float32;
+    T kept[S::kKept], gradient = item.value;
     POOL_UNROLL
     for (int f = 0; f < S::kKept; ++f) {
-      kept[f] = has_floats ? static_cast<const float*>(call.kept[f])[at]
-                           : static_cast<const double*>(call.kept[f])[at];
+      kept[f] = has_floats ? static_cast<const float*>(call.kept[f])[item.position]
+                           : static_cast<const T*>(call.kept[f])[item.position];
     }
-    if (has_floats) S::template restore<L>(kept);
-    return S::template start_backward<L>(call.source_at(at), kept);
+    // A NaN makes all results unsafe that depend on this window.
+    if (kIsNarrow<L> && S::template needs_doubles<L>(gradient, kept))
+      call.alarms.raised[0] = 1, gradient = NAN;
+    if (!kIsNarrow<L> && has_floats) S::template restore<L>(kept);
+    return S::template start_backward<L>(gradient, kept);
   }
 
-  static POOL_DEVICE void finish(const Call<R>& call, int64_t at, Cell<R> cell) {
-    call.set_gradient(
-        at, S::template finish_backward<L>(cell.state, call.input.template get<double>(at)));
+  static POOL_DEVICE Result<L> finish(const Call<L>& call, typename R::A state,
+                                      const Item<L>& item) {
+    T gradient = S::template finish_backward<L>(state, item.input);
+    return settle(call, item, gradient), Result<L>{gradient};
   }
 };
 

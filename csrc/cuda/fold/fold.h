@@ -5,40 +5,68 @@
 
 namespace torch_pool::cuda {
 
-// Whether float32 holds the elements, their counts and their sums, and 32 bits the positions.
+// Whether float32 holds the elements and adds them up well enough, and 32 bits hold the positions.
 inline bool fits_floats(const Job& job, const PaddedGeometry& geometry) {
   const Type type = job.input ? job.input.type : job.source ? job.source.type : Type::Float32;
-  if (!is_float(type) || type == Type::Float64 || !fits_32_bits(job, geometry)) return false;
-  if (job.most_elements() > kMaxExact || job.sums_in_doubles()) return false;
+  if (bytes_of(type) > (is_float(type) ? 4 : 2) || !fits_32_bits(job, geometry)) return false;
+  if (job.parameters.min_count > kMaxExact / 2 || job.most_elements() > 0x1p60) return false;
   if (job.op == Op::Pool && job.is_of(Family::Extreme)) return true;
-  // A thread may add all its taps one by one.
-  const TapCounts taps(geometry.padded, is_backward(job.op));
-  return !geometry.repeats && !geometry.weighted &&
-         (geometry.given.footprint || job.offsets ? taps.together : taps.by_axis) <=
-             (geometry.is_input ? kMaxChain : kMaxChain / 2);
+  if (job.is_of(Family::Linear) && !is_float(type))  // those are summed exactly
+    return is_float(job.type) && std::ldexp(job.most_elements(), 8 * bytes_of(type)) <= kMaxExact;
+  // A thread may add a 32nd of the taps; see Total in cells.h.
+  return TapCounts(geometry.padded, true).by_axis <= 1 << 22;
 }
 
-template <class L, class Device>
-void fold_in(const Job& job, const PaddedGeometry& geometry, Device& device) {
-  const bool backward = is_backward(job.op);
-  Job over_ones = job;
-  over_ones.source = {};
-  if (job.finds_winners()) {
-    Cells<Tied<L, false>> ties = {};
-    if (backward || job.ties == Ties::Split)
-      ties = Folder<TiedSums<L>, Device>(over_ones, geometry, device).run_to_cells();
-    backward ? Folder<TiedGradients<L>, Device>(job, geometry, device, ties).run()
-             : Folder<TiedSums<L>, Device>(job, geometry, device, ties).run();
-  } else if (!job.is_of(Family::Linear)) {
-    backward ? Folder<WinnerGradients<L>, Device>(job, geometry, device).run()
-             : Folder<Winners<L>, Device>(job, geometry, device).run();
+// Calls f(std::bool_constant). To compile fewer kernels, wide lanes always take the true one.
+template <class L, class F>
+void with_flag(bool flag, const F& f) {
+  if constexpr (kIsNarrow<L>) {
+    if (!flag) return f(std::false_type{});
+  }
+  f(std::true_type{});
+}
+
+template <class L, class Device, class T = typename L::Lane, class I = typename L::Int>
+void fold_in(const Job& job, const PaddedGeometry& geometry, Alarms alarms, Device& device) {
+  const bool backward = is_backward(job.op), has_least = job.parameters.min_count > 0;
+  Call<L> call = call_of<L>(job, geometry);
+  call.alarms = alarms;
+  const auto run = [&](auto ends) {
+    Folder<decltype(ends), Device>(job, geometry, call, device).run();
+  };
+  // Folds ones into what a derivative must know of each window.
+  const auto count = [&](auto ends, bool has_keys) {
+    const int64_t windows = job.geometry.product(&Axis::output_size);
+    Job ones = job;
+    ones.op = Op::Jvp, ones.source = {}, ones.counting = Counting::Constant, ones.divisor = 1;
+    ones.dest = {device.allocate(windows, sizeof(T)), kIsNarrow<L> ? Type::Float32 : Type::Float64};
+    if (has_keys) ones.offsets = {device.allocate(windows, sizeof(I)), integer_of(sizeof(I))};
+    Folder<decltype(ends), Device>(ones, geometry, call_of<L>(ones, geometry), device).run();
+    call.counts = static_cast<T*>(ones.dest.data), call.keys = static_cast<I*>(ones.offsets.data);
+  };
+  if (job.is_of(Family::Statistic)) {
+    Reductions::visit<Family::Statistic>(*job.reduction, [&](auto tag) {
+      using S = typename decltype(tag)::type;
+      backward ? run(StatisticGradients<S, L>{}) : run(Statistics<S, L>{});
+    });
+  } else if (job.finds_winners()) {
+    with_flag<L>(has_least, [&](auto counts) {
+      if (backward || job.ties == Ties::Split) count(TiedSums<L, false, counts>{}, true);
+      backward ? run(TiedSums<L, true, false>{}) : run(TiedSums<L, false, counts>{});
+    });
+  } else if (job.is_of(Family::Linear) && backward) {
+    if (call.by_counts || has_least) count(Sums<L, !kIsNarrow<L>>{}, false);
+    run(SumGradients<L>{});
+  } else if (job.sums_in_doubles()) {
+    run(Sums<L, true, true>{});
+  } else if (job.is_of(Family::Linear)) {
+    with_flag<L>(call.by_counts || has_least, [&](auto counts) { run(Sums<L, counts>{}); });
   } else if (backward) {
-    Cells<Add<L, false>> counts = {};
-    if (divides_by_counts(job) || job.parameters.min_count)
-      counts = Folder<Sums<L>, Device>(over_ones, geometry, device).run_to_cells();
-    Folder<SumGradients<L>, Device>(job, geometry, device, counts).run();
+    with_flag<L>(!job.has_any_winners(), [&](auto chained) { run(WinnerGradients<L, chained>{}); });
+  } else if (has_least) {
+    run(Extremes<L, true, true>{});
   } else {
-    Folder<Sums<L>, Device>(job, geometry, device).run();
+    with_flag<L>(bool(job.offsets), [&](auto finds) { run(Extremes<L, finds, !kIsNarrow<L>>{}); });
   }
 }
 
@@ -50,23 +78,27 @@ void fold(Job job, Device& device) {
       job.padding == Padding::Ignore && !job.parameters.min_count)
     job.padding = Padding::Zeros;
   const PaddedGeometry geometry = padded_geometry_of(job);
-  if (job.is_of(Family::Statistic)) {
-    Reductions::visit<Family::Statistic>(*job.reduction, [&](auto tag) {
-      using S = typename decltype(tag)::type;
-      job.op == Op::Pool ? Folder<Statistics<S>, Device>(job, geometry, device).run()
-                         : Folder<StatisticGradients<S>, Device>(job, geometry, device).run();
-    });
-  } else if (job.op == Op::Pool && !is_float(job.type)) {
-    if (job.is_of(Family::Extreme))
-      return Folder<Winners<Scalar<int64_t>>, Device>(job, geometry, device).run();
+  const auto run = [&](auto ends) {
+    using E = decltype(ends);
+    Folder<E, Device>(job, geometry, call_of<typename E::Lanes>(job, geometry), device).run();
+  };
+  if (device.is_wide || !fits_floats(job, geometry)) {
+    if (job.op != Op::Pool || is_float(job.type))
+      return fold_in<Scalar<double>>(job, geometry, {}, device);
+    if (job.is_of(Family::Extreme)) return run(Extremes<Scalar<int64_t>, true, false>{});
     if (job.divides() && std::ldexp(job.most_elements(), 8 * bytes_of(job.source.type)) > 0x1p96)
       require_summable(job.most_elements());
-    Folder<Sums<Scalar<UInt128>>, Device>(job, geometry, device).run();
-  } else if (!device.is_wide && fits_floats(job, geometry)) {
-    fold_in<Scalar<float, int>>(job, geometry, device);
-  } else {
-    fold_in<Scalar<double>>(job, geometry, device);
+    return run(Sums<Scalar<UInt128>, true>{});
   }
+  if (!job.is_of(Family::Statistic) && !job.sums_in_doubles())
+    return fold_in<Scalar<float, int>>(job, geometry, {}, device);
+  // See Note [Alarms] in call.h.
+  int* const raised = static_cast<int*>(device.allocate_zeros(2, sizeof(int)));
+  Alarms alarms = {raised, {0, 0x1p60f}, {0, std::numeric_limits<float>::max()}};
+  if (job.op == Op::Pool && job.is_of(Family::Statistic))
+    alarms.elements = job.reduction->safe_elements, alarms.results = job.reduction->safe_results;
+  fold_in<Scalar<float, int>>(job, geometry, alarms, device);
+  fold_in<Scalar<double>>(job, geometry, alarms, device);
 }
 
 }  // namespace torch_pool::cuda

@@ -1,164 +1,230 @@
-// Cuts a fold into launches: small windows in one, and large ones in one or two for each dimension.
-// Forward goes from the innermost dimension outwards, and backward returns the same way.
+// Cuts a fold into launches. Tiles take as many dimensions at once as pay, and a step takes one
+// that no tile can. Forward goes from the innermost dimension outwards, and backward returns.
 #pragma once
 
 #include "cuda/fold/step.h"
+#include "cuda/tile/fold.h"
 
 namespace torch_pool::cuda {
-
-constexpr int64_t kMaxDirectTaps = 32;
 
 // Whether an average divides by counted elements, because the geometry does not tell how many.
 inline bool divides_by_counts(const Job& job) {
   return job.counting != Counting::Constant && (job.mask || job.geometry.footprint);
 }
 
+template <class L, class T = typename L::Lane, class I = typename L::Int>
+Call<L> call_of(const Job& job, const PaddedGeometry& geometry) {
+  Call<L> call = {};
+  call.views = Views<I>::of(job), call.band.width = Divider<I>::by(1);
+  for (int f = 0; f < kMaxKept; ++f) call.kept[f] = job.kept[f].data;
+  call.kept_type = job.kept_type();
+  call.parameters = {T(job.parameters.min_count), T(job.parameters.correction)};
+  call.zero = !job.source, call.by_counts = divides_by_counts(job);
+  call.divisor = job.counting == Counting::Constant ? job.divisor : 1;
+  if (job.counting != Counting::Constant && !call.by_counts) {
+    const std::optional<double> common = common_divisor(job, geometry.given);
+    if (common && *common < 0x1p53) {
+      call.divisor = *common;
+    } else {
+      call.counting = job.padding == Padding::Ignore ? job.counting : Counting::Padded;
+    }
+  }
+  call.is_least = picks_of(job) == Picks::Least, call.is_jvp = job.op == Op::Jvp;
+  call.splits = job.ties == Ties::Split && job.op != Op::Switches;
+  call.has_zeros = job.padding == Padding::Zeros, call.taps = geometry.padded.taps();
+  return call;
+}
+
 // E is one of the structs in ends.h.
 template <class E, class Device>
 class Folder {
+  using L = typename E::Lanes;
   using R = typename E::R;
-  using I = typename R::Int;
+  using I = typename L::Int;
+  using Packed = typename E::Cell::Packed;
   static constexpr bool kBackward = E::kBackward;
 
  public:
-  Folder(const Job& job, const PaddedGeometry& geometry, Device& device, Cells<R> known = {})
-      : device_(device),
-        outer_(geometry.given.axes[0].input_size),
-        counts_(!kBackward && R::kFields == 1 &&
-                (divides_by_counts(job) || job.parameters.min_count)) {
-    const auto view = View<I>::of;
-    const bool is_padded = job.padding != Padding::Ignore && job.counting != Counting::Constant;
-    step_.call = {Walk<I>::of(geometry),
-                  view(job.source),
-                  view(job.dest),
-                  view(job.input),
-                  view(job.mask),
-                  view(job.offsets),
-                  {job.kept[0].data, job.kept[1].data, job.kept[2].data},
-                  job.kept_type(),
-                  known,
-                  job.parameters,
-                  is_padded ? Counting::Padded : job.counting,
-                  job.counting == Counting::Constant ? job.divisor : 1,
-                  divides_by_counts(job),
-                  picks_of(job) == Picks::Least,
-                  job.ties == Ties::Split && job.op != Op::Switches,
-                  job.op == Op::Jvp,
-                  I(geometry.padded.taps())};
-    const std::optional<double> common = common_divisor(job, geometry.given);
-    if (common && *common < 0x1p53 && job.counting != Counting::Constant && !step_.call.by_counts)
-      step_.call.counting = Counting::Constant, step_.call.divisor = *common;
-    if (!R::kFollowsOffsets) walk_.footprint = uploaded_footprint(geometry.given, device);
-    for (int d = 0; d < walk_.rank; ++d)
-      sizes_[d] = (kBackward ? walk_.dims[d].outputs : walk_.dims[d].inputs).divisor;
-    is_plain_ = job.source && job.source.strides.empty() && !job.mask && !known.fields &&
-                !counts_ && geometry.is_input && !geometry.given.footprint &&
-                !(kBackward && step_.call.counting != Counting::Constant);
+  Folder(const Job& job, const PaddedGeometry& geometry, const Call<L>& call, Device& device)
+      : job_(job), geometry_(geometry), device_(device) {
+    step_.call = call, walk_ = Walk<I>::of(geometry);
+    for (int d = 1, count = 0; d < geometry.given.rank; ++d) {
+      if (geometry.given.axes[d].pooled) dims_[count++] = d;
+    }
   }
 
-  // Writes the job's destination.
-  void run() { run(true); }
-
-  // Returns each destination's cell instead.
-  Cells<R> run_to_cells() { return run(false), step_.dest; }
+  void run() {
+    reset();
+    if (R::kFollowsOffsets ? job_.has_any_winners() : bool(geometry_.given.footprint))
+      return run_jointly();
+    if (tile(0, walk_.rank - 1, true, false)) return;
+    // See Note [Bands] in call.h.
+    const int first = kBackward ? 0 : walk_.rank - 1;
+    const int64_t dests = directed(first).dests();
+    double size = elements(0, geometry_.given.rank), bytes = 0;
+    for (int turn = 0; turn + 1 < walk_.rank; ++turn) {
+      const DirectedAxis axis = directed(kBackward ? turn : first - turn);
+      bytes += (size *= double(axis.dests()) / axis.sources()) * sizeof(Packed) * 4 / 3;
+    }
+    const double budget = device_.spare_bytes * (call_.counts ? 1 : 2);
+    const int64_t width = std::ceil(dests / std::ceil(max(bytes / budget, 1)));
+    for (int64_t start = 0; start < dests; start += width)
+      run_band(first, {start, min(start + width, dests)});
+  }
 
   // Writes the destination of a job with one pooled dimension, from cells that lie as
   // [outer, window, split, inner].
-  void finish_from(const Cells<R>& cells, int64_t splits) {
-    step_.dest = cells, sizes_[0] = walk_.dims[0].outputs.divisor;
+  void finish_from(void* cells, int64_t splits) {
+    reset(), call_.cells[kDests] = cells, sizes_[1] = directed(0).dests();
     join_splits(0, splits, true);
   }
 
  private:
-  void run(bool finishes) {
-    if (walk_.footprint || R::kFollowsOffsets) return run_at_once(finishes);
-    const auto is_last = [&](int d) { return d == (kBackward ? walk_.rank - 1 : 0); };
-    const int onward = kBackward ? 1 : -1;
-    for (int from = kBackward ? 0 : walk_.rank - 1, to;; from = to + onward) {
-      double taps = direct_taps(to = from);
-      while (!is_last(to) && (taps *= direct_taps(to + onward)) <= kMaxDirectTaps) to += onward;
-      reduce(min(from, to), max(from, to), finishes && is_last(to));
-      if (is_last(to)) return;
+  DirectedAxis directed(int d) const { return {geometry_.given.axes[dims_[d]], kBackward}; }
+
+  void reset() {
+    for (int d = 0; d < geometry_.given.rank; ++d)
+      sizes_[d] = DirectedAxis{geometry_.given.axes[d], kBackward}.sources();
+    walk_ = Walk<I>::of(geometry_), call_.cells[kDests] = nullptr, band_ = {}, banded_ = 0;
+  }
+
+  // In those of the geometry's dimensions, after the launches so far.
+  int64_t elements(int from, int to) const {
+    int64_t count = 1;
+    for (int d = from; d < to; ++d) count = checked_product(count, sizes_[d], "a partial result");
+    return count;
+  }
+
+  void run_band(int first, Range band) {
+    const size_t held = device_.scratch.size();
+    reset(), band_ = band, banded_ = dims_[first];
+    int64_t after = 1;
+    for (int d = banded_ + 1; d < geometry_.given.rank; ++d)
+      after *= DirectedAxis{geometry_.given.axes[d], kBackward}.dests();
+    call_.band = {Divider<I>::by(band.size() * after),
+                  I((directed(first).dests() - band.size()) * after), I(band.begin * after)};
+    for (int left = walk_.rank, count; left > 0; left -= count) {
+      const auto from = [&] { return kBackward ? walk_.rank - left : left - count; };
+      for (count = min(left, 3); count > 0; --count) {
+        const bool was_tried = count == walk_.rank && band.size() == directed(first).dests();
+        if (!was_tried && tile(from(), from() + count - 1, count == left, false)) break;
+      }
+      if (count == 0) count = 1, reduce(from(), from(), left == 1);
     }
+    device_.scratch.resize(held);
   }
 
-  // How many taps a dimension adds to a step that takes several; too many if it must go alone.
-  double direct_taps(int d) const {
-    const Dimension<I>& dim = walk_.dims[d];
-    if (dim.padding.unfolded || (kBackward && dim.is_padded)) return INFINITY;
-    return DirectedAxis{dim.padding.padded, kBackward}.max_taps();
-  }
-
-  // Backward, this ends at the padded input. Windows of one tap then gather each input's copies.
-  void run_at_once(bool finishes) {
+  // Backward, steps end at the padded input. Windows of one tap then gather each input's copies.
+  void run_jointly() {
+    if (tile(0, walk_.rank - 1, true, true)) return;
+    const size_t held = device_.scratch.size();
+    if (!R::kFollowsOffsets) walk_.footprint = uploaded_footprint(geometry_.given, device_);
     int last_padded = -1;
     for (int d = 0; kBackward && d < walk_.rank; ++d) {
       Dimension<I>& dim = walk_.dims[d];
       if (std::exchange(dim.is_padded, false)) last_padded = d;
       dim.inputs = Divider<I>::by(dim.axis.input_size);
     }
-    reduce(0, walk_.rank - 1, finishes && last_padded < 0);
+    reduce(0, walk_.rank - 1, last_padded < 0);
     walk_.footprint = nullptr;
     for (int d = 0; d <= last_padded; ++d) {
       Dimension<I>& dim = walk_.dims[d];
       if (dim.padding.is_input) continue;
-      dim.is_padded = true, dim.axis = pass_through_axis(sizes_[d]).template cast<I>();
+      dim.is_padded = true, dim.axis = pass_through_axis(sizes_[dims_[d]]).template cast<I>();
       dim.outputs = std::exchange(dim.inputs, Divider<I>::by(dim.padding.given.input_size));
-      reduce(d, d, finishes && d == last_padded);
+      reduce(d, d, d == last_padded);
+    }
+    device_.scratch.resize(held);
+  }
+
+  template <class Body>
+  void launch(const char* route, const Body& body, int64_t blocks) {
+    if constexpr (std::is_same_v<typename L::Lane, double>) {
+      device_.launch_if(call_.alarms.raised, route, body, blocks);
+    } else {
+      device_.launch(route, body, blocks);
     }
   }
 
-  int64_t elements_from(int first) const {
-    int64_t count = 1;
-    for (int d = first; d < walk_.rank; ++d)
-      count = checked_product(count, sizes_[d] * walk_.dims[d].gap.divisor, "a partial result");
-    return count;
+  // The last launch's buffer becomes the source of the next.
+  void pass_on(int last, int64_t cells) {
+    call_.cells[kSources] = call_.cells[kDests], call_.folded = last + 1;
+    call_.cells[kDests] = cells ? device_.allocate(cells, sizeof(Packed)) : nullptr;
+  }
+
+  // Returns false, having done nothing, if other launches would be quicker.
+  bool tile(int first, int last, bool finishes, bool is_joint) {
+    const int from = dims_[first], to = dims_[last];
+    if (to - from > 2) return false;
+    const Group group = {
+        geometry_, job_.padding, kBackward,         from,
+        to,        is_joint,     elements(0, from), elements(to + 1, geometry_.given.rank),
+        banded_,   band_};
+    const auto dests_of = [&](int d) {
+      return dims_[d] == banded_ ? band_.size() : directed(d).dests();
+    };
+    double dests = elements(0, geometry_.given.rank), taps = 1;
+    for (int d = first; d <= last; ++d)
+      dests *= double(dests_of(d)) / sizes_[dims_[d]], taps *= directed(d).max_taps();
+    Call<L> call = call_;
+    call.cells[kSources] = call_.cells[kDests], call.folded = last + 1;
+    const bool has_choice = first < last && !is_joint;
+    std::optional<TileFold<E>> body = TileFold<E>::of(
+        call, walk_, group, finishes, has_choice ? 1.5 * (last - first + 1) : INFINITY,
+        has_choice ? INFINITY : (dests + kBusyThreads) * (200 + 70 * taps));
+    if (!body) return false;
+    for (int d = first; d <= last; ++d) sizes_[dims_[d]] = dests_of(d);
+    pass_on(last, finishes ? 0 : elements(0, geometry_.given.rank));
+    body->call.cells[kDests] = call_.cells[kDests];
+    return launch(is_joint ? "joint tiles" : "tiles", *body, body->tiling.blocks), true;
   }
 
   void reduce(int first, int last, bool finishes, bool may_split = true) {
-    const int64_t inner = walk_.dims[last].gap.divisor * elements_from(last + 1);
+    const int64_t inner = elements(dims_[last] + 1, geometry_.given.rank);
     walk_.choose(first, last, inner, kBackward);
-    for (int d = first; d <= last; ++d)
-      sizes_[d] = (kBackward ? walk_.dims[d].inputs : walk_.dims[d].outputs).divisor;
-    const int64_t dests = checked_product(outer_, elements_from(0), "a partial result");
-    step_.source = step_.dest, step_.nodes = {}, step_.splits = Divider<I>::by(1);
-    step_.is_plain = false;
+    for (int d = first; d <= last && may_split; ++d)
+      sizes_[dims_[d]] = (kBackward ? walk_.dims[d].inputs : walk_.dims[d].outputs).divisor;
+    step_.first_dest = 0;
+    if (dims_[last] == banded_ && may_split)
+      sizes_[banded_] = band_.size(), step_.first_dest = band_.begin;
+    const int64_t dests = elements(0, geometry_.given.rank);
+    step_.along = Divider<I>::by(sizes_[dims_[last]]), step_.nodes = nullptr;
 
     const Axis own = walk_.dims[last].axis.template cast<int64_t>();
     const DirectedAxis axis = {own, kBackward};
     const int64_t taps = axis.max_taps();
-    const bool is_long = first == last && taps > kMaxDirectTaps;
+    const bool is_long = first == last && taps > 32;
     const bool overlaps = taps > 8 * axis.fresh_taps() && axis.dests() > 8 * axis.period();
     const bool has_pyramid = is_long && overlaps && !walk_.footprint && !R::kFollowsOffsets;
-    if (has_pyramid) build_pyramid(axis, dests / sizes_[last], last);
+    if (has_pyramid) build_pyramid(axis, dests / sizes_[dims_[last]], last);
     int64_t splits = 1;
     step_.batch = {I(dests), 0};
     if (is_long && !has_pyramid) {
       step_.batch = Batch<I>::sharing(dests, taps, inner);
       const int64_t threads = dests << step_.batch.shift, each = taps >> step_.batch.shift;
       if (may_split && !kBackward) splits = clamp(kBusyThreads / threads, 1, max(each / 8, 1));
-      step_.splits = Divider<I>::by(splits), step_.batch.dests *= splits;
+      step_.batch.dests *= splits;
     }
-    step_.is_plain = is_plain_ && !step_.source.fields && !has_pyramid;
-    step_.dest =
-        finishes && splits == 1 ? Cells<R>{} : Cells<R>::allocate(device_, dests * splits, counts_);
-    device_.launch(step_.batch.shift ? "shared" : "general", step_, step_.batch.blocks());
+    step_.splits = Divider<I>::by(splits);
+    pass_on(last, finishes && splits == 1 ? 0 : dests * splits);
+    launch(step_.batch.shift ? "shared" : "steps", step_, step_.batch.blocks());
     if (splits > 1) join_splits(last, splits, finishes);
   }
 
   // The cells already have their whole offsets.
   void join_splits(int d, int64_t splits, bool finishes) {
     Dimension<I>& dim = walk_.dims[d];
-    const int64_t windows = sizes_[d];
+    const int64_t windows = sizes_[dims_[d]];
     dim.axis = pooled_axis(windows * splits, windows, splits, splits, 1, 0, 0).template cast<I>();
     dim.inputs = Divider<I>::by(windows * splits), dim.is_padded = false, dim.weight = 0;
     walk_.footprint = nullptr;
     reduce(d, d, finishes, false);
   }
 
-  // See Note [Pyramid] in step.h. Under padding that dwarfs the input, it has no small nodes.
+  // See Note [Pyramid] in step.h. Where padding dwarfs the input, the smallest sizes are left out.
   void build_pyramid(const DirectedAxis& axis, int64_t lines, int d) {
-    Pyramid<I>& pyramid = step_.pyramid;
+    Step<E> builder = step_;
+    Pyramid<I>& pyramid = builder.pyramid;
     const Axis& given = walk_.dims[d].padding.given;
     pyramid.length = ceil_div(axis.sources(), axis.step()), pyramid.lines = lines * axis.step();
     pyramid.lowest = pyramid.kGrowth;
@@ -168,21 +234,25 @@ class Folder {
     for (int size = pyramid.lowest; size == pyramid.lowest || axis.max_taps() >> size > 2;
          size += pyramid.kGrowth) {
       pyramid.highest = size;
-      nodes += pyramid.nodes(size), blocks += step_.batch_of_nodes(size).blocks();
+      nodes += pyramid.nodes(size), blocks += builder.batch_of_nodes(size).blocks();
     }
-    step_.dest = step_.nodes = Cells<R>::allocate(device_, nodes, counts_);
-    step_.builds = true;
-    device_.launch("pyramid", step_, blocks);
-    step_.builds = false;
+    step_.pyramid = pyramid,
+    step_.nodes = static_cast<Packed*>(device_.allocate(nodes, sizeof(Packed)));
+    builder.call.cells[kSources] = std::exchange(builder.call.cells[kDests], step_.nodes);
+    builder.call.folded = d + 1, builder.splits = Divider<I>::by(1), builder.builds = true;
+    launch("pyramid", builder, blocks);
   }
 
+  const Job& job_;
+  const PaddedGeometry& geometry_;
   Device& device_;
-  const int64_t outer_;
-  const bool counts_;
-  bool is_plain_;
   Step<E> step_ = {};
-  Walk<I>& walk_ = step_.call.walk;
-  int64_t sizes_[kMaxPooled];  // of the pooled dimensions, after the steps so far
+  Call<L>& call_ = step_.call;
+  Walk<I>& walk_ = step_.walk;
+  int dims_[kMaxPooled];     // of the geometry, for each pooled one
+  int64_t sizes_[kMaxRank];  // after the launches so far
+  int banded_;               // a dimension of the geometry, or 0
+  Range band_;
 };
 
 }  // namespace torch_pool::cuda

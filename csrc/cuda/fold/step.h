@@ -1,5 +1,5 @@
-// The general kernel of the folds. A destination gathers its taps, so backward needs no atomics.
-// Neighbouring threads have neighbouring destinations, or share a long window.
+// The kernel for windows that no tile holds: long or sparse ones, and those under vast padding. It
+// resolves each tap by itself. Neighbouring threads have neighbouring destinations, or share one.
 //
 // Note [Pyramid]
 // For long windows that overlap, a first launch folds the sources in aligned groups of 4, 16, 64
@@ -50,20 +50,22 @@ template <class E>
 struct Step {
   using R = typename E::R;
   using I = typename R::Int;
+  using Cell = typename E::Cell;
   static constexpr bool kBackward = E::kBackward;
 
-  Call<R> call;
-  Cells<R> source, dest;  // without a buffer, the step starts or finishes the fold
-  Cells<R> nodes;         // if it has a pyramid
+  Call<typename E::Lanes> call;
+  Walk<I> walk;
+  Divider<I> along;  // its destinations along the last dimension, which start with `first_dest`
+  I first_dest;
+  typename Cell::Packed* nodes;  // if it has a pyramid
   Pyramid<I> pyramid;
   bool builds;  // its destinations are the nodes, in place of `batch`
   Batch<I> batch;
   Divider<I> splits;  // each window leaves that many results, which a further step joins
-  bool is_plain;
 
   template <class Block>
   POOL_DEVICE void operator()(Block& block) const {
-    const auto cells = block.template shared<Cell<R>, kBlockThreads, 0>();
+    const auto cells = block.template shared<Cell, kBlockThreads, 0>();
     const Task task = task_of(block.index());
     block.each([=, self = this](int thread) {
       const Share share = self->share_of(task, thread);
@@ -81,17 +83,30 @@ struct Step {
     block.each([=, self = this](int thread) {
       const Share share = self->share_of(task, thread);
       if (share.dest >= task.batch.dests || share.part > 0) return;
-      self->dest.fields ? self->dest.set(task.base + share.dest, cells[thread])
-                        : E::finish(self->call, share.dest, cells[thread]);
+      const auto& call = self->call;
+      const I at = call.cells[kDests] ? task.base + share.dest : call.band.whole(share.dest);
+      Cell own[] = {cells[thread]};
+      finish_cells<E>(call, Place{{call.views, kDests, at}, self->walk, 0}, own);
     });
   }
 
   POOL_INLINE Batch<I> batch_of_nodes(int size) const {
-    return Batch<I>::sharing(pyramid.nodes(size), I(1) << size, call.walk.inner.divisor);
+    return Batch<I>::sharing(pyramid.nodes(size), I(1) << size, walk.inner.divisor);
   }
 
  private:
   using Row = typename Walk<I>::Row;
+
+  struct Place : Position<I> {
+    const Walk<I>& walk;
+    I column;
+
+    POOL_DEVICE I column_of(int) const { return column; }
+    template <class F>
+    POOL_DEVICE void for_each_factor(I window, int from, Counting counting, const F& f) const {
+      walk.for_each_factor(window, from, counting, f);
+    }
+  };
 
   // What a block does. If it builds, its nodes have 2^size sources and lie from `base` on.
   struct Task {
@@ -117,12 +132,12 @@ struct Step {
 
   POOL_DEVICE Share share_of(const Task& task, int thread) const {
     const int shift = task.batch.shift, dests = kBlockThreads >> shift;
-    if (call.walk.inner.divisor < 8)
+    if (walk.inner.divisor < 8)
       return {task.block * dests + (thread >> shift), thread & ((1 << shift) - 1), 1};
     return {task.block * dests + (thread & (dests - 1)), thread >> (kBlockShift - shift), dests};
   }
 
-  POOL_DEVICE const Dimension<I>& dim() const { return call.walk.dims[call.walk.last]; }
+  POOL_DEVICE const Dimension<I>& dim() const { return walk.dims[walk.last]; }
   POOL_DEVICE I step() const { return dim().template step<kBackward>(); }
 
   // Some of a destination's taps along the last dimension: `part`, and every `parts` after it.
@@ -130,11 +145,12 @@ struct Step {
     I outer, column, position;
     BasicTaps<I> taps;
     I part, parts;
+    I copies = 1;  // backward, how many the position stands for
   };
 
-  POOL_DEVICE Cell<R> fold(const Task& task, Share share) const {
+  POOL_DEVICE Cell fold(const Task& task, Share share) const {
     Line line = {share.dest, 0, 0, {}, share.part, splits.divisor << task.batch.shift};
-    line.column = peel(line.outer, call.walk.inner);
+    line.column = peel(line.outer, walk.inner);
     line.part += peel(line.outer, splits) << task.batch.shift;
     I own = 0;
     if (builds) {
@@ -144,90 +160,52 @@ struct Step {
       line.taps = {first, min(ceil_div(sources - first, step()), I(1) << task.size), 0};
       line.outer = rest / count;
     } else {
-      own = peel(line.outer, kBackward ? dim().inputs : dim().outputs);
+      own = first_dest + peel(line.outer, along);
     }
     // Backward, an input's taps are those of all its copies in the padding.
     const bool has_copies = kBackward && !builds;
     BasicRange<I> places = has_copies ? dim().around_copies(own) : BasicRange<I>{own, own + 1};
-    Cell<R> total = Cell<R>::empty();
+    Total<Cell> total;
     POOL_LOOP
     for (; places.size() > 0; ++places.begin) {
-      const I copies = has_copies ? dim().find_copy(own, places) : 1;
-      if (copies == 0) break;
+      if (has_copies && (line.copies = dim().find_copy(own, places)) == 0) break;
       line.position = places.begin;
       if (!builds) line.taps = dim().template taps_of<kBackward>(line.position);
-      const Cell<R> cell = fold_rows(line);
-      if (!kBackward) return cell;
-      total.join(cell.repeated(copies));
+      fold_rows(line, total);
     }
-    return total;
+    return total.result();
   }
 
-  POOL_DEVICE Cell<R> fold_rows(const Line& line) const {
-    Cell<R> total = Cell<R>::empty();
-    const BasicRange<I> in_nodes =
-        nodes.fields && !builds ? fold_nodes(line, total) : BasicRange<I>{-1, -1};
+  POOL_DEVICE void fold_rows(const Line& line, Total<Cell>& total) const {
+    const BasicRange<I> in_nodes = nodes ? fold_nodes(line, total) : BasicRange<I>{-1, -1};
     POOL_LOOP
-    for (I number = 0; number < call.walk.rows; ++number) {
-      const Row row = call.walk.template row<kBackward>(line.outer, line.column, number);
-      if (!row.exists) continue;
-      if constexpr (E::kMayBePlain) {
-        if (is_plain) {
-          fold_plain_row(line, row, total);
-          continue;
-        }
-      }
+    for (I number = 0; number < walk.rows; ++number) {
+      const Row row = walk.template row<kBackward>(line.outer, line.column, number);
       POOL_LOOP
-      for (I tap = line.part;; tap += line.parts) {
+      for (I tap = line.part; row.exists; tap += line.parts) {
         if (tap == in_nodes.begin) tap = in_nodes.end;
         if (tap >= line.taps.count) break;
         fold_tap(line, row, tap, total);
       }
     }
-    return total;
   }
 
-  // Its taps come in order, and every one is an element.
-  POOL_DEVICE void fold_plain_row(const Line& line, const Row& row, Cell<R>& total) const {
-    const I inner = call.walk.inner.divisor;
-    const I first = row.at + line.taps.first * inner, offset = row.offset + line.taps.offset;
-    if (line.part >= line.taps.count) return;
-    auto state = R::tap(E::plain(call, first + line.part * step() * inner), line.part, 0);
-    POOL_LOOP
-    for (I tap = line.part + line.parts; tap < line.taps.count; tap += line.parts)
-      state = R::join(state, R::tap(E::plain(call, first + tap * step() * inner), tap, 0));
-    total.join({R::tap(state, offset, 0), 0});
-  }
-
-  POOL_DEVICE void fold_tap(const Line& line, const Row& row, I tap, Cell<R>& total) const {
-    const Walk<I>& walk = call.walk;
+  POOL_DEVICE void fold_tap(const Line& line, const Row& row, I tap, Total<Cell>& total) const {
     I offset = 0;
     if (R::kFindsOffsets || R::kFollowsOffsets || walk.footprint)
       offset = row.offset + dim().template offset_of<kBackward>(line.position, line.taps, tap);
     if (!walk.has_tap(offset)) return;
-    typename Dimension<I>::Element element = {line.taps.first + tap * step(), 1};
+    typename Dimension<I>::Element element = {line.taps.first + tap * step(), line.copies};
     if constexpr (!kBackward) element = dim().element_at(element.input);
     if (element.copies == 0) return;
+    Cell cell[1];
     const I at = walk.position_in(row, element.input);
-    Cell<R> cell;
-    if (source.fields && at != kPaddedZero) {
-      cell = source.get(at);
-      if constexpr (R::kFollowsOffsets) cell.state.offset = offset;  // they have been followed
-    } else {
-      if (!kBackward && at != kPaddedZero && call.mask.hides(at)) return;
-      cell = {E::start(call, at), 1};
-      // After earlier steps, a zero stands for all the taps of their dimensions.
-      if (!kBackward && source.fields) {
-        walk.for_each_factor(line.column, walk.last + 1, Counting::Padded,
-                             [&](int64_t taps) { cell = cell.repeated(taps); });
-      }
-    }
-    cell.state = R::tap(cell.state, offset, 0);
-    total.join(cell.repeated(element.copies));
+    start_cells<E>(call, Place{{call.views, kSources, at}, walk, line.column}, cell);
+    total.join(cell[0].as_tap(offset, dim().weight).repeated(element.copies));
   }
 
   // Joins the nodes that lie inside a line, and returns which of its taps they hold.
-  POOL_DEVICE BasicRange<I> fold_nodes(const Line& line, Cell<R>& total) const {
+  POOL_DEVICE BasicRange<I> fold_nodes(const Line& line, Total<Cell>& total) const {
     const auto whole_nodes = [](BasicRange<I> range, int size) {
       return BasicRange<I>{(range.begin + (I(1) << size) - 1) >> size, range.end >> size};
     };
@@ -246,10 +224,9 @@ struct Step {
         if (node == above.begin * (1 << pyramid.kGrowth)) node = above.end << pyramid.kGrowth;
         if (node >= range.end) break;
         const I row = (line.outer * (pyramid.length >> size) + node) * step() + remainder;
-        Cell<R> cell = nodes.get(base + row * call.walk.inner.divisor + line.column);
-        if constexpr (R::kFindsOffsets)
-          cell.state.offset += (line.taps.offset + (node << size) - first) * dim().weight;
-        total.join(cell);
+        const Cell cell = Cell::of(nodes[base + row * walk.inner.divisor + line.column]);
+        const I offset = R::kFindsOffsets ? line.taps.offset + (node << size) - first : 0;
+        total.join(cell.as_tap(offset * dim().weight, 0).repeated(line.copies));
       }
       base += pyramid.nodes(size), range = above;
     }

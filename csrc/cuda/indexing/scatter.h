@@ -1,8 +1,7 @@
 // Sends each window's gradient to its winner, at a cost that does not depend on the window.
 //
 // Atomic additions of floats would round in another order on each run. So each input first learns
-// the largest magnitude that it will get. Its terms are then added as integers of 62 bits on that
-// scale, in two halves that have room for 2^32 of them.
+// the largest magnitude that it will get. Its terms are then added as integers on that scale.
 #pragma once
 
 #include <cmath>
@@ -11,48 +10,75 @@
 
 namespace torch_pool::cuda {
 
-struct FixedSum {
-  Atomic largest;    // the bits of a double. Those of NaN are above those of infinity
-  Atomic halves[2];  // if that is infinite, they count the positive and the negative infinities
+// A word holds 40 bits of each float32, or 31 of each float64, and has room for the carries.
+template <class T>
+struct FixedSums {
+  using Bits = std::conditional_t<sizeof(T) == 4, unsigned, Atomic>;
+  static constexpr int kWords = sizeof(T) / 4, kBits = kWords == 1 ? 40 : 31;
 
-  POOL_DEVICE int exponent() const { return int(largest >> 52) - 1022; }
-  POOL_DEVICE bool is_finite() const { return largest >> 52 < 0x7ff; }
+  Bits* largest;  // the bits of NaN are above those of infinity
+  Atomic* words;  // if that is infinite, the halves of the first count the infinities of each sign
 
-  POOL_DEVICE void add(double term) {
-    if (!is_finite()) {
-      if (std::fabs(term) == INFINITY) add_to(&halves[term < 0], 1);
-      return;
-    }
-    const double scaled = std::ldexp(term, 31 - exponent()), upper = std::trunc(scaled);
-    add_to(&halves[0], int64_t(upper));
-    if (scaled != upper) add_to(&halves[1], std::llrint((scaled - upper) * 0x1p31));
+  POOL_DEVICE void measure(int64_t at, T term) const {
+    raise_to(largest + at, bit_cast<Bits>(std::fabs(term)));
   }
 
-  POOL_DEVICE double value() const {
-    if (is_finite())
-      return std::ldexp(int64_t(halves[0]) + int64_t(halves[1]) * 0x1p-31, exponent() - 31);
-    return halves[0] && halves[1] ? NAN : bit_cast<double>(largest) * (halves[1] ? -1 : 1);
+  POOL_DEVICE void add(int64_t at, T term) const {
+    if (std::fabs(term) == INFINITY) add_to(words + at * kWords, int64_t(1) << 32 * (term < 0));
+    if (!std::isfinite(bit_cast<T>(largest[at]))) return;
+    term = std::ldexp(term, kBits - exponent(at));
+    POOL_UNROLL
+    for (int w = 0; w < kWords; ++w, term = (term - std::rint(term)) * T(Atomic(1) << kBits))
+      add_to(words + at * kWords + w, std::llrint(term));
+  }
+
+  POOL_DEVICE T value(int64_t at) const {
+    const T size = bit_cast<T>(largest[at]);
+    const int64_t upper = words[at * kWords], lower = kWords > 1 ? words[at * kWords + 1] : 0;
+    if (!std::isfinite(size))
+      return upper >> 32 && uint32_t(upper) ? T(NAN) : upper >> 32 ? -size : size;
+    return std::ldexp(T(upper) + T(lower) / T(Atomic(1) << kBits), exponent(at) - kBits);
+  }
+
+ private:
+  POOL_DEVICE int exponent(int64_t at) const {
+    return int(largest[at] >> (std::numeric_limits<T>::digits - 1)) +
+           std::numeric_limits<T>::min_exponent - 1;
   }
 };
 
-// Without a source, the gradients are ones.
-template <class I, class AnyLocator, class Device>
-void scatter(const Job& job, const AnyLocator& locator, Device& device) {
-  const int64_t inputs = job.geometry.product(&Axis::input_size);
-  auto* const sums = static_cast<FixedSum*>(device.allocate_zeros(inputs, sizeof(FixedSum)));
+// The inputs take turns, so that their sums fit the scratch. Without a source, the gradients are
+// ones.
+template <class T, class I, class AnyLocator, class Device>
+void scatter_in(const Job& job, const AnyLocator& locator, Device& device) {
+  using Sums = FixedSums<T>;
   const View<I> source = View<I>::of(job.source), dest = View<I>::of(job.dest);
-  for (const bool adds : {false, true}) {
-    for_each_index(device, "scatter", job.geometry.product(&Axis::output_size),
-                   [=] POOL_THREAD(int64_t i) {
-                     const I at = locator.position(I(i));
-                     if (at < 0) return;
-                     const double term = source.data ? source.template get<double>(I(i)) : 1;
-                     const Atomic size = bit_cast<Atomic>(term) << 1 >> 1;
-                     adds ? sums[at].add(term) : raise_to(&sums[at].largest, size);
-                   });
+  const int64_t inputs = job.geometry.product(&Axis::input_size), held = device.scratch.size();
+  const int64_t most = ceil_div(2 * device.spare_bytes, sizeof(T) + 8 * Sums::kWords);
+  for (int64_t first = 0; first < inputs; first += most, device.scratch.resize(held)) {
+    const int64_t count = min(inputs - first, most);
+    const Sums sums = {static_cast<typename Sums::Bits*>(device.allocate_zeros(count, sizeof(T))),
+                       static_cast<Atomic*>(device.allocate_zeros(count, 8 * Sums::kWords))};
+    for (const bool adds : {false, true}) {
+      for_each_index(device, "scatter", job.geometry.product(&Axis::output_size),
+                     [=] POOL_THREAD(int64_t i) {
+                       const int64_t at = locator.position(I(i)) - first;
+                       if (at < 0 || at >= count) return;
+                       const T term = source.data ? source.template get<T>(I(i)) : 1;
+                       adds ? sums.add(at, term) : sums.measure(at, term);
+                     });
+    }
+    for_each_index(device, "scatter", count,
+                   [=] POOL_THREAD(int64_t i) { dest.set(I(first + i), sums.value(i)); });
   }
-  for_each_index(device, "scatter", inputs,
-                 [=] POOL_THREAD(int64_t i) { dest.set(I(i), sums[i].value()); });
+}
+
+// An input gets no more than `terms`.
+template <class I, class AnyLocator, class Device>
+void scatter(const Job& job, const AnyLocator& locator, double terms, Device& device) {
+  if (job.dest.type == Type::Float64 || terms > 1 << 22)
+    return scatter_in<double, I>(job, locator, device);
+  scatter_in<float, I>(job, locator, device);
 }
 
 }  // namespace torch_pool::cuda

@@ -54,7 +54,8 @@ void unpool(const Job& job, Device& device) {
   const int64_t inputs = job.geometry.product(&Axis::input_size);
   const int64_t outputs = job.geometry.product(&Axis::output_size);
   if (job.op == Op::UnpoolBackward) return fetch<I>(job, positions, outputs, device);
-  if (job.is_of(Family::Linear)) return scatter<I>(job, positions, device);
+  if (job.is_of(Family::Linear))
+    return scatter<I>(job, positions, positions.outputs.divisor, device);
   const Claims<I> claims = {static_cast<Claim*>(device.allocate_zeros(inputs, sizeof(Claim)))};
   for_each_index(device, "claims", outputs, [=] POOL_THREAD(int64_t output) {
     const I input = positions.position(I(output));

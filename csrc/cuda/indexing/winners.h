@@ -19,7 +19,7 @@ struct Locator {
 
   // The winner's position in the input; -1 if there is none, or if it is a padded zero.
   POOL_DEVICE I position(I window) const {
-    const uint64_t whole = offsets.bits(window);
+    const uint64_t whole = offsets.template get<uint64_t>(window);
     if (whole >= taps) return -1;
     I offset = I(whole), position = 0, pitch = 1;
     POOL_LOOP
@@ -44,7 +44,9 @@ void fetch(const Job& job, const AnyLocator& locator, int64_t count, Device& dev
   const View<I> source = View<I>::of(job.source), dest = View<I>::of(job.dest);
   for_each_index(device, "fetch", count, [=] POOL_THREAD(int64_t i) {
     const I from = locator.position(I(i));
-    dest.set_bits(I(i), !source.data ? int64_t(from) : from < 0 ? 0 : source.bits(from));
+    dest.set(I(i), !source.data ? uint64_t(from)
+                   : from < 0   ? 0
+                                : source.template get<uint64_t>(from));
   });
 }
 

@@ -1,98 +1,193 @@
-// Selects in small windows. A thread sorts its window in registers, by a network. Shared memory
-// gives it the one thing that registers cannot: a place that is chosen at run time.
+// Selects in small windows. A thread sorts its window in registers, by a network.
+//
+// The median of a 3x3 or 5x5 window that is full and has no NaN has a shortcut, which leaves a list
+// of the other windows. It sorts each row, once for all the windows that hold it, and then the
+// columns. An element is then no less than those to its upper left, and no greater than those to
+// its lower right. That leaves few candidates, whose median is the window's:
+//
+//   . . c
+//   . c .
+//   c . .
 #pragma once
 
-#include "core/batcher.h"
-#include "cuda/select/selector.h"
+#include "cuda/select/sorted.h"
+#include "cuda/select/tile.h"
 
 namespace torch_pool::cuda {
 
-// S is a Selector, whose windows have up to Taps elements.
 template <class S, int Taps>
 struct ByNetwork {
-  using I = typename S::I;
   using Key = typename S::Key;
+  static constexpr bool kIsNarrow = sizeof(Key) == 4;
+  static constexpr bool kHasShortcut = S::kRanks && kIsNarrow && Taps <= 25;
+  static constexpr int kSide = Taps == 9 ? 3 : 5, kBlocks = kIsNarrow && Taps == 9 ? 3 : 2;
+  static constexpr int kElements = (16 << 10) / sizeof(Key), kBatch = SelectTile<S>::kBatch;
 
-  S selector;
-  I windows;
+  SelectTile<S> tile;
+  int taps, shifts[Taps], offsets[Taps];
+  Ranks<S, Taps> ranks;
+  bool takes_shortcut;
+
+  template <class Device>
+  static bool launch(const Job& job, const PaddedGeometry& geometry, double limit, Device& device) {
+    ByNetwork body = {};
+    const auto needs = [](const Box& box) {
+      return Needs{16.0 * Taps * round_up(box.size(kDests), kBlockThreads / 2),
+                   double(box.rounded_size(kSources)) / kElements};
+    };
+    const auto add = [&](int shift, int offset) {
+      body.shifts[body.taps] = shift, body.offsets[body.taps++] = offset;
+    };
+    const auto is_side = [](const Axis& axis) {
+      return axis.kernel == kSide && axis.stride == axis.dilation && axis.stride == 1;
+    };
+    const Axis* const axes = geometry.given.axes;
+    const bool is_square =
+        kHasShortcut && geometry.given.rank > 2 && is_side(axes[1]) && is_side(axes[2]);
+    if (!body.tile.plan(job, geometry, needs, limit, is_square ? kBatch : 1, add)) return false;
+    body.ranks.list(body.tile.selector);
+    const Tiling<typename S::I>& tiling = body.tile.tiling;
+    body.takes_shortcut = is_square && body.taps == Taps && !tiling.boxes[kDests].is_long &&
+                          tiling.axes[kHeight].windows.kernel == kSide &&
+                          tiling.span(kHeight, kDests).extent.divisor % kBatch == 0 &&
+                          tiling.axes[kDepth].windows.kernel == 1 &&
+                          body.ranks.places[Taps].rank == Taps / 2 &&
+                          body.ranks.places[Taps].weight == 0 && job.parameters.min_count <= Taps;
+    return device.launch("network", body, body.tile.tiling.blocks), true;
+  }
 
   template <class Block>
   POOL_DEVICE void operator()(Block& block) const {
-    const auto keys = block.template shared<Key, Taps * kBlockThreads, 0>();
-    block.each([=, self = this, first = I(block.index()) * kBlockThreads](int thread) {
-      if (first + thread >= self->windows) return;
-      Window<decltype(keys)> window = {self->selector, keys, thread, first + thread};
-      window.sort(std::make_integer_sequence<int, kBatcher<Taps>.size>{});
-      self->selector.select(window, first + thread);
+    const auto table = block.template shared<Entry<typename S::I>, kEntries, 0>();
+    // Keys are staged plus 1, which makes a NaN 0 and a tap without an element 1.
+    const auto keys = block.template shared<Key, kElements, 1>();
+    const auto flags = block.template shared<bool, kIsNarrow ? 1 : kElements, 2>();
+    const auto others = block.template shared<uint16_t, kHasShortcut ? kElements : 1, 3>();
+    const auto listed = block.template shared<unsigned, 1, 4>();
+    const int index = block.index();
+    block.each([=](int thread) {
+      if (thread == 0) listed[0] = 0;
+    });
+    tile.stage(block, table, [=](int i, Key key, bool exists) {
+      keys[i] = key + 1;
+      if (!kIsNarrow) flags[i] = exists;
+    });
+    if constexpr (kHasShortcut)
+      if (takes_shortcut) {
+        block.each([=, self = this](int thread) {
+          self->take_medians(index, table, keys, thread,
+                             [&](int i) { others[add_to(&listed[0], 1u)] = i; });
+        });
+        block.sync();
+      }
+    block.each([=, self = this](int thread) {
+      const bool has_list = kHasShortcut && self->takes_shortcut;
+      const int count = has_list ? listed[0] : self->tile.tiling.boxes[kDests].size;
+      POOL_LOOP
+      for (int i = thread; i < count; i += kBlockThreads) {
+        self->tile.select(index, table, has_list ? others[i] : i, [&](int start) {
+          return self->ranks.window(self->tile.selector, [=](int t) {
+            const int at = start + self->shifts[t];
+            const Key key = t < self->taps ? keys[at] - 1 : 0;
+            return Candidate<Key>{key, kIsNarrow ? key != 0 : t < self->taps && flags[at],
+                                  self->offsets[t]};
+          });
+        });
+      }
     });
   }
 
  private:
-  template <class Keys>
-  struct Window {
-    const S& selector;
-    Keys keys;
-    int thread;
-    I number;
-    int size = 0;
-
-    POOL_DEVICE Key& key(int rank) const { return keys[rank * kBlockThreads + thread]; }
-
-    // Calls f(key, offset) for its elements, in row-major order.
-    template <class F>
-    POOL_DEVICE void for_each_element(const F& f) const {
-      const Walk<I>& walk = selector.walk;
-      const Dimension<I>& dim = walk.dims[walk.last];
-      I outer = number;
-      const I column = peel(outer, walk.inner);
-      const BasicTaps<I> taps = dim.axis.window(peel(outer, dim.outputs));
-      POOL_LOOP
-      for (I i = 0; i < walk.rows; ++i) {
-        const auto row = walk.template row<false>(outer, column, i);
-        POOL_LOOP
-        for (I tap = 0; row.exists && tap < taps.count; ++tap) {
-          const auto element = dim.element_at(taps.first + tap * dim.axis.dilation);
-          const I at = walk.position_in(row, element.input),
-                  offset = row.offset + taps.offset + tap;
-          if (element.copies && walk.has_tap(offset) && selector.has_element(at))
-            f(selector.key_at(at), offset);
-        }
+  static POOL_DEVICE Key median_of(const Key (*rows)[kSide], Key& least) {
+    constexpr int kCandidates = kSide == 3 ? 3 : 13;
+    Key candidates[kCandidates];
+    POOL_UNROLL
+    for (int x = 0, count = 0; x < kSide; ++x) {
+      Key column[kSide];
+      POOL_UNROLL
+      for (int y = 0; y < kSide; ++y) column[y] = rows[y][x];
+      sort(column), least = x == 0 ? column[0] : least;
+      POOL_UNROLL
+      for (int y = 0; y < kSide; ++y) {
+        if (max((x + 1) * (y + 1), (kSide - x) * (kSide - y)) <= Taps / 2 + 1)
+          candidates[count++] = column[y];
       }
     }
+    return sort(candidates), candidates[kCandidates / 2];
+  }
 
-    template <int... Step>
-    POOL_DEVICE void sort(std::integer_sequence<int, Step...>) {
-      for_each_element([&](Key own, I) { key(size++) = own; });
-      Key sorted[Taps];
-      POOL_UNROLL
-      for (int i = 0; i < Taps; ++i) sorted[i] = i < size ? key(i) : ~Key(0);
-      const auto exchange = [](Key& a, Key& b) {
-        const Key lesser = min(a, b);
-        b = max(a, b), a = lesser;
-      };
-      (exchange(sorted[kFirstOf<Taps, Step>], sorted[kSecondOf<Taps, Step>]), ...);
-      POOL_UNROLL
-      for (int i = 0; i < Taps; ++i) key(i) = sorted[i];
-    }
+  template <class Table, class Keys, class Leave>
+  POOL_DEVICE void take_medians(int block, Table table, Keys keys, int thread,
+                                const Leave& leave) const {
+    tile.tiling.template for_each_batch<kBatch>(
+        block, kDests, table, thread, [&](const auto& own_places) {
+          typename S::Selected results[kBatch];
+          bool is_done[kBatch];
+          if (own_places.kind(0) < 0) return;
+          const Keys first = keys + address_of(own_places, kInput, 0);
+          Key rows[kBatch + kSide - 1][kSide];
+          POOL_UNROLL
+          for (int y = 0; y < kBatch + kSide - 1; ++y) {
+            POOL_UNROLL
+            for (int x = 0; x < kSide; ++x) rows[y][x] = (first + y * shifts[kSide] + shifts[x])[0];
+            sort(rows[y]);
+          }
+          POOL_UNROLL
+          for (int j = 0; j < kBatch; ++j) {
+            Key least;
+            const Key median = median_of(rows + j, least);
+            results[j] = {0, tile.selector.number_of(median - 1), 0};
+            if (tile.selector.wants_offsets()) {
+              POOL_UNROLL
+              for (int t = Taps - 1; t >= 0; --t) {
+                if ((first + j * shifts[kSide] + shifts[t])[0] == median)
+                  results[j].offset = offsets[t];
+              }
+            }
+            is_done[j] = own_places.kind(j) >= 0 && least > 1;
+            if (least <= 1) leave(own_places.first + j * own_places.step);
+          }
+          tile.selector.write(own_places, results, [&](int j) { return is_done[j]; });
+        });
+  }
+};
 
-    POOL_DEVICE int count() const { return size; }
-    POOL_DEVICE bool may_have_nan() const { return selector.is_nan(key(size - 1)); }
+// For the small windows that no tile takes, such as adaptive ones. A thread gathers its own taps.
+template <class S>
+struct ByGathering {
+  using Key = typename S::Key;
+  static constexpr int kTaps = 25, kThreads = kBlockThreads * 4 / sizeof(Key);
 
-    POOL_DEVICE typename S::Found nth(int rank) const {
-      const Key found = key(rank);
-      POOL_LOOP
-      while (++rank < size && key(rank) == found) continue;
-      return {found, typename S::Count(rank)};
-    }
+  S selector;
+  Walk<typename S::I> walk;
+  typename S::I windows;
+  Ranks<S, kTaps> ranks;
 
-    POOL_DEVICE I offset_of(typename S::Found found, bool is_last) const {
-      I winner = -1;
-      for_each_element([&](Key own, I offset) {
-        if (own == found.key && (is_last || winner < 0)) winner = offset;
+  template <class Device>
+  static void launch(const Job& job, const PaddedGeometry& geometry, Device& device) {
+    ByGathering body = {S::of(job), Walk<typename S::I>::of(geometry), 0, {}};
+    body.walk.footprint = uploaded_footprint(geometry.given, device);
+    body.windows = job.geometry.product(&Axis::output_size), body.ranks.list(body.selector);
+    device.launch("gather", body, ceil_div(body.windows, kThreads));
+  }
+
+  template <class Block>
+  POOL_DEVICE void operator()(Block& block) const {
+    const auto keys = block.template shared<Key, kTaps * kThreads, 0>();
+    block.each([=, self = this, index = typename S::I(block.index())](int thread) {
+      const auto number = index * kThreads + thread;
+      if (thread >= kThreads || number >= self->windows) return;
+      uint32_t held = 0;
+      self->selector.for_each_element(self->walk, number, 0, 1, [&](Key key, int offset) {
+        keys[offset * kThreads + thread] = key, held |= 1u << offset;
       });
-      return winner;
-    }
-  };
+      auto window = self->ranks.window(self->selector, [=](int t) {
+        const bool exists = held >> t & 1;
+        return Candidate<Key>{exists ? keys[t * kThreads + thread] : 0, exists, t};
+      });
+      self->selector.write_at(number, window);
+    });
+  }
 };
 
 }  // namespace torch_pool::cuda

@@ -2,29 +2,47 @@
 #pragma once
 
 #include "cuda/select/network.h"
-#include "cuda/select/tiles.h"
+#include "cuda/select/radix.h"
+#include "cuda/select/runs.h"
+#include "cuda/select/scan.h"
 
 namespace torch_pool::cuda {
 
 template <class S, class Device>
 void select_with(const Job& job, const PaddedGeometry& geometry, Device& device) {
-  using I = typename S::I;
-  constexpr int kSmall = 9, kLarge = sizeof(I) == 4 ? 32 : 16;  // the latter fills 32 KB
-  const double taps = geometry.given.footprint ? geometry.given.footprint_taps()
-                                               : TapCounts(geometry.padded, false).together;
-  if (geometry.weighted || taps > kLarge) return ByWavelet<S>::launch(job, geometry, device);
-  const I windows = job.geometry.product(&Axis::output_size);
-  const I blocks = ceil_div(windows, kBlockThreads);
-  const S selector = S::of(job, geometry, device);
-  taps <= kSmall ? device.launch("network", ByNetwork<S, kSmall>{selector, windows}, blocks)
-                 : device.launch("network", ByNetwork<S, kLarge>{selector, windows}, blocks);
+  const double box = TapCounts(geometry.padded, false).together;
+  const double taps =
+      geometry.given.footprint ? geometry.given.footprint_taps() : geometry.padded.taps();
+  const double windows = job.geometry.product(&Axis::output_size),
+               inputs = job.geometry.product(&Axis::input_size);
+  // About the instructions of a wavelet matrix, which grow with a window's rows.
+  const double rows = min(double(Walk<int64_t>::of(geometry).rows), taps);
+  const double limit = 2000 * (windows * rows + max(inputs, 8 * kBusyThreads));
+  const auto by_network = [&](auto size) {
+    return taps <= size && ByNetwork<S, size>::launch(job, geometry, limit, device);
+  };
+  if (by_network(std::integral_constant<int, 9>{}) || by_network(std::integral_constant<int, 25>{}))
+    return;
+  if constexpr (sizeof(typename S::Key) == 4) {
+    if (by_network(std::integral_constant<int, 32>{}) ||
+        by_network(std::integral_constant<int, 64>{}))
+      return;
+  }
+  if (!geometry.weighted && geometry.padded.taps() <= ByGathering<S>::kTaps)
+    return ByGathering<S>::launch(job, geometry, device);
+  if constexpr (S::kRanks) {
+    if (!geometry.weighted && taps >= 1024 && windows * box <= 4 * inputs)
+      return ByRadix<S>::launch(job, geometry, box, device);
+  }
+  if (!ByScan<S>::launch(job, geometry, limit, device)) ByWavelet<S>::launch(job, geometry, device);
 }
 
 template <class Device>
 void select(const Job& job, Device& device) {
   const PaddedGeometry geometry = padded_geometry_of(job);
-  const bool is_narrow = !device.is_wide && bytes_of(job.source.type) <= 4 && !geometry.weighted &&
-                         fits_32_bits(job, geometry);
+  const Type type = job.source.type;
+  const bool is_narrow = !device.is_wide && bytes_of(type) <= (is_float(type) ? 4 : 2) &&
+                         !geometry.weighted && fits_32_bits(job, geometry);
   Reductions::visit<Family::Rank>(*job.reduction, [&](auto tag) {
     using R = typename decltype(tag)::type;
     is_narrow ? select_with<Selector<R, Scalar<float, int>>>(job, geometry, device)

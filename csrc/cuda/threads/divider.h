@@ -1,9 +1,20 @@
-// Division by a number that is fixed for a launch. A GPU divides integers in software.
+// Quick division, which a GPU would otherwise do in software.
 #pragma once
 
+#include <cmath>
+
+#include "core/elements.h"
 #include "cuda/threads/grid.h"
 
 namespace torch_pool::cuda {
+
+POOL_DEVICE uint32_t upper_product(uint32_t a, uint32_t b) {
+#if defined(__CUDA_ARCH__)
+  return __umulhi(a, b);
+#else
+  return uint64_t(a) * b >> 32;
+#endif
+}
 
 template <class I>
 struct Divider {
@@ -27,21 +38,51 @@ struct Divider<int> {
   }
 
   POOL_DEVICE int quotient(int number) const {
-#if defined(__CUDA_ARCH__)
-    const uint32_t high = __umulhi(number, magic);
-#else
-    const uint32_t high = uint64_t(number) * magic >> 32;
-#endif
-    return (high + uint32_t(number)) >> shift;
+    return (upper_product(number, magic) + uint32_t(number)) >> shift;
   }
 };
 
+// Quicker still, where both numbers are below 2^15, as they are within a tile.
+struct SmallDivider {
+  int divisor;
+  uint32_t magic;
+
+  static SmallDivider by(int64_t divisor) {
+    return {int(divisor), uint32_t(ceil_div(int64_t(1) << 31, divisor))};
+  }
+  POOL_DEVICE int quotient(int number) const { return upper_product(2 * number, magic); }
+};
+
 // Removes the innermost coordinate from a flat index and returns it.
-template <class I>
-POOL_DEVICE I peel(I& index, const Divider<I>& size) {
+template <class I, class AnyDivider>
+POOL_DEVICE I peel(I& index, const AnyDivider& size) {
   const I rest = size.quotient(index), coordinate = index - rest * size.divisor;
   index = rest;
   return coordinate;
+}
+
+// Within one unit in the last place.
+POOL_DEVICE float reciprocal(float value) {
+#if defined(__CUDA_ARCH__)
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return 1 / value;
+#endif
+}
+
+// One step of Newton's method, so that exact sums give exact averages. For elements E of a half
+// type, rounding does that.
+template <class E = float>
+POOL_DEVICE float quotient(float sum, float divisor) {
+  const float factor = reciprocal(divisor), rough = sum * factor;
+  if (kIsHalf<E>) return rough;
+  const float error = fmaf(-rough, divisor, sum);
+  return fabsf(error) > 0 ? fmaf(error, factor, rough) : rough;  // an infinity's error is NaN
+}
+
+POOL_DEVICE double quotient(double sum, double divisor) {
+  return divisor == 1 ? sum : sum / divisor;
 }
 
 }  // namespace torch_pool::cuda

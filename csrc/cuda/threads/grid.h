@@ -4,6 +4,7 @@
 // A body is called once for each block of kBlockThreads threads, with a Block that has:
 //   index()                  the block's number
 //   shared<T, Count, Id>()   an array in shared memory
+//   local(variable)          an array with such a variable for each thread, in its registers
 //   each(phase)              runs phase(thread) on all its threads
 //   sync()                   a barrier
 // The host runs the phases only when it meets a barrier, so they capture by value. Warp shuffles
@@ -26,6 +27,7 @@ namespace torch_pool::cuda {
 
 constexpr int kBlockShift = 8, kBlockThreads = 1 << kBlockShift;
 constexpr int64_t kBusyThreads = 1 << 17;  // enough to fill a large GPU
+constexpr int kBusyBlocks = 264;           // two for each multiprocessor of an H100
 constexpr int kMaxViewRank = 8;            // what fits a kernel's arguments
 
 template <class F>
@@ -47,7 +49,27 @@ void for_each_index(Device& device, const char* route, int64_t count, F f) {
   device.launch(route, Elementwise<F>{count, f}, ceil_div(count, kBlockThreads));
 }
 
-// The only atomics. Their results do not depend on the order of threads.
+// The same number, whose origin the compiler no longer sees, so that it must keep it in a register.
+// Left alone, it works out each address of an unrolled loop from scratch.
+template <class T>
+POOL_DEVICE T pinned(T number) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (sizeof(T) == 8) asm("" : "+l"(number));
+  if constexpr (sizeof(T) == 4) asm("" : "+r"(number));
+  if constexpr (std::is_pointer_v<T>) __builtin_assume(__isGlobal(number));
+#endif
+  return number;
+}
+
+POOL_DEVICE int count_ones(uint32_t bits) {
+#if defined(__CUDA_ARCH__)
+  return __popc(bits);
+#else
+  return __builtin_popcount(bits);
+#endif
+}
+
+// The only atomics. No result depends on the order in which threads reach them.
 using Atomic = unsigned long long;
 
 template <class T>
@@ -59,11 +81,13 @@ POOL_DEVICE void raise_to(T* place, T value) {
 #endif
 }
 
-POOL_DEVICE void add_to(Atomic* place, int64_t value) {
+// Returns what was there.
+template <class T>
+POOL_DEVICE T add_to(T* place, typename Tag<T>::type value) {
 #if defined(__CUDA_ARCH__)
-  atomicAdd(place, Atomic(value));
+  return atomicAdd(place, value);
 #else
-  *place += value;
+  return (*place += value) - value;
 #endif
 }
 

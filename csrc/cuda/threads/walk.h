@@ -29,7 +29,15 @@ inline bool fits_32_bits(const Job& job, const PaddedGeometry& geometry) {
   return elements <= kLimit && taps <= kLimit && views_are_within(job, kLimit);
 }
 
-constexpr int kPaddedZero = -1;  // in place of a position in the input
+constexpr int kPaddedZero = -1, kAbsent = -2;  // in place of a position in the input
+
+inline POOL_RARE Range span_of_copies(const PaddedAxis& axis, int64_t input) {
+  Range all = {axis.padded.input_size, 0};
+  axis.for_each_copy({input, input + 1}, [&](Range range) {
+    if (range.size() > 0) all = {min(all.begin, range.begin), max(all.end, range.end)};
+  });
+  return all;
+}
 
 // A pooled dimension, and the elements that pass through between it and the next: its gap.
 template <class I>
@@ -62,10 +70,7 @@ struct Dimension {
     const int64_t margin = max(padding.given.before, padding.given.after);
     if (!padding.unfolded && margin < input && input + margin + 1 < inputs.divisor)
       return {input + lead, input + lead + 1};
-    Range all = {axis.input_size, 0};
-    padding.for_each_copy({input, input + 1}, [&](Range range) {
-      if (range.size() > 0) all = {min(all.begin, range.begin), max(all.end, range.end)};
-    });
+    const Range all = span_of_copies(padding, input);
     return {I(all.begin), I(all.end)};
   }
 
@@ -151,9 +156,14 @@ struct Walk {
   };
 
   // Row `number` of a destination, whose index is `outer` before `last` and `column` after it.
-  // Backward, only `last` may be padded.
+  // Backward, only `last` may be padded. Forward, it calls f(copies) for each of its positions.
   template <bool Backward>
   POOL_DEVICE Row row(I outer, I column, I number) const {
+    return row<Backward>(outer, column, number, [](I) {});
+  }
+
+  template <bool Backward, class F>
+  POOL_DEVICE Row row(I outer, I column, I number, const F& f) const {
     const auto sources = [](const Dimension<I>& dim) {
       return (Backward ? dim.outputs : dim.inputs).divisor;
     };
@@ -170,7 +180,7 @@ struct Walk {
       if constexpr (!Backward) {
         const auto element = dim.element_at(position);
         if (element.copies == 0) return {};
-        row.is_zero |= element.input == kPaddedZero, position = element.input;
+        row.is_zero |= element.input == kPaddedZero, position = element.input, f(element.copies);
       }
       row.offset += dim.template offset_of<Backward>(dest, taps, tap);
       row.at += position * pitch, pitch *= sources(dim);

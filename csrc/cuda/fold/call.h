@@ -1,0 +1,183 @@
+// What the kernels of the folds share: a job as their argument, and the way between its tensors and
+// cells. E is one of the structs in ends.h. `Places` are those of threads/view.h, with:
+//   for_each_factor      as in Walk
+//   column_of(j)         the part of a position that lies after the launch's dimensions
+#pragma once
+
+#include "core/integer_mean.h"
+#include "cuda/fold/cells.h"
+#include "cuda/threads/walk.h"
+
+namespace torch_pool::cuda {
+
+// Note [Bands]
+// A fold in several launches needs buffers, which must stay small. So it may take only a band of
+// the first dimension that it folds. The later launches see a tensor that narrow, and the last one
+// finds the positions in the whole.
+template <class I>
+struct Band {
+  Divider<I> width;  // in elements, as are the others
+  I skipped, start;
+
+  POOL_DEVICE I spread(I position) const { return position + width.quotient(position) * skipped; }
+  POOL_DEVICE I whole(I position) const { return spread(position) + start; }
+};
+
+// Note [Alarms]
+// float32 may overflow or underflow on the way; see Note [Range] in core/reductions/statistic.h. So
+// kernels raise one alarm if an element is unsafe, and another if a result is. The same fold in
+// doubles follows, but starts only if both were raised, and replaces only the unsafe results.
+struct Alarms {
+  int* raised;  // null if the fold has none
+  SafeRange elements, results;
+
+  POOL_DEVICE void check_element(float element) const {
+    const float size = fabsf(element);
+    if ((size > 0 && size < elements.low) | (size > elements.high && size < INFINITY))
+      raised[0] = 1;
+  }
+  POOL_DEVICE bool is_safe(float result) const { return is_within<Scalar<float>>(result, results); }
+};
+
+// Sums of integers run in 128 bits, but their tensors hold 64.
+template <class L>
+using Number = std::conditional_t<sizeof(typename L::Lane) == 16, int64_t, typename L::Lane>;
+
+// What is known at one source or destination.
+template <class L>
+struct Item {
+  Number<L> value, input;
+  typename L::Int offset;
+  typename L::Int position;  // or kPaddedZero
+  typename L::Int kind;      // negative if there is no element, or if it is masked
+  typename L::Lane count, divisor;
+};
+
+template <class L>
+struct Result {
+  Number<L> value;
+  typename L::Int offset = 0;
+};
+
+template <class L, class T = typename L::Lane, class I = typename L::Int>
+struct Call {
+  Views<I> views;
+  void* cells[2];  // for each side, the buffer in place of its tensors
+  Band<I> band;
+  int folded;  // forward, the first pooled dimension that earlier launches have folded
+  void* kept[kMaxKept];
+  Type kept_type;
+  // For a derivative: each window's count of elements, or its ties and their key.
+  const T* counts;
+  const I* keys;
+  Alarms alarms;
+  struct {
+    T min_count, correction;
+  } parameters;
+  T zero;             // the value of a padded zero: 1 if a missing source stands for ones
+  T divisor;          // if it is constant, and otherwise 1
+  Counting counting;  // where the geometry tells the divisors, and otherwise Constant
+  bool by_counts;     // a divisor is the number of elements
+  bool is_least;      // it looks for minima
+  bool splits;        // ties share the gradient
+  bool is_jvp, has_zeros;
+  I taps;  // offsets from here on mean that there is no winner
+
+  POOL_DEVICE Item<L> padded_zero() const { return {Number<L>(zero), 0, 0, kPaddedZero, 0, 0, 0}; }
+  POOL_DEVICE bool has_too_few(T count) const { return count < parameters.min_count; }
+};
+
+template <class E, Side At, int N, class Places, class L = typename E::Lanes>
+POOL_DEVICE void read_items(const Call<L>& call, const Places& places, Item<L> (&items)[N]) {
+  constexpr bool kHasWindows = E::kBackward == (At == kSources);
+  const auto read = [&](int tensor, auto type, const auto& put) {
+    decltype(type) numbers[N];
+    call.views.load(At, tensor, places, numbers);
+    POOL_UNROLL
+    for (int j = 0; j < N; ++j) put(items[j], numbers[j]);
+  };
+  POOL_UNROLL
+  for (int j = 0; j < N; ++j)
+    items[j] = {Number<L>(call.zero), 0, 0,           address_of(places, kPositions, j),
+                places.kind(j),       0, call.divisor};
+  if (At == kSources && call.views.values[At].data)
+    read(kValues, Number<L>{}, [](Item<L>& item, auto value) { item.value = value; });
+  if constexpr (!kHasWindows && E::kReadsInput)
+    read(kInput, Number<L>{}, [](Item<L>& item, auto input) { item.input = input; });
+  if constexpr (At == kSources && E::R::kFollowsOffsets)
+    read(kBeside, typename L::Unsigned{}, [](Item<L>& item, auto offset) { item.offset = offset; });
+  if constexpr (!kHasWindows) {
+    if (call.views.beside[At].data)
+      read(kBeside, uint8_t{},
+           [](Item<L>& item, uint8_t flag) { item.kind = flag ? item.kind : kAbsent; });
+  }
+  if (!E::kBackward && At == kSources && call.has_zeros) {
+    POOL_UNROLL
+    for (int j = 0; j < N; ++j) {
+      if (places.kind(j) == kPaddedZero) items[j] = call.padded_zero();
+    }
+  }
+  POOL_UNROLL
+  for (Item<L>& item : items) {
+    if (!kHasWindows || !E::kDivides || call.counting == Counting::Constant) break;
+    places.for_each_factor(item.position, 0, call.counting, [&](auto factor) {
+      if constexpr (kIsFloat<typename L::Lane>) {
+        item.divisor *= factor;
+      } else {
+        item.divisor = divisor_times(item.divisor, factor);
+      }
+    });
+  }
+}
+
+template <class E, int N, class Places, class L = typename E::Lanes, class Cell = typename E::Cell>
+POOL_DEVICE void start_cells(const Call<L>& call, const Places& places, Cell (&cells)[N]) {
+  if (const auto* earlier = static_cast<const typename Cell::Packed*>(call.cells[kSources])) {
+    POOL_UNROLL
+    for (int j = 0; j < N; ++j) cells[j] = Cell::of(earlier[address_of(places, kPositions, j)]);
+    POOL_UNROLL
+    for (int j = 0; j < N; ++j) {
+      if (places.kind(j) < 0) cells[j] = Cell::empty();
+      if (E::kBackward || places.kind(j) != kPaddedZero) continue;
+      // It stands for all the taps of the dimensions that have been folded.
+      cells[j] = {E::start(call, call.padded_zero()), 1};
+      places.for_each_factor(call.band.whole(places.column_of(j)), call.folded, Counting::Padded,
+                             [&](int64_t taps) { cells[j] = cells[j].repeated(taps); });
+    }
+    return;
+  }
+  Item<L> items[N];
+  read_items<E, kSources>(call, places, items);
+  POOL_UNROLL
+  for (int j = 0; j < N; ++j) {
+    cells[j] = {E::start(call, items[j]), 1};
+    if (items[j].kind < 0) cells[j] = Cell::empty();
+  }
+}
+
+template <class E, int N, class Places, class L = typename E::Lanes, class Cell = typename E::Cell>
+POOL_DEVICE void finish_cells(const Call<L>& call, const Places& places, Cell (&cells)[N]) {
+  const auto exists = [&](int j) { return places.kind(j) >= 0; };
+  if (auto* const later = static_cast<typename Cell::Packed*>(call.cells[kDests])) {
+    POOL_UNROLL
+    for (int j = 0; j < N; ++j) {
+      if (exists(j)) later[address_of(places, kPositions, j)] = cells[j].packed();
+    }
+    return;
+  }
+  Item<L> items[N];
+  read_items<E, kDests>(call, places, items);
+  Number<L> values[N];
+  typename L::Unsigned offsets[N];
+  POOL_UNROLL
+  for (int j = 0; j < N; ++j) {
+    items[j].count = cells[j].count;
+    const Result<L> result = E::finish(call, cells[j].state, items[j]);
+    values[j] = E::kBackward && items[j].kind < 0 ? 0 : result.value, offsets[j] = result.offset;
+  }
+  call.views.store(kValues, places, values, exists);
+  if (!E::kBackward && E::R::kWritesOffsets && call.views.beside[kDests].data)
+    call.views.store(kBeside, places, offsets, exists);
+}
+
+}  // namespace torch_pool::cuda

@@ -1,0 +1,60 @@
+"""Builds the CUDA library of the Linux wheel, with compilers that it fetches from conda-forge.
+
+CUDA 12's runtime is linked in. It works with the drivers of CUDA 12 and later, and beside whichever
+runtime torch has, since the two share only the driver's context.
+"""
+
+import asyncio
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+import rattler
+
+_PACKAGES = ["cuda-nvcc=12.9", "gxx_linux-64=13", "sysroot_linux-64=2.28"]
+
+
+def _toolchain(folder: Path) -> Path:
+    async def install() -> None:
+        system = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], _PACKAGES, virtual_packages=system)
+        await rattler.install(records, folder, show_progress=False)
+
+    if not (folder / "bin" / "nvcc").exists():
+        asyncio.run(install())
+    return folder / "bin"
+
+
+def _code_flags(architectures: Sequence[str]) -> list[str]:
+    """From entries of TORCH_CUDA_ARCH_LIST, such as "9.0+PTX"."""
+    flags = []
+    for entry in architectures:
+        number = entry.removesuffix("+PTX").replace(".", "")
+        kinds = ["sm", "compute"] if entry.endswith("+PTX") else ["sm"]
+        flags += [f"-gencode=arch=compute_{number},code={kind}_{number}" for kind in kinds]
+    return flags
+
+
+def build(
+    folder: Path,
+    sources: Sequence[str],
+    flags: Sequence[object],
+    nvcc_flags: Sequence[str],
+    architectures: Sequence[str],
+    link_flags: Sequence[object],
+) -> Path:
+    """`flags` are for the C++ compiler. Run it in the project's root."""
+    tools, library = _toolchain(folder / "toolchain"), folder / "_cuda.so"
+    compiler = tools / "x86_64-conda-linux-gnu-g++"
+    nvcc = [tools / "nvcc", "-ccbin", compiler, *nvcc_flags, *_code_flags(architectures)]
+    nvcc += ["-std=c++17", "-Icsrc", "-Xfatbin=-compress-all", "-Xcompiler=-fPIC"]
+    objects = [folder / f"{Path(source).name}.o" for source in sources]
+    commands = [
+        [*(nvcc if source.endswith(".cu") else [compiler, *flags]), "-c", source, "-o", output]
+        for source, output in zip(sources, objects, strict=True)
+    ]
+    runtime = tools.parent / "targets" / "x86_64-linux" / "lib" / "libcudart_static.a"
+    link = [compiler, "-shared", "-s", "-static-libstdc++", "-static-libgcc", *objects, runtime]
+    for command in [*commands, [*link, "-ldl", "-lrt", "-lpthread", *link_flags, "-o", library]]:
+        subprocess.run(list(map(str, command)), check=True)
+    return library
