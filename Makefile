@@ -13,6 +13,7 @@ PY := $(VENV)/bin/python
 PIP := $(PY) -m pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 OTHER := .venv-$(OTHER_TORCH)
+OLDEST := .venv-$(OLDEST_TORCH)
 TOOLS := .venv-wheels
 WHEEL = $$(ls -t dist/*-$(1).whl | head -1)
 LINUX_WHEEL := $(call WHEEL,manylinux_2_28_x86_64)
@@ -29,6 +30,8 @@ ON_WINDOWS := correctness packaging/test_package.py kernels/test_operators.py \
 ON_OLDEST := tests/correctness tests/integration tests/packaging/test_docs.py \
 	$(patsubst %,--ignore=tests/correctness/test_%.py,memory precision robustness long_strides)
 BUILT := $(VENV)/.built
+WITH_CUDA := $(or $(TORCH_POOL_CUDA),$(if $(filter cpu,$(DEVICE)),0))
+COMPILED := $(filter-out tests/% $(if $(filter 0,$(WITH_CUDA)),csrc/cuda/%),$(CXX_FILES))
 # The environment variables that change what is built.
 BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME CUDA_PATH \
 	CC CXX CFLAGS CPPFLAGS CXXFLAGS LDFLAGS
@@ -36,7 +39,7 @@ BUILD_FLAGS := TORCH_POOL_CUDA TORCH_POOL_WERROR TORCH_CUDA_ARCH_LIST CUDA_HOME 
 .PHONY: demo help test dev bench bench-peers bench-ranks lint format test-huge test-install test-sanitized \
 	test-emulated test-cuda-host test-cuda-code test-cuda-build test-other-torch test-vision clean \
 	test-compilers test-newest-gcc wheels test-wheels test-windows test-oldest-torch test-in-place \
-	other-torch other-wheel always
+	test-cuda-wheel other-torch other-wheel always
 .NOTPARALLEL:  # two pips must not write to one environment
 
 demo: $(BUILT) $(VENV)/.with-examples ## Train a small CNN: stock, under enable, and converted
@@ -51,7 +54,7 @@ test: $(BUILT) $(VENV)/.with-test ## Run the Python tests; ARGS=--exhaustive add
 	$(PYTEST) --device $(DEVICE) $(ARGS)
 
 test-oldest-torch: $(BUILT) ## Run most of them on the oldest torch, with the same library
-	$(MAKE) --no-print-directory VENV=.venv-$(OLDEST_TORCH) TORCH=$(OLDEST_TORCH) test-in-place
+	$(MAKE) --no-print-directory VENV=$(OLDEST) TORCH=$(OLDEST_TORCH) test-in-place
 
 test-in-place: $(VENV)/.with-test
 	PYTHONPATH=$(CURDIR) $(PYTEST) $(or $(ARGS),$(ON_OLDEST))
@@ -97,7 +100,7 @@ test-newest-gcc: $(VENV)/.torch ## Compile csrc/ops with conda-forge's newest GC
 	tests/packaging/with_compiler.sh $(PY) gxx ops
 
 test-cuda-host: $(BUILT) $(VENV)/.with-test ## Run the CUDA kernels on the host
-	$(KERNELS) cuda-host FLAVOUR=cuda
+	$(KERNELS) cuda-host
 
 test-cuda-code: $(VENV)/.with-cuda-tools ## Count the fast CUDA kernels' instructions; needs nvcc
 	$(KERNELS) cuda-code
@@ -114,6 +117,14 @@ wheels: $(TOOLS)/.ready ## Build the sdist and the wheels in dist/, or those of 
 
 test-wheels: wheels ## Check what the wheels import, and their Arm kernels under qemu
 	PYTHONPATH=tools $(TOOLS)/bin/python -m pytest --noconftest -o addopts= tests/wheels/check_wheels.py
+
+# The oldest torch on PyPI has CUDA 12, and the newest CUDA 13.
+test-cuda-wheel: $(VENV)/.torch ## Load the Linux wheel's CUDA library beside the newest and the oldest torch
+	$(MAKE) --no-print-directory wheels PLATFORMS=linux
+	$(MAKE) --no-print-directory VENV=$(OLDEST) TORCH=$(OLDEST_TORCH) $(OLDEST)/.torch
+	rm -rf build/wheel && $(PY) -m zipfile --extract $(LINUX_WHEEL) build/wheel
+	for python in $(PY) $(OLDEST)/bin/python; do \
+		PYTHONPATH=build/wheel $$python tests/kernels/check_cuda_library.py || exit 1; done
 
 test-windows: ## Test the Windows wheel under Wine; needs wine and micromamba
 	$(MAKE) --no-print-directory wheels PLATFORMS=windows
@@ -157,9 +168,9 @@ $(VENV)/.flags: always | $(PY)
 	@env | grep $(BUILD_FLAGS:%=-e ^%=) | sort >$@.new; echo $(DEVICE) >>$@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
-$(BUILT): $(VENV)/.torch $(VENV)/.flags setup.py csrc/build_settings.py $(filter csrc/%,$(CXX_FILES))
+$(BUILT): $(VENV)/.torch $(VENV)/.flags setup.py csrc/build_settings.py $(COMPILED)
 	@echo "Compiling the kernels, which takes about three minutes on two cores."
-	TORCH_POOL_CUDA=$(or $(TORCH_POOL_CUDA),$(if $(filter cpu,$(DEVICE)),0)) $(PIP) --editable .
+	TORCH_POOL_CUDA=$(WITH_CUDA) $(PIP) --editable .
 	touch $@
 
 # Installs one of pyproject.toml's extras without building the package.

@@ -15,6 +15,7 @@ FLAGS_sanitized := $(SANITIZE)
 FLAGS_wide := $(SANITIZE) -DPOOL_VECTOR_BYTES=64 -Wno-psabi
 FLAGS_arm := -O2 -static
 FLAGS_cuda := $(SANITIZE) -fPIC
+FLAGS_cuda-plain := -O1 -fPIC -DPOOL_COMPILE_QUICKLY
 FLAGS_dev := -O2 -fPIC -fvisibility=hidden
 FLAVOUR ?= plain
 DIR := $(OUT)/$(FLAVOUR)
@@ -39,7 +40,7 @@ $(DIR)/$(SOURCE)/cpu/kernels/isa.o: FLAGS += -DPOOL_LEAST_ISA=$(call NUMBER,$(fi
 KERNELS := $(wildcard $(ISAS:%=$(SOURCE)/cpu/kernels/%/*.cpp)) $(SOURCE)/cpu/kernels/isa.cpp
 PLANS := $(filter-out $(KERNELS),$(wildcard $(SOURCE)/cpu/*/*.cpp $(SOURCE)/cpu/*.cpp))
 SOURCES := $(KERNELS) $(PLANS) tests/kernels/cpu_backend.cpp
-ifeq ($(FLAVOUR),cuda)
+ifneq ($(filter cuda%,$(FLAVOUR)),)
 SOURCES := tests/kernels/emulated_gpu.cpp tests/kernels/cuda_backend.cpp
 else ifeq ($(FLAVOUR),arm)
 CXX := aarch64-linux-gnu-g++
@@ -67,8 +68,8 @@ $(WITH_TORCH): FLAGS += -fvisibility=hidden -isystem $(TORCH_DIR)/include \
 $(DIR)/_cpu.so: $(filter $(DIR)/$(SOURCE)/%,$(OBJECTS) $(WITH_TORCH))
 	$(CXX) $(FLAGS) -shared $^ -L$(TORCH_DIR)/lib -ltorch_cpu -o $@
 
-.PHONY: dev sanitized wide emulated cuda-host cuda-cases cuda-faults cuda-launches cuda-reference-32 cuda-reference-64 \
-	 cuda-code
+.PHONY: dev sanitized wide emulated cuda-host cuda-sanitized cuda-plain cuda-cases cuda-faults \
+	cuda-launches cuda-reference-32 cuda-reference-64 cuda-code
 
 # The Python tests in ARGS see a package of links, with this build's library in it.
 dev: $(DIR)/check_kernels $(if $(ARGS),$(DIR)/_cpu.so)
@@ -95,8 +96,15 @@ emulated:
 	+$(SELF) FLAVOUR=plain
 	qemu-x86_64 -cpu Nehalem $(OUT)/plain/check_kernels $(FIRST_SEED) $(CASES) | grep -x '.* on baseline'
 
-# The CUDA kernels on the host. Those below need FLAVOUR=cuda.
-cuda-host: cuda-cases cuda-reference-32 cuda-reference-64 cuda-faults cuda-launches
+# The CUDA kernels on the host. The property tests have large tensors, and would take six times as
+# long under the sanitizers. The targets below take either flavour, but the faults need "cuda".
+cuda-host: cuda-sanitized cuda-plain
+
+cuda-sanitized:
+	+$(SELF) FLAVOUR=cuda cuda-cases cuda-faults cuda-reference-32 PROPERTY_TESTS=reported_faults
+
+cuda-plain:
+	+$(SELF) FLAVOUR=cuda-plain cuda-reference-64 cuda-reference-32 cuda-launches
 
 cuda-cases: $(DIR)/check_kernels
 	$< $(FIRST_SEED) $(CASES)
@@ -122,9 +130,10 @@ $(DIR)/emulated_ops.so: $(DIR)/tests/kernels/emulated_gpu.o $(DIR)/tests/kernels
 
 # The contract's property tests, with indices of that many bits.
 PROPERTY_TESTS := general drop_in reported_faults real_inputs ranks statistics precision
+PRELOADED = $(foreach name,asan stdc++,$(shell $(CXX) -print-file-name=lib$(name).so))
 cuda-reference-32 cuda-reference-64: cuda-reference-%: $(DIR)/emulated_ops.so
 	ASAN_OPTIONS=detect_leaks=0 OMP_NUM_THREADS=1 $(if $(filter 64,$*),EMULATE_64_BITS=1) \
-	LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)" \
+	$(if $(filter cuda,$(FLAVOUR)),LD_PRELOAD="$(PRELOADED)") \
 	$(PYTHON) -m pytest -q --overlay $< -m 'not portable and not huge' $(ARGS) \
 		$(PROPERTY_TESTS:%=tests/correctness/test_%.py) tests/cuda/test_kernels.py
 

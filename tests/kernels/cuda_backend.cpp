@@ -47,7 +47,9 @@ static Backend emulation(const char* name, bool is_wide, std::set<std::string> r
 
 std::vector<Backend> backends(const std::string& route) {
   require(route.empty(), "the CUDA routes cannot be forced, got ", route);
-  return {emulation("cuda32", false, {"strips", "packs", "global"}), emulation("cuda64", true, {})};
+  const Backend narrow = emulation("cuda32", false, {"strips", "packs", "global"});
+  if (!kPlanted.empty()) return {narrow};  // which has every barrier
+  return {narrow, emulation("cuda64", true, {})};
 }
 
 }  // namespace torch_pool::testing

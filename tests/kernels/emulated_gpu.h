@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdlib>
-#include <functional>
 #include <memory>
 #include <set>
 #include <string>
@@ -15,7 +14,7 @@
 namespace torch_pool::testing {
 
 // A fault that the checks must catch: "bound" leaves each allocation an element short, and a file
-// and line, as in "csrc/cuda/tile/fold.h:90", leaves out the barrier there.
+// and line, as in "csrc/cuda/fold/tile.h:90", leaves out the barrier there.
 inline const std::string kPlanted = std::getenv("PLANTED") ? std::getenv("PLANTED") : "";
 
 // How often warps have gone to shared memory, and how many further turns bank conflicts cost them.
@@ -45,7 +44,13 @@ class EmulatedBlock {
       : index_(index), ascending_(ascending), banks_(banks), words_(banks ? kThreads : 0) {}
 
   int index() const { return index_; }
-  void each(std::function<void(int)> phase) { phases_.push_back(std::move(phase)); }
+
+  template <class F>
+  void each(const F& phase) {
+    const auto run = [](const void* own, int thread) { (*static_cast<const F*>(own))(thread); };
+    static_assert(std::is_trivially_destructible_v<F>);
+    phases_.push_back({run, new (arrays_.emplace_back(new char[sizeof(F)]).get()) F(phase)});
+  }
 
   // Exactly as large as was asked, and full of NaNs.
   template <class T, int Count, int>
@@ -61,16 +66,27 @@ class EmulatedBlock {
 
   void sync(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     if (!kPlanted.empty() && kPlanted == file + (":" + std::to_string(line))) return;
-    for (int i = 0; i < kThreads; ++i) {
-      thread_ = ascending_ ? i : kThreads - 1 - i;
-      for (const auto& phase : phases_) phase(thread_);
-    }
+    run_phases();
     phases_.clear(), thread_ = -1;
     for (int first = 0; banks_ && first < kThreads; first += kWarp) count_conflicts(first);
   }
 
  private:
   static constexpr int kThreads = cuda::kBlockThreads, kWarp = 32, kBanks = 32;
+
+  struct Phase {
+    void (*run)(const void*, int);
+    const void* captures;
+  };
+
+  // Most threads of a small case have nothing to do, so checking this loop would take the longest.
+  __attribute__((no_sanitize("address", "undefined"), noinline)) void run_phases() {
+    const Phase *const first = phases_.data(), *const end = first + phases_.size();
+    for (int i = 0; i < kThreads && first < end; ++i) {
+      thread_ = ascending_ ? i : kThreads - 1 - i;
+      for (const Phase* phase = first; phase < end; ++phase) phase->run(phase->captures, thread_);
+    }
+  }
 
   // Takes each thread's n-th access for one instruction of the warp. A bank serves a word a turn.
   void count_conflicts(int first) {
@@ -93,7 +109,7 @@ class EmulatedBlock {
   BankCounts* const banks_;
   int thread_ = -1;
   std::vector<std::vector<uintptr_t>> words_;  // that each thread has touched since the barrier
-  std::vector<std::function<void(int)>> phases_;
+  std::vector<Phase> phases_;
   std::vector<std::unique_ptr<char[]>> arrays_;
 };
 

@@ -1,6 +1,7 @@
 """What setup.py decides, with stand-ins for the compilers."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -87,6 +88,21 @@ def test_the_toolkit_is_where_the_real_nvcc_lies(real, link, build, tmp_path):
     path = f"{tmp_path}/bin{os.pathsep}{os.environ['PATH']}"
     said, _ = build(CUDA_TORCH, CUDA_HOME="", CUDA_PATH="", PATH=path, TORCH_POOL_CUDA="1")
     assert f"the toolkit in {nvcc.parent.parent} is not of torch's CUDA version" in said
+
+
+@pytest.mark.parametrize(("has_card", "expected"), [(True, {86}), (False, {75, 80, 90, 100, 120})])
+def test_cuda_code_is_for_the_cards_that_are_present(has_card, expected, build, tmp_path):
+    nvcc = f'#!/bin/sh\necho release 13.0, V13.0.0; echo "$@" >>{tmp_path}/said\n{FAKE_GCC_14}'
+    (tmp_path / "bin" / "nvcc").write_text(nvcc)
+    code = f"""{CUDA_TORCH}
+torch.version.cuda, torch.cuda.is_available = "13.0", lambda: {has_card}
+torch.cuda.device_count, torch.cuda.get_device_capability = lambda: 1, lambda _: (8, 6)
+torch.cuda.get_arch_list = lambda: ["sm_80", "sm_90"]
+import os; os.environ.pop("TORCH_CUDA_ARCH_LIST", None)
+"""
+    said, libraries = build(code, TORCH_POOL_CUDA="1")
+    assert libraries, said
+    assert set(map(int, re.findall(r"code=sm_(\d+)", (tmp_path / "said").read_text()))) == expected
 
 
 def test_a_free_threaded_python_is_not_promised_the_limited_api(build):

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -27,9 +28,9 @@ def wheel_for(name):
     return max(found, key=lambda path: path.stat().st_mtime)
 
 
-def library_of(name):
+def library_of(name, file=None):
     with zipfile.ZipFile(wheel_for(name)) as wheel:
-        return lief.parse(wheel.read(f"torch_pool/{wheels.PLATFORMS[name].library}"))
+        return lief.parse(wheel.read(f"torch_pool/{file or wheels.PLATFORMS[name].library}"))
 
 
 def output_of(*command):
@@ -74,16 +75,25 @@ def test_auditwheel_finds_only_torch_beyond_manylinux(name):
     report = json.loads(
         output_of(sys.executable, "-m", "auditwheel", "show", "--json", wheel_for(name))
     )
-    assert list(report["external_libs"]) == ["libtorch_cpu.so"]
+    with_cuda = ["libtorch_cuda.so"] if name == "linux" else []
+    assert sorted(report["external_libs"]) == ["libtorch_cpu.so", *with_cuda]
     assert (
         report["sym_tag"].startswith("manylinux_2_") and int(report["sym_tag"].split("_")[2]) <= 28
     )
     assert not report["unsupported_isa"]
 
 
-@pytest.mark.parametrize("name", ["linux", "linux-arm"])
-def test_a_linux_wheel_exports_nothing(name):
-    assert [symbol.name for symbol in library_of(name).exported_symbols] == []
+@pytest.mark.parametrize("library", [["linux"], ["linux", "_cuda.so"], ["linux-arm"]], ids=str)
+def test_a_linux_wheel_exports_nothing(library):
+    assert [symbol.name for symbol in library_of(*library).exported_symbols] == []
+
+
+def test_the_linux_wheel_has_code_for_every_card_from_turing_on(tmp_path):
+    with zipfile.ZipFile(wheel_for("linux")) as wheel:
+        library = wheel.extract("torch_pool/_cuda.so", tmp_path)
+    cuobjdump = wheels.WORK / "linux" / "toolchain" / "bin" / "cuobjdump"
+    found = re.findall(r"sm_\d+\.\w+", output_of(cuobjdump, "-lelf", "-lptx", library))
+    assert set(found) == {"sm_90.ptx", *[f"sm_{card}.cubin" for card in (75, 80, 90, 100, 120)]}
 
 
 def test_the_arm_kernels_pass_the_harness(tmp_path):

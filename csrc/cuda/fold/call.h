@@ -1,7 +1,8 @@
 // What the kernels of the folds share: a job as their argument, and the way between its tensors and
 // cells. E is one of the structs in ends.h. `Places` are those of threads/view.h, with:
-//   for_each_factor      as in Walk
-//   column_of(j)         the part of a position that lies after the launch's dimensions
+//   for_each_factor             as in Walk
+//   set_divisors(call, items)   where the geometry tells them
+//   column_of(j)                the part of a position after the launch's dimensions
 #pragma once
 
 #include "core/integer_mean.h"
@@ -87,6 +88,21 @@ struct Call {
   POOL_DEVICE bool has_too_few(T count) const { return count < parameters.min_count; }
 };
 
+// The product of a window's factors along the pooled dimensions from `from` to before `to`.
+template <class L, class Dimensions, class T = typename L::Lane>
+POOL_DEVICE T divisor_of(const Call<L>& call, const Dimensions& dims, typename L::Int window,
+                         int from = 0, int to = kMaxPooled) {
+  T divisor = 1;
+  dims.for_each_factor(window, from, call.counting, [&](int d, auto factor) {
+    if constexpr (kIsFloat<T>) {
+      divisor *= d < to ? factor : 1;
+    } else {
+      divisor = divisor_times(divisor, d < to ? factor : 1);
+    }
+  });
+  return divisor;
+}
+
 template <class E, Side At, int N, class Places, class L = typename E::Lanes>
 POOL_DEVICE void read_items(const Call<L>& call, const Places& places, Item<L> (&items)[N]) {
   constexpr bool kHasWindows = E::kBackward == (At == kSources);
@@ -117,16 +133,8 @@ POOL_DEVICE void read_items(const Call<L>& call, const Places& places, Item<L> (
       if (places.kind(j) == kPaddedZero) items[j] = call.padded_zero();
     }
   }
-  POOL_UNROLL
-  for (Item<L>& item : items) {
-    if (!kHasWindows || !E::kDivides || call.counting == Counting::Constant) break;
-    places.for_each_factor(item.position, 0, call.counting, [&](auto factor) {
-      if constexpr (kIsFloat<typename L::Lane>) {
-        item.divisor *= factor;
-      } else {
-        item.divisor = divisor_times(item.divisor, factor);
-      }
-    });
+  if constexpr (kHasWindows && E::kDivides) {
+    if (call.counting != Counting::Constant) places.set_divisors(call, items);
   }
 }
 
@@ -142,7 +150,7 @@ POOL_DEVICE void start_cells(const Call<L>& call, const Places& places, Cell (&c
       // It stands for all the taps of the dimensions that have been folded.
       cells[j] = {E::start(call, call.padded_zero()), 1};
       places.for_each_factor(call.band.whole(places.column_of(j)), call.folded, Counting::Padded,
-                             [&](int64_t taps) { cells[j] = cells[j].repeated(taps); });
+                             [&](int, int64_t taps) { cells[j] = cells[j].repeated(taps); });
     }
     return;
   }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cuda/fold/step.h"
-#include "cuda/tile/fold.h"
+#include "cuda/fold/tile.h"
 
 namespace torch_pool::cuda {
 

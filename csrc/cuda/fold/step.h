@@ -52,6 +52,7 @@ struct Step {
   using I = typename R::Int;
   using Cell = typename E::Cell;
   static constexpr bool kBackward = E::kBackward;
+  static constexpr int kBlocks = sizeof(typename R::Lane) > 8 ? 1 : 2;
 
   Call<typename E::Lanes> call;
   Walk<I> walk;
@@ -102,6 +103,10 @@ struct Step {
     I column;
 
     POOL_DEVICE I column_of(int) const { return column; }
+    template <class L>
+    POOL_DEVICE void set_divisors(const Call<L>& call, Item<L> (&items)[1]) const {
+      items[0].divisor = divisor_of(call, walk, items[0].position);
+    }
     template <class F>
     POOL_DEVICE void for_each_factor(I window, int from, Counting counting, const F& f) const {
       walk.for_each_factor(window, from, counting, f);

@@ -2,12 +2,14 @@
 //
 // The median of a 3x3 or 5x5 window that is full and has no NaN has a shortcut, which leaves a list
 // of the other windows. It sorts each row, once for all the windows that hold it, and then the
-// columns. An element is then no less than those to its upper left, and no greater than those to
-// its lower right. That leaves few candidates, whose median is the window's:
+// columns. The median is then that of three elements: the greatest a, the median b and the least c.
+// Of 3x3 it is the median b.
 //
-//   . . c
-//   . c .
-//   c . .
+//   . . . a b
+//   . . a b c
+//   . a b c .
+//   a b c . .
+//   b c . . .
 #pragma once
 
 #include "cuda/select/sorted.h"
@@ -20,7 +22,7 @@ struct ByNetwork {
   using Key = typename S::Key;
   static constexpr bool kIsNarrow = sizeof(Key) == 4;
   static constexpr bool kHasShortcut = S::kRanks && kIsNarrow && Taps <= 25;
-  static constexpr int kSide = Taps == 9 ? 3 : 5, kBlocks = kIsNarrow && Taps == 9 ? 3 : 2;
+  static constexpr int kSide = Taps == 9 ? 3 : 5, kBlocks = kIsNarrow && Taps <= 25 ? 3 : 2;
   static constexpr int kElements = (16 << 10) / sizeof(Key), kBatch = SelectTile<S>::kBatch;
 
   SelectTile<S> tile;
@@ -99,21 +101,21 @@ struct ByNetwork {
 
  private:
   static POOL_DEVICE Key median_of(const Key (*rows)[kSide], Key& least) {
-    constexpr int kCandidates = kSide == 3 ? 3 : 13;
-    Key candidates[kCandidates];
+    Key diagonal[kSide], three[3] = {0, 0, S::kNan};
     POOL_UNROLL
-    for (int x = 0, count = 0; x < kSide; ++x) {
+    for (int x = 0; x < kSide; ++x) {
       Key column[kSide];
       POOL_UNROLL
       for (int y = 0; y < kSide; ++y) column[y] = rows[y][x];
       sort(column), least = x == 0 ? column[0] : least;
-      POOL_UNROLL
-      for (int y = 0; y < kSide; ++y) {
-        if (max((x + 1) * (y + 1), (kSide - x) * (kSide - y)) <= Taps / 2 + 1)
-          candidates[count++] = column[y];
-      }
+      const int y = kSide - 1 - x;
+      diagonal[x] = column[y];
+      if (y > 0) three[0] = max(three[0], column[max(y - 1, 0)]);
+      if (x > 0) three[2] = min(three[2], column[min(y + 1, kSide - 1)]);
     }
-    return sort(candidates), candidates[kCandidates / 2];
+    sort(diagonal), three[1] = diagonal[kSide / 2];
+    if (kSide > 3) sort(three);
+    return three[1];
   }
 
   template <class Table, class Keys, class Leave>
@@ -128,8 +130,9 @@ struct ByNetwork {
           Key rows[kBatch + kSide - 1][kSide];
           POOL_UNROLL
           for (int y = 0; y < kBatch + kSide - 1; ++y) {
+            Keys next = first + y * shifts[kSide];
             POOL_UNROLL
-            for (int x = 0; x < kSide; ++x) rows[y][x] = (first + y * shifts[kSide] + shifts[x])[0];
+            for (int x = 0; x < kSide; ++x) rows[y][x] = next[0], next = next + shifts[1];
             sort(rows[y]);
           }
           POOL_UNROLL
@@ -139,9 +142,12 @@ struct ByNetwork {
             results[j] = {0, tile.selector.number_of(median - 1), 0};
             if (tile.selector.wants_offsets()) {
               POOL_UNROLL
-              for (int t = Taps - 1; t >= 0; --t) {
-                if ((first + j * shifts[kSide] + shifts[t])[0] == median)
-                  results[j].offset = offsets[t];
+              for (int y = kSide - 1; y >= 0; --y) {
+                Keys next = first + (j + y) * shifts[kSide] + shifts[kSide - 1];
+                POOL_UNROLL
+                for (int x = kSide - 1; x >= 0; --x, next = next + -shifts[1]) {
+                  if (next[0] == median) results[j].offset = y * kSide + x;
+                }
               }
             }
             is_done[j] = own_places.kind(j) >= 0 && least > 1;

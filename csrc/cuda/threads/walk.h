@@ -195,13 +195,13 @@ struct Walk {
 
   POOL_DEVICE bool has_tap(I offset) const { return !footprint || footprint[offset]; }
 
-  // Calls f(factor) with each factor of a window's divisor, for the dimensions from `from` on.
+  // Calls f(d, factor) with each factor of a window's divisor, for the dimensions from `from` on.
   template <class F>
   POOL_DEVICE void for_each_factor(I window, int from, Counting counting, const F& f) const {
     POOL_LOOP
     for (int d = rank - 1; d >= from; --d) {
       peel(window, dims[d].gap);
-      f(dims[d].padding.given.divisor(peel(window, dims[d].outputs), counting));
+      f(d, dims[d].padding.given.divisor(peel(window, dims[d].outputs), counting));
     }
   }
 };

@@ -178,7 +178,8 @@ struct Tiling {
   POOL_DEVICE void for_each_batch(int block, Side side, Table table, int thread, const F& f) const {
     const Box& box = boxes[side];
     POOL_LOOP
-    for (int batch = thread; batch < box.batches; batch += kBlockThreads) {
+    for (int turn = 0; turn + thread < box.batches; turn += kBlockThreads) {
+      const int batch = turn + thread;
       TilePlaces<I, N> places;
       if (box.is_long) {
         const I origin = axes[kWidth].origin(block, side, backward);

@@ -1,15 +1,43 @@
-// The kernel of the folds; see Note [Tiles] in tiling.h. Between staging and storing, a pass for
-// each pooled axis folds the box, in place. A footprint instead takes one joint pass, a run
-// of taps at a time. A destination gathers its taps, so backward needs no atomics.
+// The kernel of the folds; see Note [Tiles] in tile/tiling.h. Between staging and storing, a pass
+// for each pooled axis folds the box, in place. A footprint instead takes one joint pass, a run of
+// taps at a time. A destination gathers its taps, so backward needs no atomics.
 #pragma once
 
+#include "cuda/fold/chord.h"
 #include "cuda/fold/ends.h"
-#include "cuda/tile/chord.h"
 #include "cuda/tile/plan.h"
 
 namespace torch_pool::cuda {
 
-// E is one of the structs in fold/ends.h.
+// What a tile needs of a Walk, which would not fit beside it in a kernel's arguments.
+template <class I>
+struct Divisors {
+  struct {
+    BasicAxis<I> axis;
+    Divider<I> outputs, gap;
+  } dims[kMaxPooled];
+  int rank;
+
+  static Divisors of(const Walk<I>& walk) {
+    Divisors own = {{}, walk.rank};
+    for (int d = 0; d < walk.rank; ++d) {
+      const Axis& given = walk.dims[d].padding.given;
+      own.dims[d] = {given.cast<I>(), Divider<I>::by(given.output_size), walk.dims[d].gap};
+    }
+    return own;
+  }
+
+  template <class F>
+  POOL_DEVICE void for_each_factor(I window, int from, Counting counting, const F& f) const {
+    POOL_LOOP
+    for (int d = rank - 1; d >= from; --d) {
+      peel(window, dims[d].gap);
+      f(d, dims[d].axis.divisor(peel(window, dims[d].outputs), counting));
+    }
+  }
+};
+
+// E is one of the structs in ends.h.
 template <class E>
 struct TileFold {
   using L = typename E::Lanes;
@@ -21,9 +49,9 @@ struct TileFold {
   // Odd, so that neighbouring threads start in different banks.
   static constexpr int kTogether = kIsNarrow<L> ? 7 : 3;
   // Blocks that share 96 KB of shared memory and a multiprocessor's registers.
-  static constexpr int kBlocks = sizeof(Packed) == 4                   ? 4
-                                 : sizeof(Packed) == 8 && kIsNarrow<L> ? 3
-                                                                       : 2;
+  static constexpr int kBlocks = !kIsNarrow<L> || sizeof(Packed) > 8 ? 2
+                                 : sizeof(Packed) == 8               ? 3
+                                                                     : 4;
   static constexpr int kCells =
       ((96 << 10) / kBlocks - kEntries * sizeof(Entry<I>)) / sizeof(Packed);
   static constexpr int kLongest = 256;
@@ -47,11 +75,8 @@ struct TileFold {
   int pass_count;
   bool is_joint;
   Ruler<I> copies[3];  // for each axis with a ring, and otherwise of size 0
-  struct {
-    BasicAxis<I> axis;
-    Divider<I> outputs, gap;
-  } pooled[kMaxPooled];
-  int rank;
+  Divisors<I> pooled;
+  int width;  // its number among the pooled dimensions
   // A footprint, as [depth, height, phase, word]. The bits are a destination's taps along the
   // width, and backward those depend on its phase: its place after a window's start.
   int mask_phases, mask_words;
@@ -62,7 +87,8 @@ struct TileFold {
   static std::optional<TileFold> of(const Call<L>& call, const Walk<I>& walk, const Group& group,
                                     bool finishes, double overlap, double limit) {
     TileFold body = {};
-    body.call = call, body.is_joint = group.is_joint, body.rank = walk.rank;
+    body.call = call, body.is_joint = group.is_joint, body.pooled = Divisors<I>::of(walk);
+    for (int d = 1; d < group.last; ++d) body.width += group.geometry.given.axes[d].pooled;
     Planner<I> planner(group, kTogether, kTogether);
     double work = 0;
     if (group.is_joint && (work = body.list_chords(planner, group)) == 0) return {};
@@ -76,11 +102,6 @@ struct TileFold {
     body.tiling = *tiling, body.template lay_out<true>(planner, planner.box, work);
     for (int a = kDepth; a <= kWidth; ++a) {
       if (planner.has_ring(a)) body.copies[a - 1] = planner.padded_ruler(a);
-    }
-    for (int d = 0; d < walk.rank; ++d) {
-      const Dimension<I>& dim = walk.dims[d];
-      body.pooled[d] = {dim.padding.given.template cast<I>(),
-                        Divider<I>::by(dim.padding.given.output_size), dim.gap};
     }
     return body;
   }
@@ -130,6 +151,7 @@ struct TileFold {
   }
 
  private:
+  static constexpr Side kWindows = kBackward ? kSources : kDests;
   template <Side At>
   static constexpr int kTensors = 2 + (E::kReadsInput && kBackward == (At == kDests));
 
@@ -220,7 +242,7 @@ struct TileFold {
     return {instructions, double(max(leads + needed, stored)) / kCells};
   }
 
-  // A band lies after the axes forward, and before them backward; see Note [Bands] in fold/call.h.
+  // A band lies after the axes forward, and before them backward; see Note [Bands] in call.h.
   template <Side At, class Table>
   POOL_DEVICE void list(int block, Table table, int thread) const {
     tiling.template list<kTogether>(
@@ -229,6 +251,12 @@ struct TileFold {
           if (At == kDests && !call.cells[kDests] && call.band.skipped)
             position = call.band.spread(position) + (is_row == kBackward ? call.band.start : 0);
           add_addresses<kTensors<At>>(entry, call.views, At);
+          // An average reads no input, so there an entry has its factor of the divisors.
+          if constexpr (kIsNarrow<L> && E::kDivides && At == kWindows) {
+            if (call.counting != Counting::Constant && !tiling.boxes[At].is_long)
+              entry.at[kInput] = bit_cast<I>(divisor_of(call, pooled, position, is_row ? 0 : width,
+                                                        is_row ? width : kMaxPooled));
+          }
         });
   }
 
@@ -243,11 +271,20 @@ struct TileFold {
     }
     template <class F>
     POOL_DEVICE void for_each_factor(I window, int from, Counting counting, const F& f) const {
-      POOL_LOOP
-      for (int d = body.rank - 1; d >= from; --d) {
-        peel(window, body.pooled[d].gap);
-        f(body.pooled[d].axis.divisor(peel(window, body.pooled[d].outputs), counting));
+      body.pooled.for_each_factor(window, from, counting, f);
+    }
+    POOL_DEVICE void set_divisors(const Call<L>& call, Item<L> (&items)[kTogether]) const {
+      if constexpr (kIsNarrow<L>) {
+        if (!body.tiling.boxes[kWindows].is_long) {
+          POOL_UNROLL
+          for (int j = 0; j < kTogether; ++j)
+            items[j].divisor =
+                bit_cast<float>(this->base(kInput)) * bit_cast<float>(this->row(kInput, j));
+          return;
+        }
       }
+      POOL_UNROLL
+      for (Item<L>& item : items) item.divisor = divisor_of(call, body.pooled, item.position);
     }
   };
 
