@@ -19,7 +19,8 @@ CUDA_SOURCES = _named("cuda/launch.cu", "ops/cuda.cpp")
 # Machine code that each later card of its generation runs, and PTX for newer generations.
 CUDA_ARCHITECTURES = ["7.5", "8.0", "9.0+PTX"]
 BLACKWELL = ["10.0", "12.0"]  # from CUDA 12.8 on
-NVCC_FLAGS = ["-O3", "--extended-lambda", "--threads=0", "--split-compile=0"]
+NVCC_FLAGS = ["-O2", "--extended-lambda", "--threads=0", "--split-compile=0"]
+NVCC_FLAGS += ["-Xcompiler=-fvisibility=hidden"]
 
 CXX_FLAGS = [
     "-O2",

@@ -1,7 +1,7 @@
 """Builds the CUDA library of the Linux wheel, with compilers that it fetches from conda-forge.
 
-CUDA 12's runtime is linked in. It works with the drivers of CUDA 12 and later, and beside whichever
-runtime torch has, since the two share only the driver's context.
+CUDA 12's runtime is linked in. It works beside whichever runtime torch has, since the two share only
+the driver's context. The compression halves the library, and needs driver 550 or later.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import rattler
 
-_PACKAGES = ["cuda-nvcc=12.9", "gxx_linux-64=13", "sysroot_linux-64=2.28"]
+_PACKAGES = ["cuda-nvcc=12.9", "cuda-cuobjdump", "gxx_linux-64=13", "sysroot_linux-64=2.28"]
 
 
 def _toolchain(folder: Path) -> Path:
@@ -47,7 +47,8 @@ def build(
     tools, library = _toolchain(folder / "toolchain"), folder / "_cuda.so"
     compiler = tools / "x86_64-conda-linux-gnu-g++"
     nvcc = [tools / "nvcc", "-ccbin", compiler, *nvcc_flags, *_code_flags(architectures)]
-    nvcc += ["-std=c++17", "-Icsrc", "-Xfatbin=-compress-all", "-Xcompiler=-fPIC"]
+    nvcc += ["-std=c++17", "-Icsrc", "-Xcompiler=-fPIC"]
+    nvcc += ["-Xfatbin=-compress-all", "--compress-mode=size"]
     objects = [folder / f"{Path(source).name}.o" for source in sources]
     commands = [
         [*(nvcc if source.endswith(".cu") else [compiler, *flags]), "-c", source, "-o", output]

@@ -12,7 +12,7 @@
 #define POOL_RARE POOL_SHARED __noinline__  // a copy in each kernel would take minutes to compile
 #define POOL_INLINE POOL_SHARED __forceinline__
 #define POOL_UNROLL _Pragma("unroll")
-#elif defined(__SANITIZE_ADDRESS__)
+#elif defined(__SANITIZE_ADDRESS__) || defined(POOL_COMPILE_QUICKLY)
 // Inlined and unrolled, the checks take many minutes to compile.
 #define POOL_SHARED
 #define POOL_RARE

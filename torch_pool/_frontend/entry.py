@@ -79,7 +79,7 @@ def public(function: _Function) -> _Function:
 
     # torch.compile counts recompilations per code object, so each function gets its own.
     for each in (entry, resolve):
-        each.__code__ = each.__code__.replace(co_name=name)  # type: ignore[attr-defined]
+        each.__code__ = each.__code__.replace(co_name=name)  # type: ignore[union-attr]
     if stock is None:
         entry.__prepare_scriptable__ = refuse  # type: ignore[attr-defined]
     else:

@@ -38,7 +38,7 @@ _library = torch.library.Library("torch_pool", "FRAGMENT")
 def _needs_derivative(tensor: Tensor | None) -> bool:
     if tensor is None or tensor.is_inference():
         return False
-    if type(tensor) is not Tensor and tensor.__torch_dispatch__ is Tensor.__torch_dispatch__:
+    if type(tensor) is not Tensor and type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__:
         tensor = tensor.as_subclass(Tensor)  # `unpack_dual` would fail; see _pass_through
     return is_tracked(tensor) or (
         is_forward_mode_on() and forward_ad.unpack_dual(tensor, level=0).tangent is not None

@@ -166,6 +166,8 @@ class Folder {
     double dests = elements(0, geometry_.given.rank), taps = 1;
     for (int d = first; d <= last; ++d)
       dests *= double(dests_of(d)) / sizes_[dims_[d]], taps *= directed(d).max_taps();
+    // A step would read every tap, or a few nodes of a pyramid.
+    if (!is_joint && !R::kFollowsOffsets) taps = min(taps, 32 + 8 * directed(last).fresh_taps());
     Call<L> call = call_;
     call.cells[kSources] = call_.cells[kDests], call.folded = last + 1;
     const bool has_choice = first < last && !is_joint;

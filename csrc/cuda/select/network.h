@@ -137,7 +137,7 @@ struct ByNetwork {
           }
           POOL_UNROLL
           for (int j = 0; j < kBatch; ++j) {
-            Key least;
+            Key least = 0;
             const Key median = median_of(rows + j, least);
             results[j] = {0, tile.selector.number_of(median - 1), 0};
             if (tile.selector.wants_offsets()) {
