@@ -34,7 +34,7 @@ struct Alarms {
 
   POOL_DEVICE void check_element(float element) const {
     const float size = fabsf(element);
-    if ((size > 0 && size < elements.low) | (size > elements.high && size < INFINITY))
+    if (((size > 0) & (size < elements.low)) | ((size > elements.high) & (size < INFINITY)))
       raised[0] = 1;
   }
   POOL_DEVICE bool is_safe(float result) const { return is_within<Scalar<float>>(result, results); }
@@ -116,16 +116,19 @@ POOL_DEVICE void read_items(const Call<L>& call, const Places& places, Item<L> (
   for (int j = 0; j < N; ++j)
     items[j] = {Number<L>(call.zero), 0, 0,           address_of(places, kPositions, j),
                 places.kind(j),       0, call.divisor};
+  // The mask is asked for first and used last, so that its loads overlap the others.
+  const bool has_mask = !kHasWindows && call.views.beside[At].data;
+  uint8_t flags[N] = {};
+  if (has_mask) call.views.load(At, kBeside, places, flags);
+  if constexpr (At == kSources && E::R::kFollowsOffsets)
+    read(kBeside, typename L::Unsigned{}, [](Item<L>& item, auto offset) { item.offset = offset; });
   if (At == kSources && call.views.values[At].data)
     read(kValues, Number<L>{}, [](Item<L>& item, auto value) { item.value = value; });
   if constexpr (!kHasWindows && E::kReadsInput)
     read(kInput, Number<L>{}, [](Item<L>& item, auto input) { item.input = input; });
-  if constexpr (At == kSources && E::R::kFollowsOffsets)
-    read(kBeside, typename L::Unsigned{}, [](Item<L>& item, auto offset) { item.offset = offset; });
-  if constexpr (!kHasWindows) {
-    if (call.views.beside[At].data)
-      read(kBeside, uint8_t{},
-           [](Item<L>& item, uint8_t flag) { item.kind = flag ? item.kind : kAbsent; });
+  if (has_mask) {
+    POOL_UNROLL
+    for (int j = 0; j < N; ++j) items[j].kind = flags[j] ? items[j].kind : kAbsent;
   }
   if (!E::kBackward && At == kSources && call.has_zeros) {
     POOL_UNROLL

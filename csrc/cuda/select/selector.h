@@ -55,6 +55,8 @@ struct Selector {
   POOL_DEVICE void read(const Places& places, const F& f) const {
     Key keys[N];
     I kinds[N];
+    uint8_t flags[N] = {};
+    if (views.beside[kSources].data) views.load(kSources, kBeside, places, flags);
     const auto load = [&](auto lanes) {
       typename decltype(lanes)::Lane values[N];
       views.load(kSources, kValues, places, values);
@@ -64,8 +66,6 @@ struct Selector {
     };
     kIsNarrow<L> || has_floats ? load(L{}) : load(Scalar<I, I>{});
     if (views.beside[kSources].data) {
-      uint8_t flags[N];
-      views.load(kSources, kBeside, places, flags);
       POOL_UNROLL
       for (int j = 0; j < N; ++j) kinds[j] = flags[j] ? kinds[j] : kAbsent;
     }
