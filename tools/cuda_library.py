@@ -1,7 +1,7 @@
 """Builds the CUDA library of the Linux wheel, with compilers that it fetches from conda-forge.
 
-CUDA 12's runtime is linked in. It works beside whichever runtime torch has, since the two share only
-the driver's context. The compression halves the library, and needs driver 550 or later.
+CUDA 12's runtime is linked in. It works beside whichever runtime torch has, since the two share
+only the driver's context. The compression halves the library, and needs driver 550 or later.
 """
 
 import asyncio

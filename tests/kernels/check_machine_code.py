@@ -26,6 +26,13 @@ OVER_BUDGET = {
     "3x3x3 at 1, (Half|BFloat16), max backward": 23,
     "3x3x3 at 1, (Half|BFloat16), max with": 15,
 }
+# Most cards run float64 at 1/64 of float32's speed. A selection among more than 64 taps needs a few
+# such instructions, for the rank in a window.
+IN_FLOAT32 = (
+    r"fast_kernel<|scatter_in<float|"
+    r"kernel<\S*(TileFold|Step|ByNetwork|ByGathering)<.*Scalar<float"
+)
+FLOAT64 = r"\b(D(ADD|MUL|FMA|SETP)\b|\w+\.\S*F64)"
 KINDS = ["max", "max with offsets", "sum", "max backward", "sum backward"]
 FORBIDDEN = {
     "local memory": r"\b(LDL|STL)\b",
@@ -115,8 +122,12 @@ def main(cubin):
         print(f"{title(kernel):<62}{figures}  {', '.join(faults_of(kernel))}".rstrip())
     stacks = [kernel.name for kernel in kernels if kernel.stack and "Positions<" not in kernel.name]
     print(*[f"has a stack: {name}\n" for name in stacks], sep="", end="")
-    print(f"{len(fast)} fast kernels, {len(kernels) - len(fast)} others")
-    return not fast or bool(stacks) or any(map(faults_of, fast))
+    narrow = [kernel for kernel in kernels if re.search(IN_FLOAT32, kernel.name)]
+    wide = {k.name for k in kernels if any(re.search(FLOAT64, text) for _, text in k.code)}
+    doubles = [kernel.name for kernel in narrow if kernel.name in wide]
+    print(*[f"uses float64: {name}\n" for name in doubles], sep="", end="")
+    print(f"{len(fast)} fast kernels, {len(kernels) - len(fast)} others; {len(narrow)} in float32")
+    return not (fast and narrow and wide) or bool(stacks + doubles) or any(map(faults_of, fast))
 
 
 if __name__ == "__main__":

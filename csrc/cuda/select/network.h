@@ -77,7 +77,7 @@ struct ByNetwork {
     if constexpr (kHasShortcut)
       if (takes_shortcut) {
         block.each([=, self = this](int thread) {
-          self->take_medians(index, table, keys, thread,
+          self->take_middles(index, table, keys, thread,
                              [&](int i) { others[add_to(&listed[0], 1u)] = i; });
         });
         block.sync();
@@ -100,7 +100,7 @@ struct ByNetwork {
   }
 
  private:
-  static POOL_DEVICE Key median_of(const Key (*rows)[kSide], Key& least) {
+  static POOL_DEVICE Key middle_of(const Key (*rows)[kSide], Key& least) {
     Key diagonal[kSide], three[3] = {0, 0, S::kNan};
     POOL_UNROLL
     for (int x = 0; x < kSide; ++x) {
@@ -119,7 +119,7 @@ struct ByNetwork {
   }
 
   template <class Table, class Keys, class Leave>
-  POOL_DEVICE void take_medians(int block, Table table, Keys keys, int thread,
+  POOL_DEVICE void take_middles(int block, Table table, Keys keys, int thread,
                                 const Leave& leave) const {
     tile.tiling.template for_each_batch<kBatch>(
         block, kDests, table, thread, [&](const auto& own_places) {
@@ -138,15 +138,15 @@ struct ByNetwork {
           POOL_UNROLL
           for (int j = 0; j < kBatch; ++j) {
             Key least = 0;
-            const Key median = median_of(rows + j, least);
-            results[j] = {0, tile.selector.number_of(median - 1), 0};
+            const Key middle = middle_of(rows + j, least);
+            results[j] = {0, tile.selector.number_of(middle - 1), 0};
             if (tile.selector.wants_offsets()) {
               POOL_UNROLL
               for (int y = kSide - 1; y >= 0; --y) {
                 Keys next = first + (j + y) * shifts[kSide] + shifts[kSide - 1];
                 POOL_UNROLL
                 for (int x = kSide - 1; x >= 0; --x, next = next + -shifts[1]) {
-                  if (next[0] == median) results[j].offset = y * kSide + x;
+                  if (next[0] == middle) results[j].offset = y * kSide + x;
                 }
               }
             }
