@@ -15,8 +15,10 @@ static void check_launches(const Job& job, const EmulatedGpu& gpu) {
   require(count <= 2 * axes * folds + further, count, " launches for ", axes, " dimensions");
 }
 
-// Folds keep to the limit only if their tensors are long enough to be cut into bands.
+// Folds keep to the limit only if their tensors are long enough to be cut into bands. A selection
+// needs room for one window's rows, which may dwarf the input.
 static void check_scratch(const Job& job, const EmulatedGpu& gpu) {
+  if (job.geometry.taps() > job.geometry.product(&Axis::input_size)) return;
   const bool is_bound = job.op == Op::Pool ? job.is_of(Family::Rank) && !job.as_indices
                                            : !strcmp(gpu.launches[0].route, "scatter");
   require(!is_bound || gpu.most_scratch_bytes <= 3 * gpu.spare_bytes + 4096, gpu.most_scratch_bytes,

@@ -12,9 +12,9 @@
 namespace torch_pool::cuda {
 
 // Note [Bands]
-// A fold in several launches needs buffers, which must stay small. So it may take only a band of
-// the first dimension that it folds. The later launches see a tensor that narrow, and the last one
-// finds the positions in the whole.
+// A fold in several launches needs buffers, which must stay small. So it takes a few planes at a
+// time, or of one plane only a band of the first dimension that it folds. The launches see a tensor
+// that small, and the first and the last one find the positions in the whole.
 template <class I>
 struct Band {
   Divider<I> width;  // in elements, as are the others
@@ -64,6 +64,7 @@ template <class L, class T = typename L::Lane, class I = typename L::Int>
 struct Call {
   Views<I> views;
   void* cells[2];  // for each side, the buffer in place of its tensors
+  I first[2];      // for each side, the position of the first plane in its tensors
   Band<I> band;
   int folded;  // forward, the first pooled dimension that earlier launches have folded
   void* kept[kMaxKept];

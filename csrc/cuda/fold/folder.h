@@ -54,27 +54,36 @@ class Folder {
   }
 
   void run() {
+    const int64_t outer = planes_ = geometry_.given.axes[0].input_size;
+    const bool is_joint =
+        R::kFollowsOffsets ? job_.has_any_winners() : bool(geometry_.given.footprint);
     reset();
-    if (R::kFollowsOffsets ? job_.has_any_winners() : bool(geometry_.given.footprint))
-      return run_jointly();
-    if (tile(0, walk_.rank - 1, true, false)) return;
+    if (tile(0, walk_.rank - 1, true, is_joint)) return;
+    const size_t held = device_.scratch.size();
+    const uint8_t* const footprint =
+        R::kFollowsOffsets ? nullptr : uploaded_footprint(geometry_.given, device_);
     // See Note [Bands] in call.h.
+    const double room = device_.spare_bytes * (call_.counts ? 1 : 2) /
+                        max(cells_per_plane(is_joint) * sizeof(Packed), 1);
+    const int64_t planes = ceil_div(outer, ceil_div(outer, int64_t(clamp(room, 1, outer))));
     const int first = kBackward ? 0 : walk_.rank - 1;
-    const int64_t dests = directed(first).dests();
-    double size = elements(0, geometry_.given.rank), bytes = 0;
-    for (int turn = 0; turn + 1 < walk_.rank; ++turn) {
-      const DirectedAxis axis = directed(kBackward ? turn : first - turn);
-      bytes += (size *= double(axis.dests()) / axis.sources()) * sizeof(Packed) * 4 / 3;
+    const int64_t dests = directed(first).dests(),
+                  width = std::ceil(dests / std::ceil(1 / min(room, 1)));
+    for (int64_t plane = 0; plane < outer; plane += planes) {
+      planes_ = min(outer - plane, planes);
+      call_.first[kBackward] = plane * geometry_.given.product(&Axis::input_size, 1);
+      call_.first[!kBackward] = plane * geometry_.given.product(&Axis::output_size, 1);
+      if (is_joint) run_jointly(footprint);
+      for (int64_t start = 0; !is_joint && start < dests; start += width)
+        run_band(first, {start, min(start + width, dests)});
     }
-    const double budget = device_.spare_bytes * (call_.counts ? 1 : 2);
-    const int64_t width = std::ceil(dests / std::ceil(max(bytes / budget, 1)));
-    for (int64_t start = 0; start < dests; start += width)
-      run_band(first, {start, min(start + width, dests)});
+    device_.scratch.resize(held);
   }
 
   // Writes the destination of a job with one pooled dimension, from cells that lie as
   // [outer, window, split, inner].
   void finish_from(void* cells, int64_t splits) {
+    planes_ = geometry_.given.axes[0].input_size;
     reset(), call_.cells[kDests] = cells, sizes_[1] = directed(0).dests();
     join_splits(0, splits, true);
   }
@@ -84,7 +93,7 @@ class Folder {
 
   void reset() {
     for (int d = 0; d < geometry_.given.rank; ++d)
-      sizes_[d] = DirectedAxis{geometry_.given.axes[d], kBackward}.sources();
+      sizes_[d] = d ? DirectedAxis{geometry_.given.axes[d], kBackward}.sources() : planes_;
     walk_ = Walk<I>::of(geometry_), call_.cells[kDests] = nullptr, band_ = {}, banded_ = 0;
   }
 
@@ -93,6 +102,20 @@ class Folder {
     int64_t count = 1;
     for (int d = from; d < to; ++d) count = checked_product(count, sizes_[d], "a partial result");
     return count;
+  }
+
+  // About how many the buffers and their pyramids hold, for one entry of the outermost dimension.
+  double cells_per_plane(bool is_joint) const {
+    if (is_joint) {
+      const int buffers = kBackward && !geometry_.is_input ? walk_.rank : 0;
+      return double(buffers) * geometry_.padded.product(&Axis::input_size, 1);
+    }
+    double size = elements(1, geometry_.given.rank), cells = 0;
+    for (int turn = 0; turn + 1 < walk_.rank; ++turn) {
+      const DirectedAxis axis = directed(kBackward ? turn : walk_.rank - 1 - turn);
+      cells += (size *= double(axis.dests()) / axis.sources()) * 4 / 3;
+    }
+    return cells;
   }
 
   void run_band(int first, Range band) {
@@ -115,10 +138,9 @@ class Folder {
   }
 
   // Backward, steps end at the padded input. Windows of one tap then gather each input's copies.
-  void run_jointly() {
-    if (tile(0, walk_.rank - 1, true, true)) return;
+  void run_jointly(const uint8_t* footprint) {
     const size_t held = device_.scratch.size();
-    if (!R::kFollowsOffsets) walk_.footprint = uploaded_footprint(geometry_.given, device_);
+    reset(), walk_.footprint = footprint;
     int last_padded = -1;
     for (int d = 0; kBackward && d < walk_.rank; ++d) {
       Dimension<I>& dim = walk_.dims[d];
@@ -253,6 +275,7 @@ class Folder {
   Walk<I>& walk_ = step_.walk;
   int dims_[kMaxPooled];     // of the geometry, for each pooled one
   int64_t sizes_[kMaxRank];  // after the launches so far
+  int64_t planes_;           // of the outermost dimension, in the launches at hand
   int banded_;               // a dimension of the geometry, or 0
   Range band_;
 };

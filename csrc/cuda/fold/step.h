@@ -85,7 +85,8 @@ struct Step {
       const Share share = self->share_of(task, thread);
       if (share.dest >= task.batch.dests || share.part > 0) return;
       const auto& call = self->call;
-      const I at = call.cells[kDests] ? task.base + share.dest : call.band.whole(share.dest);
+      const I at = call.cells[kDests] ? task.base + share.dest
+                                      : call.first[kDests] + call.band.whole(share.dest);
       Cell own[] = {cells[thread]};
       finish_cells<E>(call, Place{{call.views, kDests, at}, self->walk, 0}, own);
     });
@@ -204,7 +205,8 @@ struct Step {
     if constexpr (!kBackward) element = dim().element_at(element.input);
     if (element.copies == 0) return;
     Cell cell[1];
-    const I at = walk.position_in(row, element.input);
+    I at = walk.position_in(row, element.input);
+    if (at >= 0 && !call.cells[kSources]) at += call.first[kSources];
     start_cells<E>(call, Place{{call.views, kSources, at}, walk, line.column}, cell);
     total.join(cell[0].as_tap(offset, dim().weight).repeated(element.copies));
   }

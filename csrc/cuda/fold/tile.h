@@ -250,6 +250,7 @@ struct TileFold {
           I& position = entry.at[kPositions];
           if (At == kDests && !call.cells[kDests] && call.band.skipped)
             position = call.band.spread(position) + (is_row == kBackward ? call.band.start : 0);
+          if (is_row && !call.cells[At]) position += call.first[At];
           add_addresses<kTensors<At>>(entry, call.views, At);
           // An average reads no input, so there an entry has its factor of the divisors.
           if constexpr (kIsNarrow<L> && E::kDivides && At == kWindows) {
