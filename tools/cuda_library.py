@@ -5,6 +5,7 @@ only the driver's context. The compression halves the library, and needs driver 
 """
 
 import asyncio
+import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,8 +21,10 @@ def _toolchain(folder: Path) -> Path:
         records = await rattler.solve(["conda-forge"], _PACKAGES, virtual_packages=system)
         await rattler.install(records, folder, show_progress=False)
 
-    if not (folder / "bin" / "nvcc").exists():
-        asyncio.run(install())
+    asyncio.run(install())
+    # conda's GCC would have the library search this folder.
+    for specs in folder.glob("lib/gcc/*/*/specs"):
+        specs.write_text(re.sub(r"%\{!static:-rpath [^}]*\}", "", specs.read_text()))
     return folder / "bin"
 
 

@@ -30,9 +30,10 @@ POOL_INLINE Int128 unwrap(int64_t wrapped, int64_t upper) {
 
 // A quotient beyond int64, which only a constant divisor can give, wraps as a sum does.
 POOL_INLINE int64_t integer_mean(Int128 sum, UInt128 divisor, bool negates) {
-  const bool is_narrow = sum == int64_t(sum) && divisor >> 63 == 0;  // which is much faster
-  const uint64_t result = is_narrow ? int64_t(sum) / int64_t(divisor) : sum / Int128(divisor);
-  return negates ? 0 - result : result;
+  const UInt128 size = sum < 0 ? 0 - UInt128(sum) : sum;
+  const bool is_narrow = (size | divisor) >> 64 == 0;  // which is much faster
+  const uint64_t result = is_narrow ? uint64_t(size) / uint64_t(divisor) : size / divisor;
+  return negates != (sum < 0) ? 0 - result : result;
 }
 
 }  // namespace torch_pool

@@ -95,15 +95,15 @@ void Staging::choose_cuts() {
   if (!job.dest.strides.empty()) buffer_bytes = max(buffer_bytes, bytes_of(plan.problem.lane));
 }
 
-void run_tiles(const Staging& staging, Format format,
-               const std::function<std::unique_ptr<Worker>()>& make_worker) {
+void run_tiles(const Staging& staging, Format format, WorkerFactory make_worker,
+               const void* captures) {
   const Job& job = staging.job;
   const auto side = is_backward(job.op) ? &Axis::input_size : &Axis::output_size;
   const View whole =
       View::whole(staging.geometry.given, side, format, job.dest.data, job.offsets.data);
   const Tiling tiling(staging.plan, whole, staging.cuts, staging.buffer_bytes);
   tiling.share([&](Range tiles) {
-    Finisher finisher(staging, whole, make_worker());
+    Finisher finisher(staging, whole, make_worker(captures));
     View tile = whole;
     for (int64_t i = tiles.begin; i < tiles.end && !staging.is_abandoned; ++i) {
       tiling.place(i, tile);

@@ -7,8 +7,6 @@
 // So every route serves every option, and no copy of a whole tensor is made.
 #pragma once
 
-#include <functional>
-
 #include "cpu/plan/pipeline.h"
 
 namespace torch_pool::cpu {
@@ -43,8 +41,19 @@ class Worker {
   virtual void run(const View& tile, const View& dest) = 0;
 };
 
+using WorkerFactory = std::unique_ptr<Worker> (*)(const void* captures);
+
 // Gives each thread a worker and its tiles of the destination, which has that format.
-void run_tiles(const Staging& staging, Format format,
-               const std::function<std::unique_ptr<Worker>()>& make_worker);
+void run_tiles(const Staging& staging, Format format, WorkerFactory make_worker,
+               const void* captures);
+
+// Not a std::function, whose exception class an older macOS may lack.
+template <class F>
+void run_tiles(const Staging& staging, Format format, const F& make_worker) {
+  const WorkerFactory call = [](const void* own) -> std::unique_ptr<Worker> {
+    return (*static_cast<const F*>(own))();
+  };
+  run_tiles(staging, format, call, &make_worker);
+}
 
 }  // namespace torch_pool::cpu

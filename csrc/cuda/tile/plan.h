@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 #include "cuda/tile/tiling.h"
 
