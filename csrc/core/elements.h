@@ -165,6 +165,9 @@ inline Type integer_of(int bytes) {
 
 inline bool is_float(Type type) { return type <= Type::BFloat16; }
 
+// Whether float32 has every value of the type.
+inline bool floats_hold(Type type) { return bytes_of(type) <= (is_float(type) ? 4 : 2); }
+
 inline bool is_unsigned(Type type) {
   return type == Type::Bool || type == Type::UInt8 || type == Type::UInt16;
 }

@@ -139,6 +139,8 @@ struct Geometry {
     return max(product(&Axis::input_size, first), product(&Axis::output_size, first));
   }
 
+  int last_pooled() const { return rank - 1 - !axes[rank - 1].pooled; }
+
   int64_t taps() const { return product(&Axis::offset_range); }
 
   int64_t footprint_taps() const { return std::count(footprint, footprint + taps(), 1); }

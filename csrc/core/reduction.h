@@ -64,9 +64,10 @@ struct Parameters {
 };
 
 // A place among a window's sorted elements: `weight` of the way from rank `lower` to the next.
+template <class T>
 struct Rank {
   int64_t lower;
-  double weight;
+  T weight;
 };
 
 // The magnitudes with which float32 neither overflows nor underflows.
@@ -85,7 +86,8 @@ struct Reduction {
   Fold forward, with_offsets, backward;
   int kept;  // of a statistic, as are the ranges
   SafeRange safe_elements, safe_results;
-  Rank (*rank)(int64_t count, const Parameters&);  // null for one that selects the most frequent
+  Rank<double> (*rank)(int64_t count,
+                       const Parameters&);  // null for one that selects the most frequent
 };
 
 }  // namespace torch_pool

@@ -85,18 +85,10 @@ unsigned grid_of(int64_t blocks) {
 }
 
 // See run.h.
-struct Gpu {
+struct Gpu : Scratch {
   static constexpr bool is_wide = false;
 
   cudaStream_t stream;
-  const Allocate& allocate_bytes;
-  int64_t spare_bytes;
-  std::vector<std::shared_ptr<void>> scratch = {};
-
-  void* allocate(int64_t count, int64_t bytes) {
-    const int64_t size = checked_product(count, bytes, "a partial result's size");
-    return scratch.emplace_back(allocate_bytes(size)).get();
-  }
 
   void* allocate_zeros(int64_t count, int64_t bytes) {
     void* const memory = allocate(count, bytes);
@@ -129,7 +121,9 @@ struct Gpu {
 
 void launch(const Job& job, int device, void* stream, const Allocate& allocate) {
   check(cudaSetDevice(device));  // a wheel has a CUDA runtime of its own
-  Gpu gpu{static_cast<cudaStream_t>(stream), allocate, spare_bytes_of(job, 1 << 20)};
+  // Below a few megabytes, more launches would cost time and save nothing: torch's allocator takes
+  // its memory in blocks of 2 MB.
+  Gpu gpu{{job, 3 << 20, allocate}, static_cast<cudaStream_t>(stream)};
   run(job, gpu);
 }
 

@@ -1,10 +1,9 @@
-// The CUDA back end. `Device` is the GPU (launch.cu) or the tests' emulation of it, with
+// The CUDA back end. `Device` is the GPU (launch.cu) or the tests' emulation of it. It is a
+// Scratch, with
 //   launch(route, body, blocks)    calls body(Block&); see Note [Blocks] in threads/grid.h
 //   launch_if(flags, ...)          the same, unless there are two flags and either is 0
 //   launch_fast(...)               the same, for a body that must keep up with the memory
-//   allocate(count, bytes)         memory that the vector `scratch` holds until it is made shorter
-//   allocate_zeros(count, bytes)   the same, cleared
-//   spare_bytes                    a third of the scratch that the job may take
+//   allocate_zeros(count, bytes)   as Scratch::allocate, but cleared
 //   is_wide                        for tests: run as if the tensors were too large for 32 bits
 #pragma once
 
@@ -15,18 +14,11 @@
 
 namespace torch_pool::cuda {
 
-// The input and the result together, but no less than `least`.
-inline int64_t spare_bytes_of(const Job& job, int64_t least) {
-  const int64_t inputs = job.geometry.product(&Axis::input_size) *
-                         bytes_of(job.op == Op::Pool ? job.source.type : job.type);
-  return max(inputs + job.geometry.product(&Axis::output_size) * bytes_of(job.type), least);
-}
-
 template <class I, class Device>
 void follow_offsets(const Job& job, const PaddedGeometry& geometry, Device& device) {
   const Locator<I> locator = Locator<I>::of(job, geometry);
   const int64_t windows = job.geometry.product(&Axis::output_size);
-  if (!is_backward(job.op)) return fetch<I>(job, locator, windows, device);
+  if (!is_backward(job.op)) return fetch<I>(job, locator, {0, windows}, device);
   const bool has_copies = !geometry.is_input;
   scatter<I>(job, locator, has_copies ? windows : TapCounts(geometry.given, true).together, device);
 }
@@ -40,6 +32,7 @@ Job with_offsets(Job job, Device& device) {
   const int64_t windows = job.geometry.product(&Axis::output_size);
   job.as_indices = false;
   job.offsets = {device.allocate(windows, job.offset_bytes()), integer_of(job.offset_bytes())};
+  const Scratch::Scope scope(device);
   Job pool = job;
   if (job.op != Op::Pool) {
     pool.op = Op::Pool, pool.source = std::exchange(pool.input, {});

@@ -124,7 +124,11 @@ class Case {
     const Array dest(to.size(), type, random_), alone(to.size(), type, random_);
     if (source) job.source = in.operand(from.strides);
     job.dest = dest.operand(to.strides);
-    backend_->run(job, variant_, 1);
+    try {
+      backend_->run(job, variant_, 1);
+    } catch (const std::runtime_error& error) {
+      report((std::string(what) + ": " + error.what()).c_str(), 0, 0, 0);
+    }
     const Values actual = to.loaded(dest.values());
     // The same buffer again: a NaN's sign may depend on the alignment, which torch keeps fixed.
     memcpy(alone.data(), dest.data(), dest.bytes());

@@ -17,13 +17,13 @@ constexpr double kFewAccesses = 32;
 // more than the allowed scratch. Its launches may go to shared memory that often for each element,
 // and the fast ones must have no conflict there.
 static bool check(const std::string& name, const Job& job, double accesses, bool may_step = false) {
-  EmulatedGpu gpu;
+  EmulatedGpu gpu(job);
   gpu.sampled = 3;
   gpu.run(job);
   std::cout << name << (is_backward(job.op) ? " backward:" : job.offsets ? " with offsets:" : ":");
   const std::set<std::string> per_tap = {"steps", "shared", "pyramid", "gather", "scatter"};
   const EmulatedGpu::Launch& first = gpu.launches[0];
-  bool is_good = first.blocks >= kMultiprocessors && gpu.most_scratch_bytes <= 3 * gpu.spare_bytes;
+  bool is_good = first.blocks >= kMultiprocessors && gpu.most_held <= gpu.limit();
   for (const EmulatedGpu::Launch& launch : gpu.launches) {
     const double each = 32.0 * launch.banks.requests * launch.blocks / launch.blocks_run /
                         job.geometry.larger_side();
@@ -35,8 +35,7 @@ static bool check(const std::string& name, const Job& job, double accesses, bool
     is_good &= launch.route != std::string("wavelet") || launch.blocks >= kMultiprocessors;
     is_good &= each <= accesses && !(launch.is_fast && launch.banks.conflicts);
   }
-  std::cout << " scratch " << double(gpu.most_scratch_bytes) / gpu.spare_bytes
-            << (is_good ? "\n" : " FAILED\n");
+  std::cout << " scratch " << 3.0 * gpu.most_held / gpu.limit() << (is_good ? "\n" : " FAILED\n");
   return is_good;
 }
 

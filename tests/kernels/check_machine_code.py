@@ -26,12 +26,8 @@ OVER_BUDGET = {
     "3x3x3 at 1, (Half|BFloat16), max backward": 23,
     "3x3x3 at 1, (Half|BFloat16), max with": 15,
 }
-# Most cards run float64 at 1/64 of float32's speed. A selection among more than 64 taps needs a few
-# such instructions, for the rank in a window.
-IN_FLOAT32 = (
-    r"fast_kernel<|scatter_in<float|"
-    r"kernel<\S*(TileFold|Step|ByNetwork|ByGathering)<.*Scalar<float"
-)
+# Most cards run float64 at 1/64 of float32's speed.
+IN_FLOAT32 = r"fast_kernel<|scatter_in<float|kernel<.*Scalar<float"
 FLOAT64 = r"\b(D(ADD|MUL|FMA|SETP)\b|\w+\.\S*F64)"
 KINDS = ["max", "max with offsets", "sum", "max backward", "sum backward"]
 FORBIDDEN = {

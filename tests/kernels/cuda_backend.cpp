@@ -1,28 +1,31 @@
 #include "backend.h"
+#include "cuda/threads/walk.h"
 #include "emulated_gpu.h"
 
 namespace torch_pool::testing {
 
-// A fold has at most two launches for each pooled dimension, and a derivative may fold twice.
+// A fold has at most two launches for each pooled dimension, and a derivative may fold twice. Those
+// of a selection depend on the width of its keys.
 static void check_launches(const Job& job, const EmulatedGpu& gpu) {
+  if (job.op == Op::Pool && job.is_of(Family::Rank)) return;
   const int axes = TapCounts(job.geometry.simplified(), false).axes;
   const int folds = job.op == Op::Pool && !gpu.has_repeated ? 1 : 2;
-  const int further = job.as_indices + is_backward(job.op);
-  const int count = std::count_if(gpu.launches.begin(), gpu.launches.end(), [](auto& launch) {
-    return strcmp(launch.route, "footprint") && strcmp(launch.route, "radix") &&
-           strcmp(launch.route, "wavelet level");
-  });
-  require(count <= 2 * axes * folds + further, count, " launches for ", axes, " dimensions");
+  const int uploads =
+      job.geometry.footprint ? ceil_div(job.geometry.taps(), 8 * sizeof(cuda::FootprintBits)) : 0;
+  const int count = gpu.launches.size(), further = job.as_indices + is_backward(job.op);
+  require(count <= (2 * axes + uploads) * folds + further, count, " launches for ", axes,
+          " dimensions");
 }
 
-// Folds keep to the limit only if their tensors are long enough to be cut into bands. A selection
-// needs room for one window's rows, which may dwarf the input.
+// A window or padding that is larger than the input counts as that much input.
 static void check_scratch(const Job& job, const EmulatedGpu& gpu) {
-  if (job.geometry.taps() > job.geometry.product(&Axis::input_size)) return;
-  const bool is_bound = job.op == Op::Pool ? job.is_of(Family::Rank) && !job.as_indices
-                                           : !strcmp(gpu.launches[0].route, "scatter");
-  require(!is_bound || gpu.most_scratch_bytes <= 3 * gpu.spare_bytes + 4096, gpu.most_scratch_bytes,
-          " bytes of scratch, for an input and a result of ", gpu.spare_bytes);
+  const Geometry padded = cuda::padded_geometry_of(job).padded;
+  const int64_t inputs = job.geometry.product(&Axis::input_size);
+  const double more = max(padded.taps(), padded.larger_side()) / double(inputs);
+  const int fixed = job.is_of(Family::Rank) ? 4500 : 256;  // a wavelet matrix has 130 words
+  const double allowed = gpu.limit() * (more > 2 ? more : 1) + fixed;
+  require(gpu.most_held <= allowed, gpu.most_held, " bytes of scratch, with a limit of ",
+          gpu.limit());
 }
 
 // If it is wide, no job takes a fast kernel.
@@ -31,9 +34,8 @@ static Backend emulation(const char* name, bool is_wide, std::set<std::string> r
                  "scan", "gather", "radix", "wavelet", "fetch", "scatter", "claims"});
   const auto unreached = std::make_shared<std::set<std::string>>(routes);
   Backend backend = {name, [=](const Job& job, uint64_t variant, int threads) {
-                       EmulatedGpu gpu;
+                       EmulatedGpu gpu(job, variant % 3 ? 1 << 26 : 0);
                        gpu.is_wide = is_wide, gpu.ascending = (threads == 1) == variant % 2;
-                       gpu.spare_bytes = variant % 3 ? 1 << 24 : 0;
                        gpu.run(job);
                        variant % 3 ? check_launches(job, gpu) : check_scratch(job, gpu);
                        for (const auto& launch : gpu.launches) unreached->erase(launch.route);

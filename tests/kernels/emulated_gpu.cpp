@@ -5,9 +5,6 @@
 
 namespace torch_pool::testing {
 
-void EmulatedGpu::run(const Job& job) {
-  spare_bytes = cuda::spare_bytes_of(job, spare_bytes);
-  cuda::run(job, *this);
-}
+void EmulatedGpu::run(const Job& job) { cuda::run(job, *this); }
 
 }  // namespace torch_pool::testing

@@ -13,7 +13,7 @@
 
 namespace torch_pool::testing {
 
-// A fault that the checks must catch: "bound" leaves each allocation an element short, and a file
+// A fault that the checks must catch: "bound" leaves each allocation a byte short, and a file
 // and line, as in "csrc/cuda/fold/tile.h:90", leaves out the barrier there.
 inline const std::string kPlanted = std::getenv("PLANTED") ? std::getenv("PLANTED") : "";
 
@@ -114,7 +114,7 @@ class EmulatedBlock {
 };
 
 // A Device; see csrc/cuda/run.h.
-class EmulatedGpu {
+class EmulatedGpu : public cuda::Scratch {
  public:
   struct Launch {
     const char* route;
@@ -125,24 +125,20 @@ class EmulatedGpu {
   };
 
   bool is_wide = false;
-  int64_t spare_bytes = 0;  // `run` raises it to what the job may take
-  bool ascending = true;    // the order of blocks and threads, on which nothing may depend
-  int sampled = 0;  // if not 0, it runs only so many blocks of a launch, and counts conflicts
+  bool ascending = true;  // the order of blocks and threads, on which nothing may depend
+  int sampled = 0;        // if not 0, it runs only so many blocks of a launch, and counts conflicts
 
   std::vector<Launch> launches;
   bool has_repeated = false;  // a fold in doubles
-  int64_t scratch_bytes = 0, most_scratch_bytes = 0;
-  std::vector<std::shared_ptr<void>> scratch;
+  int64_t most_held = 0;
+
+  explicit EmulatedGpu(const Job& job, int64_t least_scratch = 0)
+      : Scratch(job, least_scratch, [this](int64_t bytes) {
+          most_held = max(most_held, held() + bytes);
+          return std::shared_ptr<char[]>(new char[bytes - (kPlanted == "bound")]);
+        }) {}
 
   void run(const Job& job);
-
-  void* allocate(int64_t count, int64_t bytes) {
-    most_scratch_bytes = max(most_scratch_bytes, scratch_bytes += count * bytes);
-    const auto release = [this, size = count * bytes](char* memory) {
-      scratch_bytes -= size, delete[] memory;
-    };
-    return scratch.emplace_back(new char[(count - (kPlanted == "bound")) * bytes], release).get();
-  }
 
   void* allocate_zeros(int64_t count, int64_t bytes) {
     return memset(allocate(count, bytes), 0, count * bytes);

@@ -12,7 +12,7 @@ struct EmulatedBackend : BasicBackend {
   static constexpr int kMaxViewRank = cuda::kMaxViewRank;
 
   static void run(const Job& job, Device) {
-    EmulatedGpu gpu;
+    EmulatedGpu gpu(job);
     gpu.ascending = gpu.is_wide = std::getenv("EMULATE_64_BITS") != nullptr;
     gpu.run(job);
   }

@@ -30,6 +30,10 @@ inline std::vector<std::vector<Dimension>> regressions() {
       {pass_through(6), {true, 371, 5, 4, 100, 1, 30, 2}},
       {pass_through(6), {true, 500, 8, 2, 64, 1, 1, 1}},
       {pass_through(2), {true, 150, 51, 34, 1, 3, 0, 0}},
+      // On CUDA, the short dimension leaves no room for a buffer.
+      {pass_through(1), {true, 300, 261, 40, 1, 1, 0, 0}, {true, 1, 1, 3, 1, 1, 1, 1}},
+      {pass_through(1), {true, 2, 1, 2, 1, 1, 0, 0}, {true, 330, 70, 270, 1, 1, 5, 4}},
+      {pass_through(1), {true, 330, 70, 270, 1, 1, 5, 4}, {true, 2, 1, 2, 1, 1, 0, 0}},
   };
 }
 

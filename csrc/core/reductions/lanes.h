@@ -62,7 +62,7 @@ struct Scalar {
     return (Unsigned(b) < Unsigned(a)) == Least ? b : a;
   }
 
-  // Of two counts. It may be off by two units in the last place.
+  // For a count `b`. It may be off by two units in the last place, or by one if `a` is 1.
   static POOL_INLINE T ratio(T a, T b) {
 #if defined(__CUDA_ARCH__)
     if constexpr (std::is_same_v<T, float>) {

@@ -2,6 +2,7 @@
 // NaN, and of equal elements the first is the winner.
 #pragma once
 
+#include "core/integer_mean.h"
 #include "core/reduction.h"
 #include "core/reductions/lanes.h"
 
@@ -12,21 +13,46 @@ struct Quantile {
   static constexpr const char* kName = "quantile";
   static constexpr Family kFamily = Family::Rank;
 
-  template <class = void>
-  static POOL_INLINE Rank rank(int64_t count, const Parameters& p) {
-    // As in torch, a float32 q times 10 is rounded to float32, so that 0.7f gives 7 and not 6.99.
-    const double product = p.q * double(count - 1);
-    const double place = p.q_is_float && count - 1 <= kMaxExact ? float(product) : product;
-    const double below = std::floor(place);
+  // As in torch, q * (count - 1) is rounded to q's type, so that 0.7f * 10 gives 7 and not 6.99.
+  // Integers do that here, since most GPUs are slow in float64. The product is `place` / 2^shift.
+  template <class T>
+  static POOL_INLINE Rank<T> rank(int64_t count, const Parameters& p) {
+    constexpr uint64_t kOne = uint64_t(1) << 52;
+    const uint64_t bits = bit_cast<uint64_t>(p.q);
+    const int exponent = bits >> 52 & 0x7ff;
+    const UInt128 product = UInt128(bits % kOne + (exponent ? kOne : 0)) * uint64_t(count - 1);
+    const int digits = p.q_is_float && count - 1 <= int64_t(kMaxExact) ? 24 : 53;
+    const int excess = max(bit_width(product) - digits, 0),
+              shift = 1075 - max(exponent, 1) - excess;
+    const uint64_t place = shifted_to_nearest(product, excess);
+    if (shift <= 0) return {min(int64_t(place << -shift), count - 1), 0};
+    const int64_t below = place >> min(shift, 63);
+    const uint64_t rest = place - (below << min(shift, 63));
     switch (p.interpolation) {
-      case Interpolation::Linear: return {int64_t(below), place - below};
-      case Interpolation::Midpoint: return {int64_t(below), place > below ? 0.5 : 0};
-      case Interpolation::Higher: return {int64_t(std::ceil(place)), 0};
-      case Interpolation::Nearest: return {int64_t(std::nearbyint(place)), 0};
-      default: return {int64_t(below), 0};
+      case Interpolation::Linear: return {below, std::ldexp(T(rest), -shift)};
+      case Interpolation::Midpoint: return {below, T(rest ? 0.5 : 0)};
+      case Interpolation::Higher: return {below + (rest > 0), 0};
+      case Interpolation::Nearest: return {int64_t(shifted_to_nearest(place, min(shift, 63))), 0};
+      default: return {below, 0};
     }
   }
-  static constexpr auto kRank = rank<>;
+  static constexpr auto kRank = rank<double>;
+
+ private:
+  template <class U>
+  static POOL_INLINE int bit_width(U number) {
+    int width = 0;
+    for (int step = 4 * sizeof(U); step > 0; step /= 2) {
+      if (number >> step) number >>= step, width += step;
+    }
+    return width + int(number);
+  }
+
+  // Halves go to the even neighbour.
+  template <class U>
+  static POOL_INLINE U shifted_to_nearest(U number, int shift) {
+    return shift ? (number + (U(1) << (shift - 1)) - 1 + (number >> shift & 1)) >> shift : number;
+  }
 };
 
 // The most frequent element, and the least of several such.

@@ -77,7 +77,7 @@ class ByDigits : public Worker {
   }
 
   void by_rank(const View& dest, int64_t at) {
-    Rank rank = {};
+    Rank<double> rank = {};
     const std::optional<Key> key = selected(rank, 0);
     if (!key) return results_.put_empty(dest, at);
     const bool is_nan = results_.is_nan(*key);
@@ -99,7 +99,7 @@ class ByDigits : public Worker {
   }
 
   // Finds the window's rank, and the key that lies `further` above it.
-  std::optional<Key> selected(Rank& place, int further) {
+  std::optional<Key> selected(Rank<double>& place, int further) {
     Key known = 0, prefix = 0;  // the bits of the result that are known, and their values
     int64_t below = 0, rank = -1;
     for (int shift = 8 * sizeof(Key) - 8; shift >= 0; shift -= 8) {

@@ -49,7 +49,7 @@ class ByNetwork : public BoxWorker<K> {
         network_(taps, rank_, min(rank_ + results_.interpolates, taps - 1)) {
     this->fitting_ = staging.machine.tuning.staged / 3 / sizeof(K);
     for (int count = taps; count > 0; --count) {
-      const Rank rank = results_.rank_among(count);
+      const Rank<double> rank = results_.rank_among(count);
       lows_.push_back(rank_ - rank.lower), weights_.push_back(rank.weight);
     }
     lows_.push_back(taps);

@@ -128,7 +128,7 @@ class BySliding : public BoxWorker<K> {
             if (window.size == 0) return results_.put_empty(dest, at);
             uint32_t winner = has_nans ? window.last_from(first_nan) : none;
             if (winner == none) {
-              const Rank rank = results_.rank_among(window.size);
+              const Rank<double> rank = results_.rank_among(window.size);
               winner = window.member(rank.lower);
               const K upper = rank.weight > 0 ? sorted_.key_of(window.first_from(winner + 1)) : 0;
               results_.put(dest, at, sorted_.key_of(winner), upper, rank.weight);

@@ -27,7 +27,7 @@ class Results {
         job_(job) {}
 
   // Neighbouring windows mostly have as many elements.
-  POOL_INLINE Rank rank_among(int64_t count) {
+  POOL_INLINE Rank<double> rank_among(int64_t count) {
     if (count != count_) rank_ = job_.reduction->rank(count_ = count, job_.parameters);
     return rank_;
   }
@@ -77,7 +77,7 @@ class Results {
 
   const Job& job_;
   int64_t count_ = 0;
-  Rank rank_ = {};
+  Rank<double> rank_ = {};
 };
 
 }  // namespace torch_pool::cpu

@@ -220,7 +220,7 @@ struct Window : KindTraits<Op> {
   template <int D, int Count>
   POOL_DEVICE void take(Source source, int i, const Tap* parts, Tap* results) const {
     using A = Along<D>;
-    const float scale = D < kImageAxes - Pooled ? 1 : reciprocal(factor<D>(source.at));
+    const float scale = D < kImageAxes - Pooled ? 1 : Scalar<float>::ratio(1, factor<D>(source.at));
     POOL_UNROLL
     for (int k = 0; k < Count; ++k) {
       Tap part = parts[k];

@@ -1,6 +1,6 @@
 // What the kernels of the folds share: a job as their argument, and the way between its tensors and
 // cells. E is one of the structs in ends.h. `Places` are those of threads/view.h, with:
-//   for_each_factor             as in Walk
+//   pooled()                    what for_each_factor needs
 //   set_divisors(call, items)   where the geometry tells them
 //   column_of(j)                the part of a position after the launch's dimensions
 #pragma once
@@ -14,7 +14,8 @@ namespace torch_pool::cuda {
 // Note [Bands]
 // A fold in several launches needs buffers, which must stay small. So it takes a few planes at a
 // time, or of one plane only a band of the first dimension that it folds. The launches see a tensor
-// that small, and the first and the last one find the positions in the whole.
+// that small, and the first and the last one find the positions in the whole. If that dimension is
+// too short to be cut, one step folds all dimensions together.
 template <class I>
 struct Band {
   Divider<I> width;  // in elements, as are the others
@@ -70,8 +71,8 @@ struct Call {
   void* kept[kMaxKept];
   Type kept_type;
   // For a derivative: each window's count of elements, or its ties and their key.
-  const T* counts;
-  const I* keys;
+  const void *counts, *keys;
+  bool has_short_ties;  // those two have 32 bits, whatever the lanes
   Alarms alarms;
   struct {
     T min_count, correction;
@@ -94,7 +95,7 @@ template <class L, class Dimensions, class T = typename L::Lane>
 POOL_DEVICE T divisor_of(const Call<L>& call, const Dimensions& dims, typename L::Int window,
                          int from = 0, int to = kMaxPooled) {
   T divisor = 1;
-  dims.for_each_factor(window, from, call.counting, [&](int d, auto factor) {
+  for_each_factor(dims, window, from, call.counting, [&](int d, auto factor) {
     if constexpr (kIsFloat<T>) {
       divisor *= d < to ? factor : 1;
     } else {
@@ -153,8 +154,9 @@ POOL_DEVICE void start_cells(const Call<L>& call, const Places& places, Cell (&c
       if (E::kBackward || places.kind(j) != kPaddedZero) continue;
       // It stands for all the taps of the dimensions that have been folded.
       cells[j] = {E::start(call, call.padded_zero()), 1};
-      places.for_each_factor(call.band.whole(places.column_of(j)), call.folded, Counting::Padded,
-                             [&](int, int64_t taps) { cells[j] = cells[j].repeated(taps); });
+      for_each_factor(places.pooled(), call.band.whole(places.column_of(j)), call.folded,
+                      Counting::Padded,
+                      [&](int, int64_t taps) { cells[j] = cells[j].repeated(taps); });
     }
     return;
   }
@@ -187,7 +189,8 @@ POOL_DEVICE void finish_cells(const Call<L>& call, const Places& places, Cell (&
     const Result<L> result = E::finish(call, cells[j].state, items[j]);
     values[j] = E::kBackward && items[j].kind < 0 ? 0 : result.value, offsets[j] = result.offset;
   }
-  call.views.store(kValues, places, values, exists);
+  if (!E::R::kKeyed || call.views.values[kDests].data)
+    call.views.store(kValues, places, values, exists);
   if (!E::kBackward && E::R::kWritesOffsets && call.views.beside[kDests].data)
     call.views.store(kBeside, places, offsets, exists);
 }

@@ -60,7 +60,7 @@ struct SumGradients : Ends<L, Add<L, false>, true> {
 
   static POOL_DEVICE State<L> start(const Call<L>& call, const Item<L>& item) {
     if (!call.counts && call.counting == Counting::Constant) return {item.value, 0};
-    const T count = call.counts ? call.counts[item.position] : 0;
+    const T count = call.counts ? static_cast<const T*>(call.counts)[item.position] : 0;
     const T divisor = call.by_counts ? max(count, 1) : item.divisor;
     const bool varies = call.by_counts || call.counting != Counting::Constant;
     return {L::keep(!call.has_too_few(count), quotient(item.value, varies ? divisor : 1)), 0};
@@ -149,7 +149,8 @@ struct TiedSums : Ends<L, Tied<L, false>, Backward, Counts> {
 
   static POOL_DEVICE State<L> start(const Call<L>& call, const Item<L>& item) {
     if (!Backward) return {item.value, key_at(call, item)};
-    return {share_of(call, item.position, item.value), ~call.keys[item.position]};
+    return {share_of(call, item.position, item.value),
+            ~known<unsigned, typename L::Int>(call, call.keys, item.position)};
   }
 
   static POOL_DEVICE Result<L> finish(const Call<L>& call, State<L> tied, const Item<L>& item) {
@@ -159,21 +160,29 @@ struct TiedSums : Ends<L, Tied<L, false>, Backward, Counts> {
   }
 
  private:
+  template <class Short, class Own>
+  static POOL_DEVICE Own known(const Call<L>& call, const void* numbers, typename L::Int window) {
+    if (!kIsNarrow<L> && call.has_short_ties) return static_cast<const Short*>(numbers)[window];
+    return static_cast<const Own*>(numbers)[window];
+  }
+
   static POOL_DEVICE T share_of(const Call<L>& call, typename L::Int window, T total) {
     if (!call.counts) return total;
-    const T ties = call.counts[window];
+    const T ties = known<float, T>(call, call.counts, window);
     return L::keep(ties > 0, call.splits ? quotient(total, ties) : total);
   }
 
   static POOL_DEVICE typename L::Int key_at(const Call<L>& call, const Item<L>& item) {
+    const T input = item.input * T(call.is_least ? -1 : 1);
     if constexpr (!kIsNarrow<L>) {
+      if (call.has_short_ties) return unsigned(key_of<Scalar<float, int>, false>(input));
       if (call.views.input.type == Type::Int64) {  // which a double does not hold
         const int64_t value =
             item.position < 0 ? 0 : call.views.input.template get<int64_t>(item.position);
         return key_of<Scalar<int64_t>, false>(call.is_least ? ~value : value);
       }
     }
-    return key_of<L, false>(item.input * T(call.is_least ? -1 : 1));
+    return key_of<L, false>(input);
   }
 };
 

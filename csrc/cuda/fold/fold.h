@@ -8,7 +8,7 @@ namespace torch_pool::cuda {
 // Whether float32 holds the elements and adds them up well enough, and 32 bits hold the positions.
 inline bool fits_floats(const Job& job, const PaddedGeometry& geometry) {
   const Type type = job.input ? job.input.type : job.source ? job.source.type : Type::Float32;
-  if (bytes_of(type) > (is_float(type) ? 4 : 2) || !fits_32_bits(job, geometry)) return false;
+  if (!floats_hold(type) || !fits_32_bits(job, geometry)) return false;
   if (job.parameters.min_count > kMaxExact / 2 || job.most_elements() > 0x1p60) return false;
   if (job.op == Op::Pool && job.is_of(Family::Extreme)) return true;
   if (job.is_of(Family::Linear) && !is_float(type))  // those are summed exactly
@@ -26,7 +26,7 @@ void with_flag(bool flag, const F& f) {
   f(std::true_type{});
 }
 
-template <class L, class Device, class T = typename L::Lane, class I = typename L::Int>
+template <class L, class Device, class T = typename L::Lane>
 void fold_in(const Job& job, const PaddedGeometry& geometry, Alarms alarms, Device& device) {
   const bool backward = is_backward(job.op), has_least = job.parameters.min_count > 0;
   Call<L> call = call_of<L>(job, geometry);
@@ -35,14 +35,16 @@ void fold_in(const Job& job, const PaddedGeometry& geometry, Alarms alarms, Devi
     Folder<decltype(ends), Device>(job, geometry, call, device).run();
   };
   // Folds ones into what a derivative must know of each window.
-  const auto count = [&](auto ends, bool has_keys) {
+  const auto count = [&](auto ends, bool has_counts, bool has_keys) {
     const int64_t windows = job.geometry.product(&Axis::output_size);
+    const int bytes = call.has_short_ties ? 4 : sizeof(T);
     Job ones = job;
     ones.op = Op::Jvp, ones.source = {}, ones.counting = Counting::Constant, ones.divisor = 1;
-    ones.dest = {device.allocate(windows, sizeof(T)), kIsNarrow<L> ? Type::Float32 : Type::Float64};
-    if (has_keys) ones.offsets = {device.allocate(windows, sizeof(I)), integer_of(sizeof(I))};
+    ones.dest = {has_counts ? device.allocate(windows, bytes) : nullptr,
+                 bytes == 4 ? Type::Float32 : Type::Float64};
+    if (has_keys) ones.offsets = {device.allocate(windows, bytes), integer_of(bytes)};
     Folder<decltype(ends), Device>(ones, geometry, call_of<L>(ones, geometry), device).run();
-    call.counts = static_cast<T*>(ones.dest.data), call.keys = static_cast<I*>(ones.offsets.data);
+    call.counts = ones.dest.data, call.keys = ones.offsets.data;
   };
   if (job.is_of(Family::Statistic)) {
     Reductions::visit<Family::Statistic>(*job.reduction, [&](auto tag) {
@@ -51,11 +53,12 @@ void fold_in(const Job& job, const PaddedGeometry& geometry, Alarms alarms, Devi
     });
   } else if (job.finds_winners()) {
     with_flag<L>(has_least, [&](auto counts) {
-      if (backward || job.ties == Ties::Split) count(TiedSums<L, false, counts>{}, true);
+      if (backward || call.splits)
+        count(TiedSums<L, false, counts>{}, call.splits || has_least, backward);
       backward ? run(TiedSums<L, true, false>{}) : run(TiedSums<L, false, counts>{});
     });
   } else if (job.is_of(Family::Linear) && backward) {
-    if (call.by_counts || has_least) count(Sums<L, !kIsNarrow<L>>{}, false);
+    if (call.by_counts || has_least) count(Sums<L, !kIsNarrow<L>>{}, true, false);
     run(SumGradients<L>{});
   } else if (job.sums_in_doubles()) {
     run(Sums<L, true, true>{});

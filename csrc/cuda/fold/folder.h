@@ -31,6 +31,7 @@ Call<L> call_of(const Job& job, const PaddedGeometry& geometry) {
   }
   call.is_least = picks_of(job) == Picks::Least, call.is_jvp = job.op == Op::Jvp;
   call.splits = job.ties == Ties::Split && job.op != Op::Switches;
+  call.has_short_ties = job.is_of(Family::Extreme) && job.input && floats_hold(job.input.type);
   call.has_zeros = job.padding == Padding::Zeros, call.taps = geometry.padded.taps();
   return call;
 }
@@ -46,55 +47,56 @@ class Folder {
 
  public:
   Folder(const Job& job, const PaddedGeometry& geometry, const Call<L>& call, Device& device)
-      : job_(job), geometry_(geometry), device_(device) {
-    step_.call = call, walk_ = Walk<I>::of(geometry);
+      : job_(job), geometry_(geometry), whole_(Walk<I>::of(geometry)), device_(device) {
+    step_.call = call;
     for (int d = 1, count = 0; d < geometry.given.rank; ++d) {
       if (geometry.given.axes[d].pooled) dims_[count++] = d;
     }
   }
 
   void run() {
-    const int64_t outer = planes_ = geometry_.given.axes[0].input_size;
-    const bool is_joint =
-        R::kFollowsOffsets ? job_.has_any_winners() : bool(geometry_.given.footprint);
-    reset();
+    const int64_t outer = geometry_.given.axes[0].input_size;
+    bool is_joint = R::kFollowsOffsets ? job_.has_any_winners() : bool(geometry_.given.footprint);
+    reset(outer);
     if (tile(0, walk_.rank - 1, true, is_joint)) return;
-    const size_t held = device_.scratch.size();
-    const uint8_t* const footprint =
-        R::kFollowsOffsets ? nullptr : uploaded_footprint(geometry_.given, device_);
-    // See Note [Bands] in call.h.
-    const double room = device_.spare_bytes * (call_.counts ? 1 : 2) /
-                        max(cells_per_plane(is_joint) * sizeof(Packed), 1);
-    const int64_t planes = ceil_div(outer, ceil_div(outer, int64_t(clamp(room, 1, outer))));
-    const int first = kBackward ? 0 : walk_.rank - 1;
-    const int64_t dests = directed(first).dests(),
-                  width = std::ceil(dests / std::ceil(1 / min(room, 1)));
+    const Scratch::Scope scope(device_);
+    if (!R::kFollowsOffsets) whole_.footprint = uploaded_footprint(geometry_.given, device_);
+    // See Note [Bands] in call.h. A quarter of the room is left for a pyramid.
+    const double room = 0.75 * device_.room() / sizeof(Packed);
+    int line = kBackward ? 0 : walk_.rank - 1;
+    is_joint |= cells_by_axis() > room * directed(line).dests() && !geometry_.weighted;
+    if (is_joint) line = joint_line(room);
+    const double fitting = room / max(is_joint ? joint_cells(line) : cells_by_axis(), 1e-9);
+    const int64_t planes = ceil_div(outer, ceil_div(outer, int64_t(clamp(fitting, 1, outer))));
+    const int64_t dests = directed(line).dests();
+    const int64_t width =
+        ceil_div(dests, ceil_div(dests, int64_t(clamp(fitting * dests, 1, dests))));
     for (int64_t plane = 0; plane < outer; plane += planes) {
-      planes_ = min(outer - plane, planes);
       call_.first[kBackward] = plane * geometry_.given.product(&Axis::input_size, 1);
       call_.first[!kBackward] = plane * geometry_.given.product(&Axis::output_size, 1);
-      if (is_joint) run_jointly(footprint);
-      for (int64_t start = 0; !is_joint && start < dests; start += width)
-        run_band(first, {start, min(start + width, dests)});
+      for (int64_t start = 0; start < dests; start += width) {
+        const Scratch::Scope buffers(device_);
+        reset(min(outer - plane, planes)), set_band(line, {start, min(start + width, dests)});
+        is_joint ? run_jointly(line) : run_by_axis(width == dests);
+      }
     }
-    device_.scratch.resize(held);
   }
 
   // Writes the destination of a job with one pooled dimension, from cells that lie as
   // [outer, window, split, inner].
   void finish_from(void* cells, int64_t splits) {
-    planes_ = geometry_.given.axes[0].input_size;
-    reset(), call_.cells[kDests] = cells, sizes_[1] = directed(0).dests();
+    reset(geometry_.given.axes[0].input_size);
+    call_.cells[kDests] = cells, sizes_[1] = directed(0).dests();
     join_splits(0, splits, true);
   }
 
  private:
   DirectedAxis directed(int d) const { return {geometry_.given.axes[dims_[d]], kBackward}; }
 
-  void reset() {
+  void reset(int64_t planes) {
     for (int d = 0; d < geometry_.given.rank; ++d)
-      sizes_[d] = d ? DirectedAxis{geometry_.given.axes[d], kBackward}.sources() : planes_;
-    walk_ = Walk<I>::of(geometry_), call_.cells[kDests] = nullptr, band_ = {}, banded_ = 0;
+      sizes_[d] = d ? DirectedAxis{geometry_.given.axes[d], kBackward}.sources() : planes;
+    walk_ = whole_, call_.cells[kDests] = nullptr;
   }
 
   // In those of the geometry's dimensions, after the launches so far.
@@ -104,59 +106,75 @@ class Folder {
     return count;
   }
 
-  // About how many the buffers and their pyramids hold, for one entry of the outermost dimension.
-  double cells_per_plane(bool is_joint) const {
-    if (is_joint) {
-      const int buffers = kBackward && !geometry_.is_input ? walk_.rank : 0;
-      return double(buffers) * geometry_.padded.product(&Axis::input_size, 1);
-    }
+  // The cells that the buffers of one plane hold, if it is folded a dimension at a time.
+  double cells_by_axis() const {
     double size = elements(1, geometry_.given.rank), cells = 0;
     for (int turn = 0; turn + 1 < walk_.rank; ++turn) {
       const DirectedAxis axis = directed(kBackward ? turn : walk_.rank - 1 - turn);
-      cells += (size *= double(axis.dests()) / axis.sources()) * 4 / 3;
+      cells += size *= double(axis.dests()) / axis.sources();
     }
     return cells;
   }
 
-  void run_band(int first, Range band) {
-    const size_t held = device_.scratch.size();
-    reset(), band_ = band, banded_ = dims_[first];
+  // The same if it is folded jointly; see run_jointly.
+  double joint_cells(int line) const {
+    double size = geometry_.given.product(&Axis::input_size, 1), cells = 0;
+    for (int d = walk_.rank - 1; kBackward && d >= 0; --d) {
+      if (d != line && walk_.dims[d].is_padded)
+        cells += size *= double(walk_.dims[d].axis.input_size) / directed(d).dests();
+    }
+    return cells;
+  }
+
+  // The dimension with the most taps, among those whose bands have room. Or else the longest.
+  int joint_line(double room) const {
+    const auto merit = [&](int d) {
+      const double dests = directed(d).dests();
+      return joint_cells(d) <= room * dests ? directed(d).max_taps() : -1 / dests;
+    };
+    int line = 0;
+    for (int d = 1; d < walk_.rank; ++d) line = merit(d) >= merit(line) ? d : line;
+    return line;
+  }
+
+  void set_band(int line, Range band) {
+    band_ = band, banded_ = dims_[line];
     int64_t after = 1;
     for (int d = banded_ + 1; d < geometry_.given.rank; ++d)
       after *= DirectedAxis{geometry_.given.axes[d], kBackward}.dests();
     call_.band = {Divider<I>::by(band.size() * after),
-                  I((directed(first).dests() - band.size()) * after), I(band.begin * after)};
+                  I((directed(line).dests() - band.size()) * after), I(band.begin * after)};
+  }
+
+  void run_by_axis(bool is_whole) {
     for (int left = walk_.rank, count; left > 0; left -= count) {
       const auto from = [&] { return kBackward ? walk_.rank - left : left - count; };
       for (count = min(left, 3); count > 0; --count) {
-        const bool was_tried = count == walk_.rank && band.size() == directed(first).dests();
+        const bool was_tried = count == walk_.rank && is_whole;
         if (!was_tried && tile(from(), from() + count - 1, count == left, false)) break;
       }
-      if (count == 0) count = 1, reduce(from(), from(), left == 1);
+      if (count == 0) count = 1, reduce(from(), from(), from(), left == 1);
     }
-    device_.scratch.resize(held);
   }
 
-  // Backward, steps end at the padded input. Windows of one tap then gather each input's copies.
-  void run_jointly(const uint8_t* footprint) {
-    const size_t held = device_.scratch.size();
-    reset(), walk_.footprint = footprint;
+  // Backward, the step ends at the padded input, except along its line. Windows of one tap then
+  // gather each input's copies.
+  void run_jointly(int line) {
     int last_padded = -1;
     for (int d = 0; kBackward && d < walk_.rank; ++d) {
       Dimension<I>& dim = walk_.dims[d];
-      if (std::exchange(dim.is_padded, false)) last_padded = d;
-      dim.inputs = Divider<I>::by(dim.axis.input_size);
+      if (d == line || !std::exchange(dim.is_padded, false)) continue;
+      last_padded = d, dim.inputs = Divider<I>::by(dim.axis.input_size);
     }
-    reduce(0, walk_.rank - 1, last_padded < 0);
+    reduce(0, line, walk_.rank - 1, last_padded < 0);
     walk_.footprint = nullptr;
     for (int d = 0; d <= last_padded; ++d) {
       Dimension<I>& dim = walk_.dims[d];
-      if (dim.padding.is_input) continue;
+      if (d == line || dim.padding.is_input) continue;
       dim.is_padded = true, dim.axis = pass_through_axis(sizes_[dims_[d]]).template cast<I>();
       dim.outputs = std::exchange(dim.inputs, Divider<I>::by(dim.padding.given.input_size));
-      reduce(d, d, d == last_padded);
+      reduce(d, d, d, d == last_padded);
     }
-    device_.scratch.resize(held);
   }
 
   template <class Body>
@@ -203,27 +221,26 @@ class Folder {
     return launch(is_joint ? "joint tiles" : "tiles", *body, body->tiling.blocks), true;
   }
 
-  void reduce(int first, int last, bool finishes, bool may_split = true) {
-    const int64_t inner = elements(dims_[last] + 1, geometry_.given.rank);
-    walk_.choose(first, last, inner, kBackward);
+  // Launches a step; see Walk for the first three.
+  void reduce(int first, int line, int last, bool finishes, bool may_split = true) {
     for (int d = first; d <= last && may_split; ++d)
       sizes_[dims_[d]] = (kBackward ? walk_.dims[d].inputs : walk_.dims[d].outputs).divisor;
     step_.first_dest = 0;
-    if (dims_[last] == banded_ && may_split)
+    if (dims_[line] == banded_ && may_split)
       sizes_[banded_] = band_.size(), step_.first_dest = band_.begin;
-    const int64_t dests = elements(0, geometry_.given.rank);
-    step_.along = Divider<I>::by(sizes_[dims_[last]]), step_.nodes = nullptr;
+    const int64_t dests = elements(0, geometry_.given.rank),
+                  inner = elements(dims_[line] + 1, geometry_.given.rank);
+    walk_.choose(first, line, last, inner, kBackward);
+    step_.along = Divider<I>::by(sizes_[dims_[line]]), step_.nodes = nullptr;
 
-    const Axis own = walk_.dims[last].axis.template cast<int64_t>();
+    const Axis own = walk_.dims[line].axis.template cast<int64_t>();
     const DirectedAxis axis = {own, kBackward};
     const int64_t taps = axis.max_taps();
-    const bool is_long = first == last && taps > 32;
     const bool overlaps = taps > 8 * axis.fresh_taps() && axis.dests() > 8 * axis.period();
-    const bool has_pyramid = is_long && overlaps && !walk_.footprint && !R::kFollowsOffsets;
-    if (has_pyramid) build_pyramid(axis, dests / sizes_[dims_[last]], last);
+    const bool has_pyramid = taps > 32 && overlaps && !walk_.footprint && !R::kFollowsOffsets;
     int64_t splits = 1;
     step_.batch = {I(dests), 0};
-    if (is_long && !has_pyramid) {
+    if (taps > 32 && !has_pyramid) {
       step_.batch = Batch<I>::sharing(dests, taps, inner);
       const int64_t threads = dests << step_.batch.shift, each = taps >> step_.batch.shift;
       if (may_split && !kBackward) splits = clamp(kBusyThreads / threads, 1, max(each / 8, 1));
@@ -231,8 +248,11 @@ class Folder {
     }
     step_.splits = Divider<I>::by(splits);
     pass_on(last, finishes && splits == 1 ? 0 : dests * splits);
+    if (splits > 1)
+      return launch("shared", step_, step_.batch.blocks()), join_splits(line, splits, finishes);
+    const Scratch::Scope scope(device_);
+    if (has_pyramid) build_pyramid(axis, dests / sizes_[dims_[line]]);
     launch(step_.batch.shift ? "shared" : "steps", step_, step_.batch.blocks());
-    if (splits > 1) join_splits(last, splits, finishes);
   }
 
   // The cells already have their whole offsets.
@@ -242,18 +262,19 @@ class Folder {
     dim.axis = pooled_axis(windows * splits, windows, splits, splits, 1, 0, 0).template cast<I>();
     dim.inputs = Divider<I>::by(windows * splits), dim.is_padded = false, dim.weight = 0;
     walk_.footprint = nullptr;
-    reduce(d, d, finishes, false);
+    reduce(d, d, d, finishes, false);
   }
 
-  // See Note [Pyramid] in step.h. Where padding dwarfs the input, the smallest sizes are left out.
-  void build_pyramid(const DirectedAxis& axis, int64_t lines, int d) {
+  // See Note [Pyramid] in step.h. It leaves out the smallest sizes, if they have no room.
+  void build_pyramid(const DirectedAxis& axis, int64_t lines) {
     Step<E> builder = step_;
     Pyramid<I>& pyramid = builder.pyramid;
-    const Axis& given = walk_.dims[d].padding.given;
     pyramid.length = ceil_div(axis.sources(), axis.step()), pyramid.lines = lines * axis.step();
     pyramid.lowest = pyramid.kGrowth;
-    while (axis.sources() >> pyramid.lowest > given.input_size + given.output_size)
+    while (4.0 / 3 * (pyramid.length >> pyramid.lowest) * pyramid.lines * sizeof(Packed) >
+           device_.room())
       pyramid.lowest += pyramid.kGrowth;
+    if (pyramid.nodes(pyramid.lowest) == 0) return;
     int64_t nodes = 0, blocks = 0;
     for (int size = pyramid.lowest; size == pyramid.lowest || axis.max_taps() >> size > 2;
          size += pyramid.kGrowth) {
@@ -262,22 +283,21 @@ class Folder {
     }
     step_.pyramid = pyramid,
     step_.nodes = static_cast<Packed*>(device_.allocate(nodes, sizeof(Packed)));
-    builder.call.cells[kSources] = std::exchange(builder.call.cells[kDests], step_.nodes);
-    builder.call.folded = d + 1, builder.splits = Divider<I>::by(1), builder.builds = true;
+    builder.call.cells[kDests] = step_.nodes, builder.builds = true;
     launch("pyramid", builder, blocks);
   }
 
   const Job& job_;
   const PaddedGeometry& geometry_;
+  Walk<I> whole_;  // before any launch has changed it
   Device& device_;
   Step<E> step_ = {};
   Call<L>& call_ = step_.call;
   Walk<I>& walk_ = step_.walk;
   int dims_[kMaxPooled];     // of the geometry, for each pooled one
   int64_t sizes_[kMaxRank];  // after the launches so far
-  int64_t planes_;           // of the outermost dimension, in the launches at hand
-  int banded_;               // a dimension of the geometry, or 0
-  Range band_;
+  int banded_ = 0;           // a dimension of the geometry, or 0
+  Range band_ = {};
 };
 
 }  // namespace torch_pool::cuda

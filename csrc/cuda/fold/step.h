@@ -52,11 +52,11 @@ struct Step {
   using I = typename R::Int;
   using Cell = typename E::Cell;
   static constexpr bool kBackward = E::kBackward;
-  static constexpr int kBlocks = sizeof(typename R::Lane) > 8 ? 1 : 2;
+  static constexpr int kBlocks = kIsNarrow<typename E::Lanes> ? 2 : 1;
 
   Call<typename E::Lanes> call;
   Walk<I> walk;
-  Divider<I> along;  // its destinations along the last dimension, which start with `first_dest`
+  Divider<I> along;  // its destinations along the line, which start with `first_dest`
   I first_dest;
   typename Cell::Packed* nodes;  // if it has a pyramid
   Pyramid<I> pyramid;
@@ -108,10 +108,7 @@ struct Step {
     POOL_DEVICE void set_divisors(const Call<L>& call, Item<L> (&items)[1]) const {
       items[0].divisor = divisor_of(call, walk, items[0].position);
     }
-    template <class F>
-    POOL_DEVICE void for_each_factor(I window, int from, Counting counting, const F& f) const {
-      walk.for_each_factor(window, from, counting, f);
-    }
+    POOL_DEVICE const Walk<I>& pooled() const { return walk; }
   };
 
   // What a block does. If it builds, its nodes have 2^size sources and lie from `base` on.
@@ -143,10 +140,10 @@ struct Step {
     return {task.block * dests + (thread & (dests - 1)), thread >> (kBlockShift - shift), dests};
   }
 
-  POOL_DEVICE const Dimension<I>& dim() const { return walk.dims[walk.last]; }
+  POOL_DEVICE const Dimension<I>& dim() const { return walk.dims[walk.line]; }
   POOL_DEVICE I step() const { return dim().template step<kBackward>(); }
 
-  // Some of a destination's taps along the last dimension: `part`, and every `parts` after it.
+  // Some of a destination's taps along the line: `part`, and every `parts` after it.
   struct Line {
     I outer, column, position;
     BasicTaps<I> taps;
@@ -208,7 +205,7 @@ struct Step {
     I at = walk.position_in(row, element.input);
     if (at >= 0 && !call.cells[kSources]) at += call.first[kSources];
     start_cells<E>(call, Place{{call.views, kSources, at}, walk, line.column}, cell);
-    total.join(cell[0].as_tap(offset, dim().weight).repeated(element.copies));
+    total.join(cell[0].as_tap(offset, walk.dims[walk.last].weight).repeated(element.copies));
   }
 
   // Joins the nodes that lie inside a line, and returns which of its taps they hold.

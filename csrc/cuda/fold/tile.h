@@ -15,6 +15,8 @@ struct Divisors {
   struct {
     BasicAxis<I> axis;
     Divider<I> outputs, gap;
+
+    POOL_DEVICE const BasicAxis<I>& given() const { return axis; }
   } dims[kMaxPooled];
   int rank;
 
@@ -25,15 +27,6 @@ struct Divisors {
       own.dims[d] = {given.cast<I>(), Divider<I>::by(given.output_size), walk.dims[d].gap};
     }
     return own;
-  }
-
-  template <class F>
-  POOL_DEVICE void for_each_factor(I window, int from, Counting counting, const F& f) const {
-    POOL_LOOP
-    for (int d = rank - 1; d >= from; --d) {
-      peel(window, dims[d].gap);
-      f(d, dims[d].axis.divisor(peel(window, dims[d].outputs), counting));
-    }
   }
 };
 
@@ -270,10 +263,7 @@ struct TileFold {
       int index = this->first + j * this->step;
       return body.tiling.axes[kInner].tile_of(block) * inner.advance + peel(index, inner.extent);
     }
-    template <class F>
-    POOL_DEVICE void for_each_factor(I window, int from, Counting counting, const F& f) const {
-      body.pooled.for_each_factor(window, from, counting, f);
-    }
+    POOL_DEVICE const Divisors<I>& pooled() const { return body.pooled; }
     POOL_DEVICE void set_divisors(const Call<L>& call, Item<L> (&items)[kTogether]) const {
       if constexpr (kIsNarrow<L>) {
         if (!body.tiling.boxes[kWindows].is_long) {

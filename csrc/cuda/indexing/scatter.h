@@ -53,9 +53,10 @@ template <class T, class I, class AnyLocator, class Device>
 void scatter_in(const Job& job, const AnyLocator& locator, Device& device) {
   using Sums = FixedSums<T>;
   const View<I> source = View<I>::of(job.source), dest = View<I>::of(job.dest);
-  const int64_t inputs = job.geometry.product(&Axis::input_size), held = device.scratch.size();
-  const int64_t most = ceil_div(2 * device.spare_bytes, sizeof(T) + 8 * Sums::kWords);
-  for (int64_t first = 0; first < inputs; first += most, device.scratch.resize(held)) {
+  const int64_t inputs = job.geometry.product(&Axis::input_size);
+  const int64_t most = ceil_div(device.room(), sizeof(T) + 8 * Sums::kWords);
+  for (int64_t first = 0; first < inputs; first += most) {
+    const Scratch::Scope scope(device);
     const int64_t count = min(inputs - first, most);
     const Sums sums = {static_cast<typename Sums::Bits*>(device.allocate_zeros(count, sizeof(T))),
                        static_cast<Atomic*>(device.allocate_zeros(count, 8 * Sums::kWords))};

@@ -38,13 +38,14 @@ struct Positions {
   }
 };
 
-// For each input, 1 more than the last output whose index names it.
+// For each input from `first` on, 1 more than the last output whose index names it.
 template <class I>
 struct Claims {
   using Claim = std::conditional_t<sizeof(I) == 4, unsigned, Atomic>;
   Claim* outputs;
+  I first;
 
-  POOL_DEVICE I position(I input) const { return I(outputs[input]) - 1; }
+  POOL_DEVICE I position(I input) const { return I(outputs[input - first]) - 1; }
 };
 
 template <class I, class Device>
@@ -53,15 +54,22 @@ void unpool(const Job& job, Device& device) {
   const Positions<I> positions = Positions<I>::of(job);
   const int64_t inputs = job.geometry.product(&Axis::input_size);
   const int64_t outputs = job.geometry.product(&Axis::output_size);
-  if (job.op == Op::UnpoolBackward) return fetch<I>(job, positions, outputs, device);
+  if (job.op == Op::UnpoolBackward) return fetch<I>(job, positions, {0, outputs}, device);
   if (job.is_of(Family::Linear))
     return scatter<I>(job, positions, positions.outputs.divisor, device);
-  const Claims<I> claims = {static_cast<Claim*>(device.allocate_zeros(inputs, sizeof(Claim)))};
-  for_each_index(device, "claims", outputs, [=] POOL_THREAD(int64_t output) {
-    const I input = positions.position(I(output));
-    if (input >= 0) raise_to(claims.outputs + input, Claim(output + 1));
-  });
-  fetch<I>(job, claims, inputs, device);
+  // The inputs take turns, so that their claims fit the scratch.
+  const int64_t most = ceil_div(device.room(), sizeof(Claim));
+  for (int64_t first = 0; first < inputs; first += most) {
+    const Scratch::Scope scope(device);
+    const int64_t count = min(inputs - first, most);
+    const Claims<I> claims = {static_cast<Claim*>(device.allocate_zeros(count, sizeof(Claim))),
+                              I(first)};
+    for_each_index(device, "claims", outputs, [=] POOL_THREAD(int64_t output) {
+      const I input = positions.position(I(output)) - claims.first;
+      if (0 <= input && input < count) raise_to(claims.outputs + input, Claim(output + 1));
+    });
+    fetch<I>(job, claims, {first, first + count}, device);
+  }
 }
 
 }  // namespace torch_pool::cuda

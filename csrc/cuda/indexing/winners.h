@@ -40,9 +40,10 @@ struct Locator {
 
 // dest[i] = source[locator.position(i)], or zero for position -1. Without a source, the position.
 template <class I, class AnyLocator, class Device>
-void fetch(const Job& job, const AnyLocator& locator, int64_t count, Device& device) {
+void fetch(const Job& job, const AnyLocator& locator, Range dests, Device& device) {
   const View<I> source = View<I>::of(job.source), dest = View<I>::of(job.dest);
-  for_each_index(device, "fetch", count, [=] POOL_THREAD(int64_t i) {
+  for_each_index(device, "fetch", dests.size(), [=] POOL_THREAD(int64_t i) {
+    i += dests.begin;
     const I from = locator.position(I(i));
     dest.set(I(i), !source.data ? uint64_t(from)
                    : from < 0   ? 0

@@ -1,6 +1,9 @@
 // Selects in windows that no tile holds, from one wavelet matrix of the whole input. Each row of a
 // window is a run in that, or a few if it has padding, so a result costs as much as its window has
 // rows, however long those are. A thread takes a window.
+//
+// The mode costs that much for each different element. So if there are few windows, a first launch
+// gives each thread a part of a window's ranks, and they agree on the rank of the mode.
 #pragma once
 
 #include "cuda/select/selector.h"
@@ -79,6 +82,8 @@ struct ByWavelet {
   I windows, runs;        // the latter is the most that a window has
   int searchers, blocks;  // the threads of a block that have room for their runs
   Run* scratch;           // if shared memory has none
+  Divider<I> parts;       // of a window
+  Atomic* modes;          // if windows have had parts; see Window::propose
 
   template <class Device>
   static void launch(const Job& job, const PaddedGeometry& geometry, Device& device) {
@@ -100,17 +105,26 @@ struct ByWavelet {
     body.matrix = Wavelet<I>::of(body.sequence, inputs + 1, depth, device);
 
     body.windows = job.geometry.product(&Axis::output_size), body.runs = most_runs(geometry, walk);
-    body.searchers = clamp(min(kRuns / body.runs, body.windows / kBusyBlocks), 1, kBlockThreads);
-    body.blocks = min(ceil_div(body.windows, body.searchers), 1 << 20);
-    if (body.runs > kRuns) {
-      const int64_t bytes = body.runs * sizeof(Run);
-      const int64_t used = body.matrix.words * int64_t(depth * sizeof(*body.matrix.levels));
-      body.blocks = clamp(
-          (3 * device.spare_bytes - used - geometry.given.taps() * bool(walk.footprint)) / bytes, 1,
-          body.blocks);
-      body.scratch = static_cast<Run*>(device.allocate(body.blocks, bytes));
+    const int64_t taps = TapCounts(geometry.padded, false).together;
+    const int64_t parts = min(kBusyThreads / body.windows, taps / 64);
+    if (!S::kRanks && parts > 1 && !geometry.weighted && taps <= INT32_MAX) {
+      body.modes = static_cast<Atomic*>(device.allocate_zeros(body.windows, sizeof(Atomic)));
+      body.search(parts, device);
     }
-    device.launch("wavelet", body, body.blocks);
+    body.search(1, device);
+  }
+
+  template <class Device>
+  void search(int64_t count, Device& device) {
+    const Scratch::Scope scope(device);
+    parts = Divider<I>::by(count);
+    searchers = clamp(min(kRuns / runs, windows * count / kBusyBlocks), 1, kBlockThreads);
+    blocks = min(ceil_div(windows * count, searchers), 1 << 20);
+    if (runs > kRuns) {
+      blocks = clamp(device.room() / int64_t(runs * sizeof(Run)), 1, blocks);
+      scratch = static_cast<Run*>(device.allocate(blocks, runs * sizeof(Run)));
+    }
+    device.launch("wavelet", *this, blocks);
   }
 
   template <class Block>
@@ -121,9 +135,15 @@ struct ByWavelet {
       Run* const runs =
           self->scratch ? self->scratch + int64_t(index) * self->runs : &shared[thread];
       POOL_LOOP
-      for (I i = index * self->searchers + thread; i < self->windows;
+      for (I i = index * self->searchers + thread; i < self->windows * self->parts.divisor;
            i += self->blocks * self->searchers) {
         Window window = {*self, runs, i};
+        if constexpr (!S::kRanks) {
+          if (self->parts.divisor > 1) {
+            window.propose(peel(window.number, self->parts));
+            continue;
+          }
+        }
         self->sequence.selector.write_at(i, window);
       }
     });
@@ -205,9 +225,9 @@ struct ByWavelet {
     const ByWavelet& body;
     Run* runs;  // `searchers` apart
     I number;
-    I size = 0;     // how many runs are left
-    Count all = 0;  // elements
-    Count end = 0;  // the rank after the last element with the key just found
+    I size = 0;                // how many runs are left
+    Count all = 0;             // elements
+    Count equal = 0, end = 0;  // how many have the key just found; the rank after those
 
     POOL_DEVICE Run& run(I i) const { return runs[i * body.searchers]; }
 
@@ -226,15 +246,33 @@ struct ByWavelet {
              offset_of(S::kNan, false) >= 0;
     }
 
-    POOL_DEVICE Key most_frequent(Count count) {
-      Key best = 0;
+    struct Frequent {
+      Key key;
+      Count count, end;
+    };
+
+    // Among the keys of these ranks. One that is more frequent than the best so far cannot lie
+    // between two ranks that are that far apart.
+    POOL_DEVICE Frequent search(Count from, Count to) {
+      Frequent best = {};
       POOL_LOOP
-      for (Count rank = 0, most = 0; count - rank > most; rank = end) {
+      for (Count rank = from; rank < to; rank = end + best.count) {
         const Key key = nth(rank);
         if (end <= rank) break;  // the counts have rounded
-        if (end - rank > most) best = key, most = end - rank;
+        if (equal > best.count) best = {key, equal, end};
       }
       return best;
+    }
+
+    // The greatest proposal has the most elements, and of several such the lowest ranks.
+    POOL_DEVICE void propose(I part) {
+      const int64_t size = count(), length = ceil_div(size, body.parts.divisor);
+      const Frequent best = search(min(part * length, size), min((part + 1) * length, size));
+      raise_to(body.modes + number, Atomic(best.count) << 32 | uint32_t(-int(best.end)));
+    }
+
+    POOL_DEVICE Key most_frequent(Count count) {
+      return body.modes ? nth(~uint32_t(body.modes[number])) : search(0, count).key;
     }
 
     POOL_DEVICE Key nth(Count rank) {
@@ -267,7 +305,7 @@ struct ByWavelet {
         }
         key |= bit ? body.sequence.mask_of(level) : 0;
       }
-      return end = below + left, body.sequence.completed(key);
+      return equal = left, end = below + left, body.sequence.completed(key);
     }
 
     // Negative if the window has no such key.

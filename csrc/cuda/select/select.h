@@ -15,23 +15,27 @@ void select_with(const Job& job, const PaddedGeometry& geometry, Device& device)
       geometry.given.footprint ? geometry.given.footprint_taps() : geometry.padded.taps();
   const double windows = job.geometry.product(&Axis::output_size),
                inputs = job.geometry.product(&Axis::input_size);
+  const int last = geometry.given.last_pooled();
   // About the instructions of a wavelet matrix, which grow with a window's rows.
-  const double rows = min(double(Walk<int64_t>::of(geometry).rows), taps);
+  const double rows = min(box / DirectedAxis{geometry.padded.axes[last], false}.max_taps(), taps);
   const double limit = 2000 * (windows * rows + max(inputs, 8 * kBusyThreads));
   const auto by_network = [&](auto size) {
-    return taps <= size && ByNetwork<S, size>::launch(job, geometry, limit, device);
+    return ByNetwork<S, size>::launch(job, geometry, limit, device);
   };
-  if (by_network(std::integral_constant<int, 9>{}) || by_network(std::integral_constant<int, 25>{}))
-    return;
-  if constexpr (sizeof(typename S::Key) == 4) {
-    if (by_network(std::integral_constant<int, 32>{}) ||
-        by_network(std::integral_constant<int, 64>{}))
-      return;
+  bool is_done = false;
+  if (taps <= 9) {
+    is_done = by_network(std::integral_constant<int, 9>{});
+  } else if (taps <= 25) {
+    is_done = by_network(std::integral_constant<int, 25>{});
+  } else if constexpr (sizeof(typename S::Key) == 4) {
+    is_done = taps <= 32 ? by_network(std::integral_constant<int, 32>{})
+                         : taps <= 64 && by_network(std::integral_constant<int, 64>{});
   }
+  if (is_done) return;
   if (!geometry.weighted && geometry.padded.taps() <= ByGathering<S>::kTaps)
     return ByGathering<S>::launch(job, geometry, device);
   if constexpr (S::kRanks) {
-    if (!geometry.weighted && taps >= 1024 && windows * box <= 4 * inputs)
+    if (!geometry.weighted && min(taps, box) >= 1024 && windows * box <= 4 * inputs)
       return ByRadix<S>::launch(job, geometry, box, device);
   }
   if (!ByScan<S>::launch(job, geometry, limit, device)) ByWavelet<S>::launch(job, geometry, device);
@@ -41,8 +45,8 @@ template <class Device>
 void select(const Job& job, Device& device) {
   const PaddedGeometry geometry = padded_geometry_of(job);
   const Type type = job.source.type;
-  const bool is_narrow = !device.is_wide && bytes_of(type) <= (is_float(type) ? 4 : 2) &&
-                         !geometry.weighted && fits_32_bits(job, geometry);
+  const bool is_narrow =
+      !device.is_wide && floats_hold(type) && !geometry.weighted && fits_32_bits(job, geometry);
   Reductions::visit<Family::Rank>(*job.reduction, [&](auto tag) {
     using R = typename decltype(tag)::type;
     is_narrow ? select_with<Selector<R, Scalar<float, int>>>(job, geometry, device)

@@ -42,8 +42,9 @@ struct Selector {
 
   POOL_INLINE Place place_among(Count count) const {
     if constexpr (kRanks) {
-      const Rank rank = R::rank(int64_t(min(double(count), 0x1p62)), parameters);
-      return {Count(rank.lower), T(rank.weight)};
+      if constexpr (!kIsNarrow<L>) count = min(count, 0x1p62);
+      const Rank<T> rank = R::template rank<T>(int64_t(count), parameters);
+      return {Count(rank.lower), rank.weight};
     }
     return {};
   }

@@ -23,7 +23,7 @@ struct SelectTile {
   bool plan(const Job& job, const PaddedGeometry& geometry, const AnyNeeds& needs, double limit,
             int together, const F& f) {
     const Geometry& given = geometry.given;
-    const int last = given.rank - 1 - !given.axes[given.rank - 1].pooled;
+    const int last = given.last_pooled();
     const auto is_adaptive = [](const Axis& axis) { return axis.adaptive(); };
     if (last > 3 || std::any_of(given.axes, given.axes + given.rank, is_adaptive)) return false;
     const Group group = {geometry,

@@ -11,6 +11,7 @@
 #include <cmath>
 
 #include "cuda/threads/grid.h"
+#include "cuda/threads/scratch.h"
 
 namespace torch_pool::cuda {
 
@@ -34,11 +35,11 @@ struct Wavelet {
     Wavelet matrix = {size, size / kBits + 2, depth, nullptr};
     const int64_t all = int64_t(matrix.words) * depth;
     matrix.levels = static_cast<Word*>(device.allocate_zeros(all, sizeof(Word)));
-    const bool has_room = all * sizeof(Word) + size * sizeof(I) < 2.75 * device.spare_bytes;
-    const size_t held = device.scratch.size();
-    I* const places = has_room ? static_cast<I*>(device.allocate(size, sizeof(I))) : nullptr;
+    const Scratch::Scope scope(device);
     const I group = std::sqrt(matrix.words), groups = ceil_div(matrix.words, group);
     I* const sums = static_cast<I*>(device.allocate(groups, sizeof(I)));
+    const bool has_room = size * int64_t(sizeof(I)) <= device.room();
+    I* const places = has_room ? static_cast<I*>(device.allocate(size, sizeof(I))) : nullptr;
     for (int level = 0; level < depth; ++level) {
       for_each_index(device, "wavelet level", size, [=] POOL_THREAD(int64_t i) {
         const auto item = items(I(i));
@@ -65,7 +66,7 @@ struct Wavelet {
         });
       }
     }
-    return device.scratch.resize(held), matrix;
+    return matrix;
   }
 
   POOL_DEVICE Word& word(int level, I number) const {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "core/elements.h"
+#include "core/reductions/lanes.h"
 #include "cuda/threads/grid.h"
 
 namespace torch_pool::cuda {
@@ -61,21 +61,11 @@ POOL_DEVICE I peel(I& index, const AnyDivider& size) {
   return coordinate;
 }
 
-// Within one unit in the last place.
-POOL_DEVICE float reciprocal(float value) {
-#if defined(__CUDA_ARCH__)
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
-  return value;
-#else
-  return 1 / value;
-#endif
-}
-
 // One step of Newton's method, so that exact sums give exact averages. For elements E of a half
 // type, rounding does that.
 template <class E = float>
 POOL_DEVICE float quotient(float sum, float divisor) {
-  const float factor = reciprocal(divisor), rough = sum * factor;
+  const float factor = Scalar<float>::ratio(1, divisor), rough = sum * factor;
   if (kIsHalf<E>) return rough;
   const float error = fmaf(-rough, divisor, sum);
   return fabsf(error) > 0 ? fmaf(error, factor, rough) : rough;  // an infinity's error is NaN

@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "core/job.h"
 #include "cuda/threads/divider.h"
+#include "cuda/threads/scratch.h"
 
 namespace torch_pool::cuda {
 

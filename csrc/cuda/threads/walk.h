@@ -50,6 +50,8 @@ struct Dimension {
   Divider<I> inputs, outputs, gap;
   Divider<I> taps;  // the most that a destination has
 
+  POOL_DEVICE const Axis& given() const { return padding.given; }
+
   // What lies at a position, and how many elements that stands for: 0 if there is none.
   struct Element {
     I input, copies;
@@ -106,14 +108,25 @@ struct Dimension {
   }
 };
 
+// Calls f(d, factor) with each factor of a window's divisor, for the dimensions from `from` on.
+template <class Pooled, class I, class F>
+POOL_DEVICE void for_each_factor(const Pooled& pooled, I window, int from, Counting counting,
+                                 const F& f) {
+  POOL_LOOP
+  for (int d = pooled.rank - 1; d >= from; --d) {
+    peel(window, pooled.dims[d].gap);
+    f(d, pooled.dims[d].given().divisor(peel(window, pooled.dims[d].outputs), counting));
+  }
+}
+
 // A launch reduces the dimensions from `first` to `last`. It takes a destination's taps a row at a
-// time, where rows run along `last`.
+// time, where rows run along `line`. If that is not `last`, then `last` is the innermost.
 template <class I>
 struct Walk {
   int rank;
   Dimension<I> dims[kMaxPooled];
-  int first, last;
-  Divider<I> inner;  // elements after `last`
+  int first, line, last;
+  Divider<I> inner;  // destinations after `line`
   I rows;            // the most that a destination has
   const uint8_t* footprint;
 
@@ -137,26 +150,27 @@ struct Walk {
                                 by(1),
                                 {}};
     }
-    walk.choose(0, walk.rank - 1, walk.dims[walk.rank - 1].gap.divisor, false);
+    walk.choose(0, walk.rank - 1, walk.rank - 1, walk.dims[walk.rank - 1].gap.divisor, false);
     return walk;
   }
 
-  void choose(int from, int to, int64_t elements_after, bool backward) {
-    first = from, last = to, inner = Divider<I>::by(elements_after), rows = 1;
+  void choose(int from, int along, int to, int64_t elements_after, bool backward) {
+    first = from, line = along, last = to, inner = Divider<I>::by(elements_after), rows = 1;
     for (int d = first; d <= last; ++d) {
       const Axis axis = dims[d].axis.template cast<int64_t>();
       dims[d].taps = Divider<I>::by(DirectedAxis{axis, backward}.max_taps());
-      if (d < last) rows *= dims[d].taps.divisor;
+      if (d != line) rows *= dims[d].taps.divisor;
     }
   }
 
   struct Row {
     bool exists, is_zero;
-    I at, offset;  // at position 0 along `last`
+    I at, offset;  // at position 0 along `line`
+    I pitch;       // from one position to the next
   };
 
-  // Row `number` of a destination, whose index is `outer` before `last` and `column` after it.
-  // Backward, only `last` may be padded. Forward, it calls f(copies) for each of its positions.
+  // Row `number` of a destination, whose index is `outer` before `line` and `column` after it.
+  // Backward, only `line` may be padded. Forward, it calls f(copies) for each of its positions.
   template <bool Backward>
   POOL_DEVICE Row row(I outer, I column, I number) const {
     return row<Backward>(outer, column, number, [](I) {});
@@ -167,13 +181,18 @@ struct Walk {
     const auto sources = [](const Dimension<I>& dim) {
       return (Backward ? dim.outputs : dim.inputs).divisor;
     };
-    Row row = {true, false, column, 0};
-    I pitch = inner.divisor * sources(dims[last]);
+    Row row = {true, false, 0, 0, 0};
+    I pitch = 1, index = column;
     POOL_LOOP
-    for (int d = last - 1; d >= first; --d) {
+    for (int d = last; d >= first; --d) {
       const Dimension<I>& dim = dims[d];
-      row.at += peel(outer, dim.gap) * pitch, pitch *= dim.gap.divisor;
-      const I dest = peel(outer, Backward ? dim.inputs : dim.outputs), tap = peel(number, dim.taps);
+      if (d == line) {
+        row.at += index * pitch, row.pitch = pitch * (d == last ? inner : dim.gap).divisor;
+        index = outer, pitch = row.pitch * sources(dim);
+        continue;
+      }
+      row.at += peel(index, dim.gap) * pitch, pitch *= dim.gap.divisor;
+      const I dest = peel(index, Backward ? dim.inputs : dim.outputs), tap = peel(number, dim.taps);
       const BasicTaps<I> taps = dim.template taps_of<Backward>(dest);
       if (tap >= taps.count) return {};
       I position = taps.first + tap * dim.template step<Backward>();
@@ -185,25 +204,15 @@ struct Walk {
       row.offset += dim.template offset_of<Backward>(dest, taps, tap);
       row.at += position * pitch, pitch *= sources(dim);
     }
-    row.at += outer * pitch;
+    row.at += index * pitch;
     return row;
   }
 
   POOL_DEVICE I position_in(const Row& row, I input) const {
-    return row.is_zero || input == kPaddedZero ? kPaddedZero : row.at + input * inner.divisor;
+    return row.is_zero || input == kPaddedZero ? kPaddedZero : row.at + input * row.pitch;
   }
 
   POOL_DEVICE bool has_tap(I offset) const { return !footprint || footprint[offset]; }
-
-  // Calls f(d, factor) with each factor of a window's divisor, for the dimensions from `from` on.
-  template <class F>
-  POOL_DEVICE void for_each_factor(I window, int from, Counting counting, const F& f) const {
-    POOL_LOOP
-    for (int d = rank - 1; d >= from; --d) {
-      peel(window, dims[d].gap);
-      f(d, dims[d].padding.given.divisor(peel(window, dims[d].outputs), counting));
-    }
-  }
 };
 
 struct FootprintBits {
