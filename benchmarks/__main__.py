@@ -21,6 +21,7 @@ from benchmarks import (
     routes,
     scaling,
     sweep,
+    window_statistics,
 )
 from benchmarks.layers import BY_NAME, SETS
 from benchmarks.workloads import Workload
@@ -35,6 +36,7 @@ SUITES = [
     "options",
     "filters",
     "ranks",
+    "statistics",
     "scaling",
     "overhead",
     "models",
@@ -101,6 +103,7 @@ def main() -> None:
                 "options": family.run_options,
                 "filters": filters.run,
                 "ranks": ranks.run,
+                "statistics": window_statistics.run,
                 "scaling": scaling.run,
                 "overhead": scaling.run_overhead,
                 "models": models.run,

@@ -3,14 +3,11 @@
 from __future__ import annotations as _annotations  # so that `help` shows the short names
 
 from collections.abc import Sequence as _Sequence
-from typing import Any as _Any
 from typing import Literal as _Literal
 from typing import overload as _overload
 
 from torch import Tensor as _Tensor
-from torch import stack as _stack
 
-from torch_pool._base import check as _check
 from torch_pool._base.check import Footprint as _Footprint
 from torch_pool._base.check import Interpolation as _Interpolation
 from torch_pool._base.check import Ints as _Ints
@@ -25,7 +22,7 @@ from torch_pool._frontend import overloads as _overloads
 from torch_pool._frontend import quantile as _quantile
 from torch_pool._frontend.entry import of_rank as _of_rank
 from torch_pool._frontend.entry import public as _public
-from torch_pool._pooling.route import Together as _Together
+from torch_pool._reductions import covariance as _covariance
 from torch_pool._reductions import extreme as _extreme
 from torch_pool._reductions import rank as _rank
 from torch_pool._reductions import sum as _sum
@@ -42,6 +39,8 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "corr_pool",
+    "cov_pool",
     "fractional_max_pool2d",
     "fractional_max_pool3d",
     "lp_pool1d",
@@ -196,7 +195,10 @@ def sum_pool(
     footprint: _Footprint | None = None,
     min_count: int | None = None,
 ) -> _Tensor:
-    """The sum of each window; int64 for integers and bool. Arguments as for `max_pool`."""
+    """The sum of each window. Arguments as for `max_pool`.
+
+    Integers and bool give int64, but uint64 stays uint64. Both wrap.
+    """
     window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     return _general.pool(_sum.SUM, input, mask, window, padding_mode, min_count)
 
@@ -224,7 +226,8 @@ def avg_pool(
     `min_count`, or `count_include_pad` is false; else the number of taps inside the padded input.
     So TensorFlow's "same" average needs `count_include_pad=False`.
 
-    int64 gives int64, rounded toward zero; other integers and bool give float32.
+    int64 gives int64, rounded toward zero; uint64 gives float64, and other integers and bool
+    give float32.
     """
     window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (input, mask, window, padding_mode, min_count)
@@ -301,9 +304,63 @@ def var_mean_pool(
     """`var_pool`, and the mean of each window's elements, which has the same dtype."""
     window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (input, mask, window, padding_mode, min_count)
-    variance = _general.pool(_variance.VAR, *call, correction=correction)
-    mean = _general.pool(_sum.float_mean_for(input.dtype), *call, count_include_pad=False)
-    return _Together((variance, mean))  # type: ignore[return-value]
+    return _general.pool(_variance.VAR_MEAN, *call, correction=correction)
+
+
+@_public
+def cov_pool(
+    input: _Tensor,
+    other: _Tensor,
+    kernel_size: _Ints | None = None,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
+    correction: float = 1,
+    min_count: int | None = None,
+) -> _Tensor:
+    """The covariance of two tensors in each window. The window's arguments are as for `max_pool`.
+
+    The two broadcast to one shape, and a mask leaves out the pair. The products of their deviations
+    are divided by the number of elements less `correction`. Unless that is positive, the result is
+    NaN and there is no gradient. It is as precise as `var_pool`, and float32 for integers.
+    """
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    call = (input, other, mask, window, padding_mode, min_count)
+    return _general.pool_two(_covariance.COV, *call, correction=correction)
+
+
+@_public
+def corr_pool(
+    input: _Tensor,
+    other: _Tensor,
+    kernel_size: _Ints | None = None,
+    stride: _Ints | None = None,
+    padding: _Padding = 0,
+    *,
+    dilation: _Ints = 1,
+    ceil_mode: bool = False,
+    dims: _Ints | None = None,
+    padding_mode: _PaddingMode = "ignore",
+    mask: _Tensor | None = None,
+    footprint: _Footprint | None = None,
+    eps: float = 0.0,
+    min_count: int | None = None,
+) -> _Tensor:
+    """Pearson's correlation of two tensors in each window. The arguments are as for `cov_pool`.
+
+    It is `cov / sqrt(var_x * var_y + eps)`, each taken with no correction, and never leaves
+    [-1, 1]. Where either tensor is constant, it is NaN with no gradient if `eps` is 0, and
+    otherwise exactly 0, with a finite gradient. So a loss should have an `eps`.
+    """
+    window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
+    call = (input, other, mask, window, padding_mode, min_count)
+    return _general.pool_two(_covariance.CORR, *call, eps=eps)
 
 
 @_overload
@@ -381,20 +438,8 @@ def quantile_pool(
     up. NaNs, empty windows and the gradient are as for `median_pool`; two elements share the
     gradient by their weights. Under "linear", a `q` that is a tensor gets a gradient too.
     """
-    if _check.is_sequence(q):
-        options: dict[str, _Any] = {"dilation": dilation, "ceil_mode": ceil_mode, "dims": dims}
-        options |= {"padding_mode": padding_mode, "mask": mask, "footprint": footprint}
-        options |= {"interpolation": interpolation, "min_count": min_count}
-        rest = (kernel_size, stride, padding)
-        return _stack(
-            [quantile_pool(input, each, *rest, **options) for each in _check.quantiles(q)]
-        )
     window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
-    call = (input, mask, window, padding_mode, min_count)
-    q = _check.quantile(q)
-    fixed = q.detach() if isinstance(q, _Tensor) else q
-    prepared = _general.pool(_rank.QUANTILE, *call, q=fixed, interpolation=interpolation)
-    return _quantile.with_slope(prepared, q, input, mask) if isinstance(q, _Tensor) else prepared
+    return _quantile.pool(q, interpolation, input, mask, window, padding_mode, min_count)
 
 
 @_public
@@ -414,8 +459,8 @@ def mode_pool(
 ) -> _Tensor:
     """The most frequent element of each window, and the least of several such.
 
-    It is for labels: integers and bool. A window with no element gives 0. The arguments are as for
-    `max_pool`, but `min_count` is refused, since the result cannot be NaN.
+    It is for labels, and has no gradient. A window that holds a NaN gives NaN. One with no element
+    gives NaN too, or 0 for integers. The arguments are as for `max_pool`.
     """
     window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     return _general.pool(_rank.MODE, input, mask, window, padding_mode, min_count)

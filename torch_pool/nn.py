@@ -21,6 +21,8 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "CorrPool",
+    "CovPool",
     "FractionalMaxPool2d",
     "FractionalMaxPool3d",
     "LPPool1d",
@@ -93,6 +95,18 @@ class StdPool(_general.Variance):
     """`functional.std_pool` as a module; `forward` takes the mask."""
 
     _function = staticmethod(_functional.std_pool)
+
+
+class CovPool(_general.Covariance):
+    """`functional.cov_pool` as a module; `forward` takes both inputs and the mask."""
+
+    _function = staticmethod(_functional.cov_pool)
+
+
+class CorrPool(_general.Correlation):
+    """`functional.corr_pool` as a module; `forward` takes both inputs and the mask."""
+
+    _function = staticmethod(_functional.corr_pool)
 
 
 class MedianPool(_general.Median):

@@ -15,6 +15,8 @@ from torch_pool._base.check import PoolError as _PoolError
 __all__ = [
     "avg_pool",
     "avg_pool_grad",
+    "corr_pool",
+    "cov_pool",
     "max_pool",
     "max_pool_grad",
     "median_pool",
@@ -252,7 +254,8 @@ def sum_pool(
     windows = _Windows(input.shape, kernel_size, stride, padding, **options)
     if input.dtype.kind == "f":
         return windows.required(windows.read(input).sum(-1, dtype=float).astype(input.dtype))
-    return windows.required(windows.read(input).sum(-1, dtype=_np.int64))
+    dtype = _np.uint64 if input.dtype == _np.uint64 else _np.int64
+    return windows.required(windows.read(input).sum(-1, dtype=dtype))
 
 
 def avg_pool(
@@ -275,7 +278,26 @@ def avg_pool(
         means = _np.where((sums < 0) == (divisor < 0), sizes, -sizes)
         return windows.required((means % 2**64).astype(_np.uint64).astype(_np.int64))
     means = windows.read(input).sum(-1, dtype=float) / divisor
-    return windows.required(_as_float(means, input))
+    return windows.required(means if input.dtype == _np.uint64 else _as_float(means, input))
+
+
+def _deviations(windows: _Windows, input: _Array) -> tuple[_Array, _Array]:
+    """In float64: each tap's deviation from its window's mean, or 0; and those means."""
+    values, counts = windows.read(input), _np.maximum(windows.is_element.sum(-1), 1)
+    is_long = input.dtype.kind in "iu" and input.itemsize == 8
+    values = values.astype(object if is_long else float)  # Python's ints stay exact
+    means = _np.asarray(values.sum(-1), float) / counts
+    # From one of the elements, so that equal ones give exactly 0.
+    anchors = _np.take_along_axis(values, windows.is_element.argmax(-1)[..., None], -1)
+    values = (values - anchors).astype(float)
+    rests = values.sum(-1, where=windows.is_element) / counts
+    return _np.where(windows.is_element, values - rests[..., None], 0), means
+
+
+def _covariances(windows: _Windows, first: _Array, second: _Array, correction: float) -> _Array:
+    """Of two inputs' deviations."""
+    counts = windows.is_element.sum(-1)
+    return (first * second).sum(-1) / _np.where(counts > correction, counts - correction, _np.nan)
 
 
 def _moments(
@@ -283,16 +305,8 @@ def _moments(
 ) -> tuple[_Array, _Array]:
     """Variances and means in float64."""
     windows = _Windows(input.shape, *window, **options)
-    values, counts = windows.read(input), windows.is_element.sum(-1)
-    values = values.astype(object if input.dtype == _np.int64 else float)  # ints stay exact
-    means = _np.asarray(values.sum(-1), float) / _np.maximum(counts, 1)
-    # From one of the elements, so that equal ones give exactly 0.
-    anchors = _np.take_along_axis(values, windows.is_element.argmax(-1)[..., None], -1)
-    values = (values - anchors).astype(float)
-    rests = values.sum(-1, where=windows.is_element) / _np.maximum(counts, 1)
-    squares = ((values - rests[..., None]) ** 2).sum(-1, where=windows.is_element)
-    variances = squares / _np.where(counts > correction, counts - correction, _np.nan)
-    return variances, windows.required(means)
+    deviations, means = _deviations(windows, input)
+    return _covariances(windows, deviations, deviations, correction), windows.required(means)
 
 
 def _as_float(result: _Array, input: _Array) -> _Array:
@@ -321,6 +335,47 @@ def std_pool(
     """The square root of `var_pool`."""
     input = _np.asarray(input)
     return _as_float(_np.sqrt(_moments(input, kernel_size, stride, padding, **options)[0]), input)
+
+
+def _of_two(input: _Any, other: _Any, *window: _Any, **options: _Any) -> tuple[_Any, ...]:
+    """The windows, both inputs' deviations, and the type of the result."""
+    both = _np.broadcast_arrays(input, other)
+    windows = _Windows(both[0].shape, *window, **options)
+    floats = [each.dtype for each in both if each.dtype.kind == "f"]
+    dtype = _np.result_type(*floats) if floats else _np.float32
+    return windows, *[_deviations(windows, each)[0] for each in both], dtype
+
+
+def cov_pool(
+    input: _Any,
+    other: _Any,
+    kernel_size: _Any = None,
+    stride: _Any = None,
+    padding: _Any = 0,
+    *,
+    correction: float = 1,
+    **options: _Any,
+) -> _Array:
+    """Each window's products of two inputs' deviations, over their number less `correction`."""
+    windows, x, y, dtype = _of_two(input, other, kernel_size, stride, padding, **options)
+    return _covariances(windows, x, y, correction).astype(dtype)
+
+
+def corr_pool(
+    input: _Any,
+    other: _Any,
+    kernel_size: _Any = None,
+    stride: _Any = None,
+    padding: _Any = 0,
+    *,
+    eps: float = 0.0,
+    **options: _Any,
+) -> _Array:
+    """The covariance in each window, over the root of `eps` plus the product of the variances."""
+    windows, x, y, dtype = _of_two(input, other, kernel_size, stride, padding, **options)
+    xx, xy, yy = (_covariances(windows, *pair, 0) for pair in ((x, x), (x, y), (y, y)))
+    divisor = _np.hypot(_np.sqrt(xx) * _np.sqrt(yy), _np.sqrt(eps))
+    return (xy / _np.where(divisor > 0, divisor, _np.nan)).clip(-1, 1).astype(dtype)
 
 
 def median_pool(
@@ -395,14 +450,14 @@ def mode_pool(
 ) -> _Array:
     """The most frequent of each window's elements, and the least of several such."""
     input = _np.asarray(input)
-    if input.dtype.kind == "f":
-        raise _PoolError(f"input must hold integers or bools, got {input.dtype}")
     windows = _Windows(input.shape, kernel_size, stride, padding, **options)
     values = windows.read(input)
     result, most = _np.zeros(values.shape[:-1], input.dtype), _np.zeros(values.shape[:-1], int)
     for label in _np.unique(values):
         votes = (windows.is_element & (values == label)).sum(-1)
         result, most = _np.where(votes > most, label, result), _np.maximum(votes, most)
+    if input.dtype.kind == "f":
+        result[(most == 0) | _np.isnan(values).any(-1, where=windows.is_element)] = _np.nan
     return windows.required(result)
 
 

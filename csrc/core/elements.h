@@ -17,6 +17,8 @@ enum class Type {
   UInt8,
   Int8,
   UInt16,
+  UInt32,
+  UInt64,
   Int16,
   Int32,
   Int64
@@ -120,6 +122,8 @@ auto visit(Type type, F&& f) {
     case Type::UInt8: return f(Tag<uint8_t>{});
     case Type::Int8: return f(Tag<int8_t>{});
     case Type::UInt16: return f(Tag<uint16_t>{});
+    case Type::UInt32: return f(Tag<uint32_t>{});
+    case Type::UInt64: return f(Tag<uint64_t>{});
     case Type::Int16: return f(Tag<int16_t>{});
     case Type::Int32: return f(Tag<int32_t>{});
     case Type::Int64: break;
@@ -168,8 +172,11 @@ inline bool is_float(Type type) { return type <= Type::BFloat16; }
 // Whether float32 has every value of the type.
 inline bool floats_hold(Type type) { return bytes_of(type) <= (is_float(type) ? 4 : 2); }
 
-inline bool is_unsigned(Type type) {
-  return type == Type::Bool || type == Type::UInt8 || type == Type::UInt16;
+POOL_INLINE bool is_unsigned(Type type) {
+  return type >= Type::Bool && type <= Type::UInt64 && type != Type::Int8;
 }
+
+// Whether a double may not hold an integer of the type.
+POOL_INLINE bool is_long(Type type) { return type == Type::Int64 || type == Type::UInt64; }
 
 }  // namespace torch_pool

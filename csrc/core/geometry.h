@@ -139,6 +139,10 @@ struct Geometry {
     return max(product(&Axis::input_size, first), product(&Axis::output_size, first));
   }
 
+  bool has_plain_offsets() const {
+    return std::all_of(axes, axes + rank, [](const Axis& axis) { return axis.plain_offsets(); });
+  }
+
   int last_pooled() const { return rank - 1 - !axes[rank - 1].pooled; }
 
   int64_t taps() const { return product(&Axis::offset_range); }

@@ -1,7 +1,6 @@
 // One operator call on raw buffers: all that a back end is told.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <vector>
 
@@ -57,15 +56,36 @@ struct Job {
   Ties ties = Ties::First;
   Counting counting = Counting::Constant;  // under a mask, any but Constant is of the elements
   int64_t divisor = 1;                     // under Counting::Constant
-  Parameters parameters;
+  int64_t min_count = 0;    // a window with fewer elements gives NaN, no winner and no gradient
+  Numbers parameters;       // see Note [Parameters] in core/reduction.h
+  int which = 0;            // the input whose gradient it is
   bool as_indices = false;  // Pool writes what Indices would make of its offsets, in their place
 
   Operand source, dest;
-  Operand input, mask;                 // shaped like the pooling's input
-  Operand offsets;                     // shaped like its output, as `kept` is
-  std::array<Operand, kMaxKept> kept;  // a statistic's; see core/reductions/statistic.h
+  Operand input, mask;  // shaped like the pooling's input
+  Operand other;        // the same: a statistic's second input
+  Operand offsets;      // shaped like its output
+  int64_t pitch = 0;    // from one of the results in `dest` to the next, and so for the offsets
+  // A statistic's results after the first, and what it keeps, field after field. These are dense.
+  std::vector<Operand> further;
+  Operand kept;
 
   bool is_of(Family family) const { return reduction->family == family; }
+
+  bool asks(Question question) const { return reduction->asks == question; }
+  bool blends() const { return reduction->blends && reduction->blends(parameters); }
+
+  // How many results `dest` has for each window, and how many winners `offsets` has. A result that
+  // blends has two, the lower and the higher.
+  int stacked() const {
+    return reduction->stacks ? parameters.size() + 1 - reduction->parameter_count : 1;
+  }
+  int winners() const { return stacked() * (1 + blends()); }
+
+  Operand kept_field(int number) const {
+    const int64_t windows = geometry.product(&Axis::output_size);
+    return {advance(kept.data, number * windows, bytes_of(kept.type)), kept.type};
+  }
 
   // Whether it moves single elements, where other jobs reduce windows.
   bool only_indexes() const { return op >= Op::Indices || (op == Op::Jvp && offsets); }
@@ -92,17 +112,17 @@ struct Job {
   // The type of Pool's result, for an input of type `own`.
   Type result_type(Type own) const {
     if (is_float(own)) return own;
-    if (is_of(Family::Statistic) || reduction->in_doubles) return Type::Float32;
+    if (is_of(Family::Statistic)) return Type::Float32;
+    if (asks(Question::OwnRank)) return Type::Float64;
+    if (is_of(Family::Linear) && own == Type::UInt64)
+      return reduction->averages ? Type::Float64 : own;
     if (is_of(Family::Linear))
       return reduction->averages && own != Type::Int64 ? Type::Float32 : Type::Int64;
-    const bool interpolates = reduction->rank && parameters.interpolates();
-    return !interpolates ? own : bytes_of(own) < 4 ? Type::Float32 : Type::Float64;
+    return !blends() ? own : bytes_of(own) < 4 ? Type::Float32 : Type::Float64;
   }
 
   // Whether its winners may lie anywhere in their windows, unlike those of a plain extreme.
   bool has_any_winners() const { return is_of(Family::Rank) || geometry.footprint; }
-
-  bool sums_in_doubles() const { return op == Op::Pool && reduction->in_doubles; }
 
   // Whether sums are divided by something other than 1.
   bool divides() const { return counting != Counting::Constant || divisor != 1; }

@@ -1,6 +1,8 @@
 // What code that knows no particular reduction is told about one. core/reductions/ has them all.
 #pragma once
 
+#include <vector>
+
 #include "core/elements.h"
 
 namespace torch_pool {
@@ -49,19 +51,26 @@ enum class Family {
   Rank,       // selected, not folded; see reductions/rank.h
 };
 
-enum class Interpolation { Linear, Lower, Higher, Midpoint, Nearest };
-
-struct Parameters {
-  int64_t min_count = 0;  // a window with fewer elements gives NaN, no winner and no gradient
-  double correction = 0;
-  double q = 0.5;
-  Interpolation interpolation = Interpolation::Lower;
-  bool q_is_float = false;  // it was given as a float32
-
-  bool interpolates() const {
-    return interpolation == Interpolation::Linear || interpolation == Interpolation::Midpoint;
-  }
+// What a reduction of the family Rank asks of a window.
+enum class Question {
+  None,
+  AtRanks,       // for each result, the element at a Rank
+  MostFrequent,  // and the least of several such
+  OwnRank,       // how many elements lie below the input at the result's own position, and equal it
 };
+
+// Note [Parameters]
+// A call has a list of numbers whose meaning only its reduction knows, such as a variance's
+// correction. The reduction names each in kParameters, with its bounds, and reads the list into a
+// struct of its own. If it has kStacks, the last number may repeat, and gives a result each time.
+using Numbers = std::vector<double>;
+
+struct Parameter {
+  const char* name;  // null after the last
+  double low, high;
+};
+
+constexpr int kMaxParameters = 3;
 
 // A place among a window's sorted elements: `weight` of the way from rank `lower` to the next.
 template <class T>
@@ -75,19 +84,33 @@ struct SafeRange {
   float low, high;
 };
 
-constexpr int kMaxKept = 3;
+// See Note [Range] in reductions/statistic.h.
+constexpr SafeRange kSafeElements = {0x1p-30f, 0x1p36f};
+
+constexpr int kMaxInputs = 2, kMaxResults = 2;  // of a statistic
 
 struct Reduction {
   const char* name;
   int number;  // its place in `Reductions`, in reductions/list.h
   Family family;
+  Parameter parameters[kMaxParameters];
+  int parameter_count;
+  bool stacks;
+  int inputs, results, kept;  // the last counts a statistic's numbers for each window
   bool averages;
-  bool in_doubles;  // it sums in those, and its result is a float even for int64
   Fold forward, with_offsets, backward;
-  int kept;  // of a statistic, as are the ranges
-  SafeRange safe_elements, safe_results;
-  Rank<double> (*rank)(int64_t count,
-                       const Parameters&);  // null for one that selects the most frequent
+  // Of the family Rank; see reductions/rank.h.
+  Question asks;
+  bool (*blends)(const Numbers&);
+  Rank<double> (*rank)(const Numbers&, int result, int64_t count);
+  double (*score)(const Numbers&, double below, double equal, double count);
+};
+
+// A reduction may replace these.
+struct ReductionDefaults {
+  static constexpr Parameter kParameters[kMaxParameters] = {};
+  static constexpr bool kStacks = false;
+  static constexpr int kInputs = 1, kResults = 1, kKept = 0;
 };
 
 }  // namespace torch_pool

@@ -11,7 +11,8 @@ void run(const Job& job, const Machine& machine) {
   if (job.op == Op::Unpool) return unpool(job, machine);
   if (job.op == Op::UnpoolBackward) return unpool_backward(job, machine);
   if (job.only_indexes()) return gather(job, machine);
-  job.op == Op::Pool&& job.is_of(Family::Rank) ? select(job, machine) : fold(job, machine);
+  if (job.op == Op::Pool && job.is_of(Family::Rank)) return select(job, machine);
+  fold(job, machine);
 }
 
 }  // namespace torch_pool::cpu

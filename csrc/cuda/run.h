@@ -39,7 +39,7 @@ Job with_offsets(Job job, Device& device) {
     pool.dest = {device.allocate(windows, bytes_of(job.type)), job.type};
   }
   run(pool, device);
-  job.input = job.mask = {}, job.parameters.min_count = 0;  // the offsets know of those
+  job.input = job.mask = {}, job.min_count = 0;  // the offsets know of those
   return job;
 }
 

@@ -77,6 +77,8 @@ inline const KnownType kKnownTypes[] = {
     {Type::UInt8, aoti_torch_dtype_uint8, "uint8"},
     {Type::Int8, aoti_torch_dtype_int8, "int8"},
     {Type::UInt16, aoti_torch_dtype_uint16, "uint16"},
+    {Type::UInt32, aoti_torch_dtype_uint32, "uint32"},
+    {Type::UInt64, aoti_torch_dtype_uint64, "uint64"},
     {Type::Int16, aoti_torch_dtype_int16, "int16"},
     {Type::Int32, aoti_torch_dtype_int32, "int32"},
     {Type::Int64, aoti_torch_dtype_int64, "int64"},

@@ -11,6 +11,7 @@
 namespace torch_pool {
 
 using Pair = std::pair<Tensor, Tensor>;
+using Tensors = std::vector<Tensor>;
 
 // The arguments that the dispatcher has passed, in order.
 class Arguments {
@@ -44,16 +45,28 @@ class Arguments {
     }
   }
 
-  void read(Number& number) {
+  // With the footprint, which lies among them in the schema.
+  void read_parameters(std::string_view reduction, Footprint& footprint, Numbers& parameters) {
+    double correction, q;
+    std::string_view interpolation;
     std::optional<Tensor> tensor;
-    read(tensor);
+    read(correction), read(q), read(interpolation), read(footprint), read(tensor), read(parameters);
+    const Type type = tensor ? type_of(*tensor, "q_tensor") : Type::Float64;
+    if (parameters.empty() && (reduction == "var" || reduction == "std")) parameters = {correction};
+    if (parameters.empty() && reduction == "quantile") {
+      const int number = choice<int>("interpolation", interpolation,
+                                     {"linear", "lower", "higher", "midpoint", "nearest"});
+      parameters = {double(number), double(type == Type::Float32)};
+      if (!tensor) parameters.push_back(q);
+    }
     if (!tensor) return;
-    const Type type = type_of(*tensor, "q_tensor");
     const void* data = tensor->const_data_ptr();
-    require(type <= Type::Float32 && tensor->is_cpu() && tensor->numel() == 1 && data,
-            "q_tensor must be one float32 or float64 on the CPU");
-    number = {bytes_of(type), type == Type::Float32 ? *static_cast<const float*>(data)
-                                                    : *static_cast<const double*>(data)};
+    require(type <= Type::Float32 && tensor->is_cpu() && tensor->is_contiguous() && data,
+            "q_tensor must be a contiguous tensor of float32 or float64 on the CPU");
+    for (int64_t i = 0; i < tensor->numel(); ++i) {
+      parameters.push_back(type == Type::Float32 ? static_cast<const float*>(data)[i]
+                                                 : static_cast<const double*>(data)[i]);
+    }
   }
 
   // By hand, because torch's conversion to std::string leaks. It lasts as long as this object.
@@ -81,8 +94,8 @@ class Arguments {
 // call goes through `_run_prepared`, which takes an operator's name and its options as one string
 // that Python has cached. That has a word and a space for each string, int or bool. A list comes
 // after its length, as an optional does, and a float is an int and the power of 2 to multiply it
-// by. A footprint is a word of 0s and 1s, and a Number its two fields. No graph ever records such a
-// call, and it has no derivative.
+// by. A footprint is a word of 0s and 1s, and `parameters` include those of `q_tensor`. No graph
+// ever records such a call, and it has no derivative.
 class PreparedArguments {
  public:
   PreparedArguments(StableIValue* stack, int tensors) : given_(stack) {
@@ -123,8 +136,9 @@ class PreparedArguments {
     for (size_t i = 0; i < digits.size(); ++i) footprint[i] = digits[i] == '1';
   }
 
-  void read(Number& given) {
-    if ((given.bytes = number())) read(given.value);
+  void read_parameters(std::string_view, Footprint& footprint, Numbers& parameters) {
+    read(footprint);
+    for (int64_t count = number(); count > 0; --count) read(parameters.emplace_back());
   }
 
   void read(int64_t& value) { value = number(); }
@@ -150,10 +164,13 @@ class PreparedArguments {
   }
 
   Arguments given_;
-  std::optional<Tensor> tensors_[4];
+  std::optional<Tensor> tensors_[5];
   std::string_view text_;  // what is left, before a null
   int taken_ = 0;
 };
+
+// What an operator gives.
+enum Returns { kTensor, kPair, kList };
 
 // Reads the function's remaining arguments one by one, calls it, and puts its results on the stack.
 template <class Source, class Result, class... Taken, class... Read>
@@ -219,12 +236,12 @@ void boxed(StableIValue* stack, uint64_t, uint64_t) {
 struct EntryPoints {
   void (*boxed)(StableIValue*, uint64_t, uint64_t);
   void (*prepared)(PreparedArguments&, StableIValue*);
-  int results;
+  Returns returns;
 };
 
 template <class Result, class... Taken>
-constexpr int result_count(Result (*)(Taken...)) {
-  return std::is_same_v<Result, Pair> ? 2 : 1;
+constexpr Returns returns_of(Result (*)(Taken...)) {
+  return std::is_same_v<Result, Pair> ? kPair : std::is_same_v<Result, Tensors> ? kList : kTensor;
 }
 
 // As a variable template, this crashes GCC 14 and 15.
@@ -233,7 +250,7 @@ EntryPoints entry_points_of() {
   const auto prepared = [](PreparedArguments& arguments, StableIValue* stack) {
     call_with(Function, arguments, stack);
   };
-  return {boxed<Function>, prepared, result_count(Function)};
+  return {boxed<Function>, prepared, returns_of(Function)};
 }
 
 }  // namespace torch_pool

@@ -34,11 +34,11 @@ class Call {
         takes_views_(first.dim() <= Backend::kMaxViewRank && numbering != Numbering::OnlyIndexes),
         has_elements_(first.numel() > 0) {
     choose_order(first, numbering != Numbering::None || !options.footprint.empty());
-    const Type own = type_of(first, name);
+    const Type own = own_type_ = type_of(first, name);
     job.type = job.op == Op::Pool ? job.result_type(own) : own;
     const bool needs_floats = job.op == Op::Backward ||
                               (job.op == Op::Jvp && numbering != Numbering::OnlyIndexes) ||
-                              (job.op == Op::Pool && job.parameters.min_count);
+                              (job.op == Op::Pool && job.min_count);
     require(is_float(job.type) || !needs_floats, name, " cannot have dtype ", name_of(own),
             " here");
     job.geometry = job.op >= Op::Unpool ? layout_.flat_geometry() : layout_.geometry();
@@ -61,6 +61,10 @@ class Call {
       job.counting = Counting::Constant, job.divisor = geometry.footprint_taps();
   }
 
+  void read_other(const std::optional<Tensor>& other) {
+    if (other) job.other = read(*other, "other", Side::Input, own_type_);
+  }
+
   void read_offsets(const Tensor& offsets, const char* argument) {
     job.offsets = read(offsets, argument, Side::Output, offset_type());
   }
@@ -69,9 +73,19 @@ class Call {
 
   // Memory for the job to write its offsets or indices to.
   Tensor allocate_offsets(Type type) {
-    Tensor offsets = allocate(type);
+    Tensor offsets = allocate(type, job.winners());
     job.offsets = written(offsets, type);
     return offsets;
+  }
+
+  // The same for a statistic's results after the first. They lie in the job's order.
+  std::vector<Tensor> allocate_further() {
+    std::vector<Tensor> results;
+    for (int i = 1; i < job.reduction->results; ++i) {
+      results.push_back(fresh(layout_, Side::Output, job.type));
+      job.further.push_back({results.back().data_ptr(), job.type});
+    }
+    return results;
   }
 
   // What a statistic keeps is shaped like the output, with a last dimension that lies outermost.
@@ -89,29 +103,36 @@ class Call {
     const bool is_ready = given && strides.equals(given->strides());
     Tensor& kept = copies_.emplace_back(is_ready ? *given : fresh(sizes, strides, type));
     if (given && !is_ready && kept.numel() > 0) torch::stable::copy_(kept, *given);
-    for (int i = 0; i < fields; ++i)
-      job.kept[i] = {advance(kept.data_ptr(), layout_.volume(Side::Output) * i, bytes_of(type)),
-                     type};
+    job.kept = {kept.data_ptr(), type};
     return kept;
   }
 
   Tensor run(Type type) {
-    Tensor dest = allocate(type);
+    const int stacked = job.op == Op::Pool ? job.stacked() : 1;
+    Tensor dest = allocate(type, stacked);
     if (dest.numel() > 0 && has_elements_ && job.geometry.product(&Axis::output_size) > 0) {
-      job.dest = written(dest, type);
+      job.dest = written(dest, type), job.pitch = dest.numel() / stacked;
+      // Sums that wrap have the same bits with a sign.
+      if (job.is_of(Family::Linear) && type == Type::UInt64)
+        job.type = job.source.type = job.dest.type = Type::Int64;
       Backend::run(job, device_);
     } else if (dest.numel() > 0) {
       torch::stable::zero_(dest);
     }
-    return in_order(std::move(dest), type);
+    return in_order(std::move(dest), type, stacked);
   }
 
   Tensor run() { return run(job.type); }
 
   // A result in the order that was asked for.
-  Tensor in_order(Tensor result, Type type) const {
-    if (!asked_ || takes_views_) return result;
-    Tensor ordered = fresh(*asked_, dest_side_, type);
+  Tensor in_order(Tensor result, Type type, int stacked) const {
+    return takes_views_ ? result : reordered(std::move(result), type, stacked);
+  }
+
+  // The same for one that lies in the job's order, whether or not that takes views.
+  Tensor reordered(Tensor result, Type type, int stacked = 1) const {
+    if (!asked_) return result;
+    Tensor ordered = fresh(*asked_, dest_side_, type, stacked);
     if (ordered.numel() > 0) torch::stable::copy_(ordered, result);
     return ordered;
   }
@@ -148,8 +169,8 @@ class Call {
     return {copies_.back().data_ptr(), type};
   }
 
-  Tensor allocate(Type type) const {
-    return fresh(asked_ && takes_views_ ? *asked_ : layout_, dest_side_, type);
+  Tensor allocate(Type type, int stacked) const {
+    return fresh(asked_ && takes_views_ ? *asked_ : layout_, dest_side_, type, stacked);
   }
 
   Operand written(const Tensor& result, Type type) const {
@@ -171,8 +192,12 @@ class Call {
     if (layout_.order().equals(asked_->order())) asked_.reset();
   }
 
-  Tensor fresh(const Layout& layout, Side side, Type type) const {
-    return fresh(layout.sizes(side), layout.strides(side), type);
+  Tensor fresh(const Layout& layout, Side side, Type type, int stacked = 1) const {
+    if (stacked == 1) return fresh(layout.sizes(side), layout.strides(side), type);
+    Ints sizes = layout.sizes(side), strides = layout.strides(side);
+    sizes.push_back(stacked), strides.push_back(layout.volume(side));
+    checked_product(layout.volume(side), stacked, "the number of elements");
+    return fresh(sizes, strides, type);
   }
 
   Tensor fresh(const Ints& sizes, const Ints& strides, Type type) const {
@@ -185,6 +210,7 @@ class Call {
   Layout layout_;                // of the job
   std::optional<Layout> asked_;  // of the result, if it differs
   const Device device_;
+  Type own_type_;  // of the first tensor
   const bool takes_views_, has_elements_;
   std::vector<Tensor> copies_;
 };

@@ -10,11 +10,28 @@ template <class Backend>
 struct Operators {
   using Optional = std::optional<Tensor>;
 
+  // Stacked results lie along a further, last dimension, which is the outermost in memory.
   static Tensor pool(const Tensor& input, const Optional& mask, const Options& options) {
-    return pooling(input, mask, options, Numbering::None).run();
+    if (!options.is_wide_mean) return pooling(input, mask, options, Numbering::None).run();
+    Options today = options;
+    today.reduction = reduction_named("var_mean"), today.parameters = {0};
+    return pool_several<false>(input, mask, today)[1];
   }
 
-  // Also gives what backward needs of each window: its winner's offset, or what a statistic keeps.
+  // All results of a statistic that has several, and perhaps after them what it keeps.
+  template <bool Keeps>
+  static Tensors pool_several(const Tensor& input, const Optional& mask, const Options& options) {
+    Call<Backend> call = pooling(input, mask, options, Numbering::None, true);
+    Tensors results = call.allocate_further();
+    const Optional kept = Keeps ? Optional(call.use_kept()) : std::nullopt;
+    results.insert(results.begin(), call.run());
+    for (size_t i = 1; i < results.size(); ++i)
+      results[i] = call.reordered(results[i], call.job.type);
+    if (kept) results.push_back(*kept);
+    return results;
+  }
+
+  // Also gives what backward needs of each window: its winners' offsets, or what a statistic keeps.
   static Pair pool_and_keep(const Tensor& input, const Optional& mask, const Options& options) {
     if (options.reduction->family != Family::Statistic)
       return with_winners(input, mask, options, false);
@@ -26,6 +43,7 @@ struct Operators {
   static Pair pool_with_indices(const Tensor& input, const Optional& mask, const Options& options) {
     if (options.reduction->family == Family::Extreme)
       return with_winners(input, mask, options, true);
+    require_one_winner(job_with(Op::Pool, options, true));
     const auto [values, offsets] = with_winners(input, mask, options, false);
     return {values, offsets_to_indices(offsets, options)};
   }
@@ -39,6 +57,7 @@ struct Operators {
     const bool has_winners =
         job.is_of(Family::Rank) || (job.is_of(Family::Extreme) && job.ties == Ties::First);
     const bool is_statistic = job.is_of(Family::Statistic);
+    if (has_winners) require_one_winner(job);
     require(!is_statistic || Which == Op::Backward, "there is no kernel for the jvp of ",
             job.reduction->name);
     require(input || job.is_of(Family::Linear) || (has_winners && kept),
@@ -47,7 +66,7 @@ struct Operators {
     if (!kept && (is_statistic || (has_winners && !finds_as_it_goes)))
       kept = pool_and_keep(*input, mask, options).second;
     const bool has_offsets = has_winners && kept;
-    if (has_offsets || is_statistic) job.parameters.min_count = 0;  // `kept` knows of it
+    if (has_offsets || is_statistic) job.min_count = 0;  // `kept` knows of it
     const Numbering numbering = !has_winners       ? Numbering::None
                                 : Which == Op::Jvp ? Numbering::OnlyIndexes
                                                    : Numbering::Offsets;
@@ -58,7 +77,7 @@ struct Operators {
     has_offsets ? call.read_offsets(*kept, "kept") : call.read_mask(mask);
     if (!has_offsets && !call.job.is_of(Family::Linear))
       call.job.input = call.read(*input, "input", Side::Input, call.job.type);
-    if (is_statistic) call.use_kept(kept);
+    if (is_statistic) call.read_other(options.other), call.use_kept(kept);
     return call.run(Which == Op::Switches ? Type::Bool : call.job.type);
   }
 
@@ -95,24 +114,26 @@ struct Operators {
     for (const Row& row : table()) {
       const std::string arguments = std::string(row.tensors) + ", " + kOptionsSchema;
       library.def(
-          (std::string(row.name) + "(" + arguments + ") -> " + kResults[row.kernels.results])
+          (std::string(row.name) + "(" + arguments + ") -> " + kResults[row.kernels.returns])
               .c_str());
     }
     // Each further argument costs time, even if it is left out.
     const std::string more =
-        "(Tensor first, str call, Tensor? second=None, Tensor? third=None, Tensor? fourth=None) "
-        "-> ";
+        "(Tensor first, str call, Tensor? second=None, Tensor? third=None, Tensor? fourth=None, "
+        "Tensor? fifth=None) -> ";
     library.def("_run_prepared(Tensor first, str call) -> Tensor");
-    library.def(("_run_prepared.more" + more + kResults[1]).c_str());
-    library.def(("_run_prepared.pair" + more + kResults[2]).c_str());
+    library.def(("_run_prepared.more" + more + kResults[kTensor]).c_str());
+    library.def(("_run_prepared.pair" + more + kResults[kPair]).c_str());
+    library.def(("_run_prepared.list" + more + kResults[kList]).c_str());
   }
 
   template <class Library>
   static void implement(Library& library) {
     for (const Row& row : table()) library.impl(row.name.data(), row.kernels.boxed);
-    library.impl("_run_prepared", guarded<run_prepared<1, 1>>);
-    library.impl("_run_prepared.more", guarded<run_prepared<4, 1>>);
-    library.impl("_run_prepared.pair", guarded<run_prepared<4, 2>>);
+    library.impl("_run_prepared", guarded<run_prepared<1, kTensor>>);
+    library.impl("_run_prepared.more", guarded<run_prepared<5, kTensor>>);
+    library.impl("_run_prepared.pair", guarded<run_prepared<5, kPair>>);
+    library.impl("_run_prepared.list", guarded<run_prepared<5, kList>>);
   }
 
  private:
@@ -122,13 +143,16 @@ struct Operators {
     EntryPoints kernels;
   };
 
-  static constexpr const char* kResults[] = {"()", "Tensor", "(Tensor, Tensor)"};
+  static constexpr const char* kResults[] = {"Tensor", "(Tensor, Tensor)", "Tensor[]"};
 
   static const std::vector<Row>& table() {
     static const std::vector<Row> rows = {
         {"pool", "Tensor input, Tensor? mask", entry_points_of<pool>()},
         {"pool_and_keep", "Tensor input, Tensor? mask", entry_points_of<pool_and_keep>()},
         {"pool_with_indices", "Tensor input, Tensor? mask", entry_points_of<pool_with_indices>()},
+        {"pool_several", "Tensor input, Tensor? mask", entry_points_of<pool_several<false>>()},
+        {"pool_several_and_keep", "Tensor input, Tensor? mask",
+         entry_points_of<pool_several<true>>()},
         {"pool_backward", "Tensor grad_output, Tensor? input, Tensor? mask, Tensor? kept",
          entry_points_of<derivative<Op::Backward>>()},
         {"pool_jvp", "Tensor tangent, Tensor? input, Tensor? mask, Tensor? kept",
@@ -142,35 +166,56 @@ struct Operators {
     return rows;
   }
 
-  template <int Tensors, int Results>
+  template <int Taken, Returns Results>
   static void run_prepared(StableIValue* stack) {
-    PreparedArguments arguments(stack, Tensors);
+    PreparedArguments arguments(stack, Taken);
     for (const Row& row : table()) {
-      if (row.name == arguments.name && row.kernels.results == Results)
+      if (row.name == arguments.name && row.kernels.returns == Results)
         return row.kernels.prepared(arguments, stack);
     }
-    fail("there is no operator '", std::string(arguments.name), "' with ", Results, " results");
+    fail("there is no operator '", std::string(arguments.name), "' that gives ", kResults[Results]);
   }
 
   static Call<Backend> pooling(const Tensor& input, const Optional& mask, const Options& options,
-                               Numbering numbering) {
+                               Numbering numbering, bool gives_several = false) {
+    require((options.reduction->results > 1) == gives_several, "reduction '",
+            options.reduction->name, "' has ", options.reduction->results, " results");
     Call<Backend> call(job_with(Op::Pool, options, mask.has_value()), input, "input", options,
                        numbering);
-    call.read_mask(mask);
+    call.read_mask(mask), call.read_other(options.other);
+    if (call.job.asks(Question::OwnRank)) require_own_windows(options);
     return call;
+  }
+
+  // Each input must be a tap of the window at its own position.
+  static void require_own_windows(const Options& o) {
+    int64_t offset = 0;
+    for (size_t i = 0; i < o.dims.size(); ++i) {
+      const int64_t before = o.padding[2 * i], tap = before / o.dilation[i];
+      require(o.stride[i] == 1 && o.input_size[i] == o.output_size[i] &&
+                  before % o.dilation[i] == 0 && tap < o.kernel_size[i],
+              "padding must give each input a window that holds it, at stride 1, got ", before,
+              " before it at stride ", o.stride[i]);
+      if (!o.footprint.empty()) offset = offset * o.kernel_size[i] + tap;
+    }
+    require(o.footprint.empty() || o.footprint[offset], "footprint must hold each input itself");
+  }
+
+  static void require_one_winner(const Job& job) {
+    require(job.is_of(Family::Extreme) || (job.asks(Question::AtRanks) && job.winners() == 1),
+            "reduction '", job.reduction->name, "' has no single winner here");
   }
 
   static Pair with_winners(const Tensor& input, const Optional& mask, const Options& options,
                            bool as_indices) {
     Call<Backend> call = pooling(input, mask, options, Numbering::Offsets);
-    const bool has_one_winner = call.job.reduction->rank && !call.job.parameters.interpolates();
-    require(call.job.is_of(Family::Extreme) || has_one_winner, "reduction '",
+    require(call.job.is_of(Family::Extreme) || call.job.asks(Question::AtRanks), "reduction '",
             call.job.reduction->name, "' has no winners");
     const Type type = as_indices ? Type::Int64 : call.offset_type();
     const Tensor offsets = call.allocate_offsets(type);
     call.job.as_indices = as_indices;
     const Tensor values = call.run();
-    return {values, call.in_order(offsets, type)};
+    return {values, call.in_order(offsets, type, call.job.winners())};
   }
 };
 

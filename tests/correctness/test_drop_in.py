@@ -53,7 +53,8 @@ def check_maximum(rng, name, input, **arguments):
     ):
         expected = theirs(exactly(input), return_indices=True)
         values, indices = ours(input, return_indices=True)
-        assert_equal(values, expected[0].to(input.dtype))
+        assert values.dtype == input.dtype
+        assert_equal(values.double(), expected[0])
         assert_equal(indices, expected[1])
         assert_equal(ours(input), values)
         if input.is_floating_point():

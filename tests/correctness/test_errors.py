@@ -38,7 +38,7 @@ INDICES = torch.zeros(2, 3, 6, 6, dtype=torch.int64)
         (lambda: P.max_pool(X, None), "kernel_size=None.*got footprint=None and dims=None"),
         (lambda: P.max_pool(X, (2,), min_count=-1), "min_count.*got -1"),
         (lambda: P.sum_pool(INDICES, (2,), min_count=1), "min_count=1.*torch.int64"),
-        (lambda: P.mode_pool(torch.ones(4), (2,)), "input has dtype torch.float32"),
+        (lambda: P.mode_pool(torch.ones(4).cfloat(), (2,)), "input has dtype torch.complex64"),
         (lambda: P.std_pool(X, (2,), correction=-0.5), "correction.*got -0.5"),
         (lambda: P.var_pool(X, (2,), correction=torch.nan), "correction.*got nan"),
         (lambda: P.fractional_max_pool2d(X, 2), "output_size or output_ratio"),

@@ -82,10 +82,11 @@ def test_sums(name, backend):
             actual = getattr(functional, name)(input, **options)
             exact = getattr(reference, name)(to_numpy(input), **for_numpy(options))
             assert_lies_like(actual, input)
-            if exact.dtype == np.int64:
+            if exact.dtype.kind in "iu":
                 assert_equal(actual, torch.tensor(exact))
                 continue
-            assert actual.dtype == (input.dtype if input.is_floating_point() else torch.float32)
+            of_integers = torch.float64 if input.dtype == torch.uint64 else torch.float32
+            assert actual.dtype == (input.dtype if input.is_floating_point() else of_integers)
             sizes = abs(to_numpy(input.double()))
             assert_rounded(actual, exact, getattr(reference, name)(sizes, **for_numpy(options)))
             if input.is_floating_point():

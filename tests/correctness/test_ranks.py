@@ -17,6 +17,7 @@ from support import FLOATS, INTEGERS, assert_equal, assert_rounded, to_numpy
 from support.general_cases import for_numpy, random_call, random_min_count, summary
 
 pytestmark = pytest.mark.filterwarnings("ignore:(invalid value|overflow) encountered")
+MANY = [1, 0.3, 0.3, 0, *(i / 9 for i in range(7))]  # more than a kernel takes at once
 INTERPOLATIONS = ["linear", "lower", "higher", "midpoint", "nearest"]
 
 
@@ -34,7 +35,7 @@ def test_quantiles(backend):
     for _ in range(300):
         input, options = random_call(rng, rng.choice([*FLOATS * 2, *INTEGERS, torch.bool]))
         options |= {"interpolation": rng.choice(INTERPOLATIONS)} | random_min_count(rng, input)
-        options["q"] = rng.choice([0, 1, 0.5, rng.random(), [0.1, 0.75]])
+        options["q"] = rng.choice([0, 1, 0.5, rng.random(), [0.1, 0.75], [0.5], MANY])
         with summary(input, options):
             exact = reference.quantile_pool(to_numpy(input), **for_numpy(options))
             actual = functional.quantile_pool(input, **options)
@@ -57,6 +58,34 @@ def test_quantiles_and_their_gradients_are_torchs(kernel, interpolation, backend
     assert_close(*(torch.autograd.grad(each, input, incoming) for each in (actual, expected)))
 
 
+def test_a_sequence_has_the_gradients_of_its_quantiles(backend):
+    rng = random.Random(0)
+    for _ in range(60):
+        input, options = random_call(rng, torch.float64, most_elements=1000)
+        options |= {"interpolation": rng.choice(INTERPOLATIONS)} | random_min_count(rng, input)
+        qs, leaf = rng.choice([[0.9, 0.2], MANY]), input.requires_grad_()
+        with summary(input, options):
+            together = functional.quantile_pool(leaf, qs, **options)
+            apart = torch.stack([functional.quantile_pool(leaf, q, **options) for q in qs])
+            assert_equal(together, apart)
+            support.assert_lies_like(together[1], input)
+            incoming = torch.randn_like(apart)
+            assert_close(*(torch.autograd.grad(each, leaf, incoming) for each in (together, apart)))
+
+
+@pytest.mark.parametrize("interpolation", ["linear", "lower"])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.float64])
+@pytest.mark.parametrize(("kernel", "stride"), [(300, 1), (100, 100), (21, 1)])
+def test_several_quantiles_of_large_windows(kernel, stride, dtype, interpolation):
+    input = (100 + 10 * torch.randn(300, 300 if kernel > 21 else 60)).to(support.DEVICE, dtype)
+    taps = input.double().unfold(0, kernel, stride).unfold(1, kernel, stride).flatten(-2)
+    expected = taps.quantile(taps.new_tensor(MANY), -1, interpolation=interpolation)
+    actual = functional.quantile_pool(
+        input, MANY, (kernel, kernel), stride, interpolation=interpolation
+    )
+    assert_close(actual, expected.to(actual.dtype))
+
+
 def test_a_quantile_between_infinities(backend):
     input = on_device([-torch.inf, -torch.inf, 1, torch.inf, torch.inf, 3e38, 3.2e38])
     expected = on_device([-torch.inf, -torch.inf, torch.inf, torch.inf, torch.inf, 3.1e38])
@@ -66,10 +95,17 @@ def test_a_quantile_between_infinities(backend):
 def test_modes(backend):
     rng = random.Random(0)
     for _ in range(200):
-        input, options = random_call(rng, rng.choice([*INTEGERS, torch.bool]), most_elements=600)
+        input, options = random_call(
+            rng, rng.choice([*FLOATS, *INTEGERS, torch.bool]), most_elements=600
+        )
+        options |= random_min_count(rng, input)
         with summary(input, options):
             exact = reference.mode_pool(to_numpy(input), **for_numpy(options))
-            assert_equal(functional.mode_pool(input, **options).cpu(), torch.tensor(exact))
+            actual = functional.mode_pool(
+                input.requires_grad_(input.is_floating_point()), **options
+            )
+            assert_equal(actual, torch.tensor(exact).to(input.dtype))
+            assert not actual.requires_grad
 
 
 @pytest.mark.parametrize(("kernel", "stride"), [(2, 2), (4, 4), (9, 1), (30, 30)])

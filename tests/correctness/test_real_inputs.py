@@ -43,11 +43,15 @@ def bytes_of(result):
     return [torch.as_tensor(each).cpu().contiguous().view(torch.uint8) for each in parts]
 
 
+def leading_of(name, input, other):
+    return input, *{"quantile_pool": [0.3], "cov_pool": [other], "corr_pool": [other]}.get(name, [])
+
+
 @pytest.mark.parametrize("name", GENERAL)
 def test_any_byte_but_zero_is_true(name, backend):
     """In the input, the mask and the footprint. The results are the same to the bit."""
     pool = getattr(P, name)
-    leading = [0.3] if name == "quantile_pool" else []
+    other = torch.rand(20, 70) < 0.5
     extras = [{}]
     if "return_indices" in inspect.signature(pool).parameters:
         extras.append({"return_indices": True})
@@ -61,12 +65,16 @@ def test_any_byte_but_zero_is_true(name, backend):
                 results = []
                 for spoil in (torch.clone, with_any_bytes):
                     given = {each: spoil(clean[each]).to(support.DEVICE) for each in names}
-                    results.append(pool(given.pop("input"), *leading, *window, **given, **extra))
+                    leading = leading_of(name, given.pop("input"), spoil(other).to(support.DEVICE))
+                    results.append(pool(*leading, *window, **given, **extra))
                 with support.described(window=window, names=names, extra=extra):
                     assert_equal(*map(bytes_of, results))
         if name != "max_switches":
             arrays = [spoil(clean["input"]).numpy() for spoil in (torch.clone, with_any_bytes)]
-            results = [getattr(reference, name)(each, *leading, *window) for each in arrays]
+            results = [
+                getattr(reference, name)(*leading_of(name, each, each[0]), *window)
+                for each in arrays
+            ]
             assert_equal(*map(bytes_of, results))
 
 

@@ -69,6 +69,24 @@ def test_variance_and_mean(backend):
             assert_close(actual, [torch.tensor(part) for part in exact], equal_nan=True)
 
 
+def test_the_mean_is_an_average_whatever_the_variance(backend):
+    values = [1, math.inf, 2, 3e38, 3e38, -3e38, 1000, 1e-3, 1e-3, 0.1, 0.1, 0.1]
+    input = torch.tensor(values, device=support.DEVICE, requires_grad=True)
+    variance, mean = functional.var_mean_pool(input, (3,), 1, correction=3)
+    expected = functional.avg_pool(input.double(), (3,), 1)
+    assert variance.isnan().all() and mean[-1] == input[-1]
+    assert_close(mean, expected.float(), rtol=1e-6, atol=0)
+    assert_close(*(torch.autograd.grad(each.sum(), input) for each in (mean, expected)))
+
+
+def test_the_variance_and_the_mean_may_each_be_changed_in_place(backend):
+    input = torch.randn(4, 9, device=support.DEVICE, requires_grad=True)
+    variance, mean = functional.var_mean_pool(input, None, dims=1)
+    loss = mean.square() + variance.add_(1)
+    expected = input.mean(1).square() + input.var(1)
+    assert_close(*(torch.autograd.grad(each.sum(), input) for each in (loss, expected)))
+
+
 def unfolded(input, kernel):
     return input.unfold(-2, kernel, 1).unfold(-2, kernel, 1).flatten(-2)
 

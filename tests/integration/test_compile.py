@@ -110,7 +110,7 @@ def test_opcheck(sample, order):
     torch.library.opcheck(*SAMPLES[sample](order))
 
 
-def test_there_are_twelve_operators_and_each_has_a_sample():
+def test_the_operators_are_few_and_each_has_a_sample():
     """The others are the former names, which only stored graphs use."""
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     compiled = {
@@ -120,4 +120,4 @@ def test_there_are_twelve_operators_and_each_has_a_sample():
     }
     sampled = {sample([])[0]._opname for sample in SAMPLES.values()}
     assert compiled == sampled | {"_run_prepared", "_limit_isa", "_switch_off_route"}
-    assert len(compiled) <= 12
+    assert len(compiled) <= 14

@@ -212,7 +212,7 @@ def outcome(name, input, arguments, tracked):
 
 def test_random_calls_give_torchs_result_or_torchs_error():
     rng = random.Random(0)
-    calls = [(*random_call(rng), rng.random() < 0.5) for _ in range(7000)]
+    calls = [(*random_call(rng), rng.random() < 0.5) for _ in range(7500)]
     expected = [outcome(*call) for call in calls]
     with enabled():
         actual, count = ours_in(lambda: [outcome(*call) for call in calls])

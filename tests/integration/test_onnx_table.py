@@ -32,6 +32,9 @@ OF_ANY_TYPE = {
     "avg_pool": lambda x: P.avg_pool(x, (3,), 1, 1, mask=MASK, padding_mode="zeros"),
     "median_pool": lambda x: P.median_pool(x, (3,), 1, "same", mask=MASK, return_indices=True),
     "quantile_pool": lambda x: P.quantile_pool(x, 0.3, None, 1, footprint=[1, 0, 1, 1]),
+    "quantiles": lambda x: P.quantile_pool(x, [0.3, 1], (3,), interpolation="higher"),
+    "mode_pool": lambda x: P.mode_pool(x, (3,), 1, mask=MASK),
+    "cov_pool": lambda x: P.cov_pool(x, x[:, :1], (2,)),
     "max_switches": lambda x: P.max_switches(x, (2,), ties="all"),
     "max_pool1d": lambda x: P.max_pool1d(x[0], 2),
     "max_pool2d": lambda x: P.max_pool2d(x, 3, 2, 1),
@@ -53,11 +56,11 @@ OF_ANY_TYPE = {
     "lp_pool3d": lambda x: P.lp_pool3d(x, 2.0, 2),
 }
 OF_INTEGERS = {
-    "mode_pool": lambda x: P.mode_pool(x, (3,), 1, mask=MASK),
     "var_pool": lambda x: P.var_pool(x, (2,)),
 }
 OF_FLOATS = {
     "var_pool": lambda x: P.var_pool(x, (3,), 1, 1, mask=MASK),
+    "corr_pool": lambda x: P.corr_pool(x, x[:, :1], (3,), 1, mask=MASK, eps=1e-3),
     "std_pool": lambda x: P.std_pool(x, (2,), 1),
     "var_mean_pool": lambda x: P.var_mean_pool(x, (3,), 1, "causal", min_count=2),
     "fractional_max_pool2d": lambda x: P.fractional_max_pool2d(

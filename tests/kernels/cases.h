@@ -55,6 +55,10 @@ inline Dimension random_pooled(Random& random, int64_t most) {
       before = random.one_in(2) ? extreme() : extreme() / 2;
       after = random.one_in(2) ? before : 0;
     }
+    if (random.one_in(6)) {  // each input is a tap of its own window
+      kernel = min(kernel, 1000), dilation = min(dilation, 1000), stride = 1;
+      before = dilation * random.between(0, kernel - 1), after = dilation * (kernel - 1) - before;
+    }
     const int64_t room = size + before + after - (dilation * (kernel - 1) + 1);
     int64_t count = room < 0 ? 1 : room / stride + 1;
     if (random.one_in(3) && room > 0 && room % stride && count * stride < size + before) ++count;
@@ -286,6 +290,13 @@ class Placement {
   }
 
   int64_t size() const { return size_; }
+
+  // Makes it that many such tensors, one after another.
+  void stack(int count) {
+    for (size_t i = 0, end = (count - 1) * addresses_.size(); i < end; ++i)
+      addresses_.push_back(addresses_[i] + size_);
+    size_ *= count;
+  }
 
   Values stored(const Values& values) const {
     Values memory(size_, 1);

@@ -56,10 +56,8 @@ class Case {
     }
     if (seed_ % 5 < 2) check_derivatives();
     if (seed_ % 5 == 2) check_ranks();
-    if (seed_ % 5 == 3 && is_float(job_.type) && !has_huge_sums()) check_variances();
-    if (job_.padding != Padding::Ignore || mask_ || !footprint_.empty() ||
-        job_.parameters.min_count)
-      return;
+    if (seed_ % 5 == 3 && is_float(job_.type) && !has_huge_sums()) check_statistics();
+    if (job_.padding != Padding::Ignore || mask_ || !footprint_.empty() || job_.min_count) return;
     if (pooled_ == 1) check_positions();
   }
 
@@ -95,13 +93,10 @@ class Case {
 
   // A window with too few elements then has none.
   void choose_min_count() {
-    const auto count = [](const Window& window) {
-      return std::accumulate(window.repeats.begin(), window.repeats.end(), 0.0);
-    };
-    const double some = count(windows_[random_.between(0, windows_.size() - 1)]);
-    job_.parameters.min_count = clamp(some + random_.between(-1, 1), 1, 0x1p50);
+    const double some = count_of(windows_[random_.between(0, windows_.size() - 1)]);
+    job_.min_count = clamp(some + random_.between(-1, 1), 1, 0x1p50);
     for (Window& window : windows_) {
-      if (count(window) < job_.parameters.min_count) window = {};
+      if (count_of(window) < job_.min_count) window = {};
     }
   }
 
@@ -111,14 +106,19 @@ class Case {
     const Type type = op == Op::Indices ? Type::Int64 : op == Op::Switches ? Type::Bool : job.type;
     job.op = op;
     const bool views = !job.only_indexes(), backward = is_backward(op);
-    for (size_t w = 0; op == Op::Pool && job.parameters.min_count && w < windows_.size(); ++w) {
-      if (windows_[w].inputs.empty()) expected[w] = NAN;
+    for (size_t w = 0; op == Op::Pool && job.min_count && w < expected.size(); ++w) {
+      if (windows_[w % windows_.size()].inputs.empty()) expected[w] = NAN;
     }
     if (op != Op::Pool && job.offsets) job.mask = {};  // the offsets know of it, and of `min_count`
-    if (op != Op::Pool && (job.offsets || job.kept[0])) job.parameters.min_count = 0;
+    if (op != Op::Pool && (job.offsets || job.kept)) job.min_count = 0;
     const Placement from = place(backward ? shapes_.output : shapes_.input,
                                  source ? source->size() : 0, views && source);
-    const Placement to = place(backward ? shapes_.input : shapes_.output, expected.size(), views);
+    const int stacked = op == Op::Pool ? job.stacked() : 1;
+    // Stacked offsets are dense, and have the pitch of the results.
+    const bool is_dense = op == Op::Pool && job.offsets && job.winners() > 1;
+    Placement to = place(backward ? shapes_.input : shapes_.output, expected.size() / stacked,
+                         views && !is_dense);
+    job.pitch = to.size(), to.stack(stacked);
     const Array in(source ? from.stored(*source) : Values{}, widened_from_.value_or(job.type),
                    random_, views);
     const Array dest(to.size(), type, random_), alone(to.size(), type, random_);
@@ -135,15 +135,20 @@ class Case {
     if (to.strides.empty()) memset(dest.data(), 0x5a, dest.bytes());
     backend_->run(job, variant_, random_.between(2, 7));
     if (expected_is_free_) return;
-    const Values rounded = Array(expected, type, random_).values();
-    for (size_t i = 0; i < actual.size(); ++i) {
-      const bool close = are_tied(actual[i], rounded[i]) ||
-                         (!tolerances.empty() && std::abs(actual[i] - rounded[i]) <= tolerances[i]);
-      if (!close) report(what, i, actual[i], rounded[i]);
-    }
+    compare(what, actual, Array(expected, type, random_).values(), tolerances);
     const auto *ours = static_cast<const uint8_t*>(dest.data()), *end = ours + dest.bytes();
     const auto [a, b] = std::mismatch(ours, end, static_cast<const uint8_t*>(alone.data()));
     if (a != end) report("thread counts differ, in bytes", a - ours, *a, *b);
+  }
+
+  void compare(const char* what, const Values& actual, const Values& expected,
+               const Values& tolerances) const {
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const bool close =
+          are_tied(actual[i], expected[i]) ||
+          (!tolerances.empty() && std::abs(actual[i] - expected[i]) <= tolerances[i]);
+      if (!close) report(what, i, actual[i], expected[i]);
+    }
   }
 
   void check_extremes() {
@@ -239,8 +244,7 @@ class Case {
     Job job = job_;
     job.counting = Counting(random_.between(0, 2));
     job.divisor = random_.pick({1, 1, 4, 3, -7});
-    if (job.parameters.min_count && job.counting == Counting::Padded)
-      job.counting = Counting::Elements;
+    if (job.min_count && job.counting == Counting::Padded) job.counting = Counting::Elements;
     job.reduction = reduction_named(job.divides() ? "mean" : "sum");
     Linear sums = apply(
         input_, [](const Window& window) -> const Values& { return window.repeats; },
@@ -251,13 +255,12 @@ class Case {
     expect("sum", job, Op::Pool, &input_, sums.forward, allowed);
     if (job.type == Type::Float32 || job.type == Type::Int64) {
       widened_from_ = Type(random_.between(int(Type::Bool), int(Type::Int32)));
-      if (holds(*widened_from_, input_) && random_.one_in(2))
+      if (*widened_from_ != Type::UInt64 && holds(*widened_from_, input_) && random_.one_in(2))
         expect("widened sum", job, Op::Pool, &input_, sums.forward, allowed);
       widened_from_.reset();
     }
     if (is_float(job.type)) {
-      if (job.parameters.min_count)
-        expect("sum's jvp", job, Op::Jvp, &input_, sums.forward, allowed);
+      if (job.min_count) expect("sum's jvp", job, Op::Jvp, &input_, sums.forward, allowed);
       expect("sum backward", job, Op::Backward, &gradient_, sums.backward,
              tolerances(sums.backward_sizes, exact, 16));
     }
@@ -291,75 +294,172 @@ class Case {
   void check_ranks() {
     Job job = job_;
     job.reduction = reduction_named("quantile");
-    const double q = job.parameters.q = random_.pick({0, 1, 4, 4, 4, 4, 7, 8}) / 8.0;
-    Values lower, linear, modes, indices, scattered(input_size_);
-    for (size_t w = 0; w < windows_.size(); ++w) {
-      const Window& window = windows_[w];
-      const double place =
-          q * (std::accumulate(window.repeats.begin(), window.repeats.end(), 0.0) - 1);
-      const int64_t tap = of_rank(window, input_, std::floor(place));
-      const int64_t input_at = tap < 0 ? kZero : window.inputs[tap];
-      lower.push_back(tap < 0 && is_float(job_.type) ? NAN : value_at(input_, input_at));
-      const double upper =
-          tap < 0 ? NAN
-                  : value_at(input_, window.inputs[of_rank(window, input_, std::ceil(place))]);
-      const double weight = place - std::floor(place);
-      linear.push_back(upper == lower[w] ? upper : (1 - weight) * lower[w] + weight * upper);
-      indices.push_back(tap < 0 ? -1 : window.indices[tap]);
-      if (input_at != kZero) scattered[input_at] += gradient_[w];
-      if (!is_float(job.type)) modes.push_back(mode_of(window, input_));
+    job.parameters = {double(Interpolation::Lower), 0};
+    for (int64_t count = random_.pick({1, 1, 1, 2, 3, 9}); count > 0; --count)
+      job.parameters.push_back(random_.pick({0, 1, 4, 4, 4, 4, 7, 8}) / 8.0);
+    Values lower, linear, indices[2], scattered(input_size_);  // the indices by `blends`
+    for (size_t r = 2; r < job.parameters.size(); ++r) {
+      Values higher_indices;
+      for (size_t w = 0; w < windows_.size(); ++w) {
+        const Window& window = windows_[w];
+        const double place = job.parameters[r] * (count_of(window) - 1),
+                     weight = place - std::floor(place);
+        const int64_t tap = of_rank(window, input_, std::floor(place)),
+                      next = of_rank(window, input_, std::ceil(place));
+        const int64_t input_at = tap < 0 ? kZero : window.inputs[tap];
+        const double low = tap < 0 && is_float(job_.type) ? NAN : value_at(input_, input_at);
+        const double high = tap < 0 ? NAN : value_at(input_, window.inputs[next]);
+        lower.push_back(low),
+            linear.push_back(high == low ? high : (1 - weight) * low + weight * high);
+        for (Values& own : indices) own.push_back(tap < 0 ? -1 : window.indices[tap]);
+        higher_indices.push_back(tap < 0 ? -1 : window.indices[next]);
+        if (input_at != kZero) scattered[input_at] += gradient_[w];
+      }
+      indices[1].insert(indices[1].end(), higher_indices.begin(), higher_indices.end());
     }
-    expect("quantile", job, Op::Pool, &input_, lower);
-    Job other = job;
-    other.parameters.interpolation = Interpolation::Linear;
-    if (!is_float(job.type)) other.reduction = reduction_named("mode");
-    is_float(job.type) ? expect("linear quantile", other, Op::Pool, &input_, linear)
-                       : expect("mode", other, Op::Pool, &input_, modes);
-    const Array offsets(windows_.size(), integer_of(job.offset_bytes()), random_);
-    job.offsets = offsets.operand();
-    expect("quantile with offsets", job, Op::Pool, &input_, lower);
-    expect("quantile's indices", job, Op::Indices, nullptr, indices);
-    if (is_float(job.type)) expect("quantile backward", job, Op::Backward, &gradient_, scattered);
+    Job single = job;
+    single.parameters.resize(3);
+    for (const bool blends : {true, false}) {
+      job.parameters[0] = double(blends ? Interpolation::Linear : Interpolation::Lower);
+      Job own = job;
+      own.type = job.result_type(job.type), widened_from_ = job.type;
+      expect("quantile", own, Op::Pool, &input_, blends ? linear : lower);
+      const int bytes = job.offset_bytes();
+      const Array offsets(job.winners() * windows_.size(), integer_of(bytes), random_);
+      own.offsets = offsets.operand();
+      expect("quantile with offsets", own, Op::Pool, &input_, blends ? linear : lower);
+      widened_from_.reset();
+      for (int64_t i = 0, size = windows_.size(); i < job.winners(); ++i) {
+        single.offsets = {advance(offsets.data(), i * size, bytes), integer_of(bytes)};
+        const auto first = indices[blends].begin() + i * size;
+        expect("quantile's indices", single, Op::Indices, nullptr, Values(first, first + size));
+      }
+      if (is_float(job.type) && job.winners() == 1)
+        expect("quantile backward", single, Op::Backward, &gradient_, scattered);
+    }
+    check_modes();
+    check_own_ranks();
   }
 
-  void check_variances() {
+  void check_modes() {
     Job job = job_;
-    const double correction = job.parameters.correction = random_.between(0, 3) / 2.0;
-    const bool takes_root = random_.one_in(2);
-    job.reduction = reduction_named(takes_root ? "std" : "var");
-    Values results, gradients(input_size_), sizes(input_size_), incoming = gradient_,
-                                                                values = input_;
-    if (takes_root && job.type != Type::Float16 && random_.one_in(2)) {
-      const int64_t rarity = random_.pick({1, 50});  // of elements whose squares overflow a float
-      for (double& value : values) value *= random_.one_in(rarity) ? 0x1p80 : 1;
+    job.reduction = reduction_named("mode");
+    Values modes;
+    for (const Window& window : windows_)
+      modes.push_back(window.inputs.empty() && is_float(job.type) ? NAN : mode_of(window, input_));
+    expect("mode", job, Op::Pool, &input_, modes);
+  }
+
+  void check_own_ranks() {
+    int64_t offset = 0;
+    for (const Dimension& dim : dims_) {
+      if (dim.stride != 1 || dim.input_size != dim.output_size || dim.before % dim.dilation ||
+          dim.before / dim.dilation >= dim.kernel)
+        return;
+      if (!footprint_.empty()) offset = offset * dim.kernel + dim.before / dim.dilation;
     }
+    if (!footprint_.empty() && !footprint_[offset]) return;
+    Job job = job_;
+    job.reduction = reduction_named("rank");
+    const double ties = random_.between(0, 2) / 2.0, sign = random_.pick({-1, 1});
+    const bool is_fraction = random_.one_in(3);
+    job.parameters = {ties, double(sign > 0), double(is_fraction)};
+    job.type = job.result_type(job_.type), widened_from_ = job_.type;
+    Values ranks;
     for (size_t w = 0; w < windows_.size(); ++w) {
       const Window& window = windows_[w];
-      const Moments moments(window, values);
-      const double degrees = moments.count - correction, variance = moments.squares / degrees;
-      const bool exists = degrees > 0;
-      results.push_back(!exists ? NAN : takes_root ? std::sqrt(variance) : variance);
+      const double own = sign * input_[w];
+      const double rank = sum_over(window, [&](int64_t at) {
+        const double value = sign * value_at(input_, at);
+        return std::isnan(value) ? NAN : value < own ? 1 : value == own ? ties : 0;
+      });
+      const bool exists = std::count(window.inputs.begin(), window.inputs.end(), int64_t(w));
+      ranks.push_back(exists ? (rank + 1 - ties) / (is_fraction ? count_of(window) : 1) : NAN);
+    }
+    expect("own rank", job, Op::Pool, &input_, ranks,
+           is_float(job_.type) ? tolerances(ranks, false) : Values(ranks.size(), 1e-15));
+    widened_from_.reset();
+  }
+
+  // A window's result, and the slopes in each input of the gradient of input `which`.
+  struct Outcome {
+    double result, size, slopes[2];
+    bool has_gradient;
+  };
+
+  static Outcome outcome_of(const std::string& name, const Moments& m, double parameter,
+                            int which) {
+    const double xx = m.products[0][0], xy = m.products[0][1], yy = m.products[1][1];
+    const double degrees = m.count - parameter, size = std::sqrt(xx) * std::sqrt(yy);
+    Outcome own = {NAN, 0, {}, false};
+    if (name == "corr") {
+      const double d = std::hypot(size, std::isnan(size) ? NAN : m.count * std::sqrt(parameter));
+      if (d == 0 || m.count == 0) return own;
+      own = {xy / d, size / d, {1 / d, 1 / d}, true};
+      own.slopes[which] = -own.result * (which ? xx : yy) / d / d;
+    } else if (degrees > 0 && name == "cov") {
+      own = {xy / degrees, size / degrees, {}, true}, own.slopes[1 - which] = 1 / degrees;
+    } else if (degrees > 0) {
+      const double result = name == "std" ? std::sqrt(xx / degrees) : xx / degrees;
+      own = {result,
+             result,
+             {(name == "std" ? 1 / result : 2) / degrees, 0},
+             name != "std" || result != 0};
+    }
+    return own;
+  }
+
+  void check_statistics() {
+    Job job = job_;
+    const char* const names[] = {"var", "std", "var_mean", "cov", "corr"};
+    const std::string name = names[random_.between(0, 4)];
+    job.reduction = reduction_named(name), job.parameters = {random_.between(0, 3) / 2.0};
+    const int which = random_.between(1, job.reduction->inputs) - 1;
+    Values inputs[] = {input_, random_values(random_, input_size_, job.type)};
+    if ((name == "std" || name == "corr") && job.type != Type::Float16 && random_.one_in(2)) {
+      const int64_t rarity = random_.pick({1, 50});  // of elements whose squares overflow a float
+      for (double& value : inputs[which]) value *= random_.one_in(rarity) ? 0x1p80 : 1;
+    }
+    if (job.reduction->inputs == 1) inputs[1] = inputs[0];
+    Values results, result_sizes, means, mean_sizes, incoming = gradient_;
+    Values gradients(input_size_), sizes(input_size_);
+    for (size_t w = 0; w < windows_.size(); ++w) {
+      const Window& window = windows_[w];
+      const Moments moments(window, inputs);
+      const Outcome own = outcome_of(name, moments, job.parameters[0], which);
+      results.push_back(own.result), result_sizes.push_back(own.size);
+      means.push_back(job.min_count && window.inputs.empty() ? NAN : moments.means[0]);
+      mean_sizes.push_back(std::abs(means[w]) + std::sqrt(moments.products[0][0] / moments.count));
       if (!std::isfinite(incoming[w]))
-        incoming[w] = NAN;  // times a deviation of 0, an infinity is one
-      if (!exists || (takes_root && variance == 0)) continue;
-      const double slope = incoming[w] / degrees * (takes_root ? 1 / results[w] : 2);
-      for (size_t t = 0; t < window.inputs.size(); ++t) {
+        incoming[w] = NAN;  // as an infinity times a deviation of 0 is
+      for (size_t t = 0; own.has_gradient && t < window.inputs.size(); ++t) {
         const int64_t at = window.inputs[t];
-        if (at == kZero) continue;
-        const double deviation = std::isnan(variance) ? NAN : values[at] - moments.mean;
-        gradients[at] += window.repeats[t] * slope * deviation;
-        sizes[at] += window.repeats[t] * std::abs(slope) *
-                     (std::abs(deviation) + std::sqrt(moments.squares / moments.count));
+        for (int i = 0; at != kZero && i < 2; ++i) {
+          const double weight = window.repeats[t] * incoming[w];
+          const double deviation = std::isnan(own.result) ? NAN : inputs[i][at] - moments.means[i];
+          const double spread = std::sqrt(moments.products[i][i] / moments.count);
+          gradients[at] += weight * own.slopes[i] * deviation;
+          // A correlation's slope in its own input carries the error of the result.
+          const double slope = name == "corr" && i == which && spread > 0
+                                   ? own.size / moments.products[i][i]
+                                   : own.slopes[i];
+          sizes[at] += std::abs(weight * slope) * (std::abs(deviation) + spread);
+        }
       }
     }
-    const Type type = job.type == Type::Float64 ? job.type : Type::Float32;
-    const Array moments(job.reduction->kept * windows_.size(), type, random_),
-        input(values, job.type, random_);
-    for (int i = 0; i < job.reduction->kept; ++i)
-      job.kept[i] = {advance(moments.data(), i * windows_.size(), bytes_of(type)), type};
-    expect("variance", job, Op::Pool, &values, results, tolerances(results, false, 64));
-    job.input = input.operand();
-    expect("variance backward", job, Op::Backward, &incoming, gradients,
+    const Placement placement = place(shapes_.input, input_size_, true);
+    const Array kept(job.reduction->kept * windows_.size(), job.kept_type(), random_),
+        input(inputs[0], job.type, random_), other(placement.stored(inputs[1]), job.type, random_),
+        second(windows_.size(), job.type, random_);
+    job.kept = kept.operand();
+    if (job.reduction->inputs > 1) job.other = other.operand(placement.strides);
+    if (job.reduction->results > 1) job.further = {second.operand()};
+    expect(name.c_str(), job, Op::Pool, &inputs[0], results, tolerances(result_sizes, false, 64));
+    if (job.reduction->results > 1)
+      compare("mean", second.values(), Array(means, job.type, random_).values(),
+              tolerances(mean_sizes, false, 16));
+    job.input = input.operand(), job.which = which, job.further = {};
+    expect((name + " backward").c_str(), job, Op::Backward, &incoming, gradients,
            tolerances(sizes, false, 64));
   }
 
@@ -416,7 +516,7 @@ class Case {
   Values input_, gradient_;
   uint64_t variant_;
   bool minimum_;
-  std::optional<Type> widened_from_;  // the type of the source at hand, if a sum widens it
+  std::optional<Type> widened_from_;  // the type of the source at hand, if it is not the result's
   const Backend* backend_ = nullptr;
   bool expected_is_free_ = false;
 };

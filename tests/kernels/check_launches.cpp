@@ -43,7 +43,9 @@ static bool check(const std::string& name, const Job& job, double accesses, bool
 class Zeros {
  public:
   explicit Zeros(const Geometry& geometry) : size_(geometry.larger_side()) {}
-  Operand of(Type type) { return {all_.emplace_back(calloc(size_, 4), free).get(), type}; }
+  Operand of(Type type, int fields = 1) {
+    return {all_.emplace_back(calloc(size_ * fields, 4), free).get(), type};
+  }
 
  private:
   int64_t size_;
@@ -106,12 +108,16 @@ static bool check_option(const Option& option, Type type, int channels) {
   job.source = zeros.of(type), job.dest = zeros.of(type);
   if (option.has_mask) job.mask = zeros.of(Type::Bool);
   const bool has_winners =
-      job.is_of(Family::Rank) || (job.is_of(Family::Extreme) && job.ties == Ties::First);
+      job.asks(Question::AtRanks) || (job.is_of(Family::Extreme) && job.ties == Ties::First);
   if (has_winners) job.offsets = zeros.of(integer_of(job.offset_bytes()));
-  for (int f = 0; f < job.reduction->kept; ++f) job.kept[f] = zeros.of(Type::Float32);
+  if (job.reduction->kept) job.kept = zeros.of(Type::Float32, job.reduction->kept);
+  if (job.reduction->inputs > 1) job.other = zeros.of(type);
+  job.parameters = job.asks(Question::AtRanks) ? Numbers{double(Interpolation::Lower), 0, 0.5}
+                                               : Numbers(job.reduction->parameter_count, 1);
   const std::string name = option.reduction + (" " + std::to_string(side)) + "," +
                            std::to_string(8 * bytes_of(type)) + "-bit," + std::to_string(channels);
   const bool is_good = check(name, job, option.accesses);
+  if (job.is_of(Family::Rank) && !has_winners) return is_good;
   job.op = Op::Backward;
   if (has_winners) job.mask = {};
   if (!has_winners && !job.is_of(Family::Linear)) job.input = zeros.of(type);
@@ -129,6 +135,9 @@ static int failed_options() {
       {"mean", 7, 1, kFewAccesses, Padding::Replicate},
       {"var", 7, 1, kFewAccesses, Padding::Zeros},
       {"var", 63, 1, kFewAccesses},
+      {"corr", 9, 1, 2 * kFewAccesses},
+      {"mode", 2, 2, kFewAccesses},
+      {"rank", 5, 1, 2 * kFewAccesses},
       {"max", 15, 1, 3 * kFewAccesses, Padding::Ignore, false, true},
       {"quantile", 3, 1, kFewAccesses, Padding::Reflect},
       {"quantile", 5, 1, 2 * kFewAccesses, Padding::Reflect},

@@ -19,9 +19,12 @@ static void check_launches(const Job& job, const EmulatedGpu& gpu) {
 
 // A window or padding that is larger than the input counts as that much input.
 static void check_scratch(const Job& job, const EmulatedGpu& gpu) {
-  const Geometry padded = cuda::padded_geometry_of(job).padded;
+  const Geometry padded = PaddedGeometry(job.geometry, max(job.padding, Padding::Zeros)).padded;
   const int64_t inputs = job.geometry.product(&Axis::input_size);
-  const double more = max(padded.taps(), padded.larger_side()) / double(inputs);
+  double elements = 1;
+  for (int d = 0; d < padded.rank; ++d)
+    elements *= max(padded.axes[d].input_size, padded.axes[d].output_size);
+  const double more = max(double(job.geometry.taps()), elements) / inputs;
   const int fixed = job.is_of(Family::Rank) ? 4500 : 256;  // a wavelet matrix has 130 words
   const double allowed = gpu.limit() * (more > 2 ? more : 1) + fixed;
   require(gpu.most_held <= allowed, gpu.most_held, " bytes of scratch, with a limit of ",

@@ -140,6 +140,9 @@ inline int64_t of_rank(const Window& window, const Values& input, double rank) {
 }
 
 inline double mode_of(const Window& window, const Values& input) {
+  if (const int64_t tap = winner(window, input, false);
+      tap >= 0 && std::isnan(value_at(input, window.inputs[tap])))
+    return NAN;
   std::map<double, double> counts;
   for (size_t t = 0; t < window.inputs.size(); ++t)
     counts[value_at(input, window.inputs[t])] += window.repeats[t];
@@ -169,19 +172,34 @@ inline std::vector<Window> list_windows(const std::vector<Dimension>& dims, Padd
   return windows;
 }
 
-struct Moments {
-  double count = 0, mean = 0, squares = 0;
+// The sum of term(position) over the window's elements.
+template <class Term>
+double sum_over(const Window& window, const Term& term) {
+  double total = 0;
+  for (size_t t = 0; t < window.inputs.size(); ++t)
+    total += window.repeats[t] * term(window.inputs[t]);
+  return total;
+}
 
-  Moments(const Window& window, const Values& input) {
-    const auto sum = [&](auto term) {
-      double total = 0;
-      for (size_t t = 0; t < window.inputs.size(); ++t)
-        total += window.repeats[t] * term(value_at(input, window.inputs[t]));
-      return total;
-    };
-    count = sum([](double) { return 1; });
-    mean = sum([](double x) { return x; }) / count;
-    squares = sum([&](double x) { return (x - mean) * (x - mean); });
+inline double count_of(const Window& window) {
+  return sum_over(window, [](int64_t) { return 1; });
+}
+
+// Of two inputs: the means, and the sums of the products of deviations from those.
+struct Moments {
+  double count, means[2], products[2][2];
+
+  Moments(const Window& window, const Values (&inputs)[2]) : count(count_of(window)) {
+    for (const int i : {0, 1})
+      means[i] =
+          sum_over(window, [&](int64_t at) { return value_at(inputs[i], at); }) / max(count, 1);
+    for (const int i : {0, 1}) {
+      for (const int j : {0, 1}) {
+        products[i][j] = sum_over(window, [&](int64_t at) {
+          return (value_at(inputs[i], at) - means[i]) * (value_at(inputs[j], at) - means[j]);
+        });
+      }
+    }
   }
 };
 
@@ -204,7 +222,7 @@ inline Values shares_of(const Window& window, const Values& input, bool minimum,
 inline double divisor_of(const Window& window, const Job& job) {
   if (job.counting == Counting::Constant) return job.divisor;
   if (job.counting == Counting::Padded && !job.mask.data) return max(window.padded_taps, 1);
-  return max(std::accumulate(window.repeats.begin(), window.repeats.end(), 0.0), 1);
+  return max(count_of(window), 1);
 }
 
 }  // namespace torch_pool::testing

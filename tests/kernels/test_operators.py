@@ -19,6 +19,9 @@ WORDS = [
     "std",
     "quantile",
     "mode",
+    "corr",
+    "var_mean",
+    "rank",
     "linear",
     "all",
     "split",
@@ -42,13 +45,19 @@ WORDS = [
         ({"padding": [-1, 1, 1, 1]}, "padding.*got -1"),
         ({"order": [0, 1, 2, 2]}, "order must list"),
         ({"padding_mode": "wrap"}, "padding_mode cannot be 'wrap'"),
-        ({"q": 1.5}, "q must be from 0 to 1, got 1.5"),
+        ({"reduction": "quantile", "q": 1.5}, "q must be from 0 to 1, got 1.5"),
         ({"footprint": torch.ones(8) > 0}, "kernel's 9 entries, got 8"),
         ({"footprint": torch.ones(9) < 0}, "must have a true entry"),
         ({"ties": "last"}, "ties cannot be 'last'"),
         ({"min_count": -1}, "min_count.*got -1"),
         ({"divisor_override": 0}, "divisor_override must not be 0"),
-        ({"correction": float("nan")}, "correction.*nan"),
+        ({"reduction": "var", "correction": float("nan")}, "correction.*nan"),
+        ({"reduction": "corr", "parameters": [-1]}, "eps must be 0 or more, got -1"),
+        ({"reduction": "cov", "parameters": [1]}, "other must be a tensor for reduction 'cov'"),
+        ({"reduction": "var_mean", "parameters": [1]}, "'var_mean' has 2 results"),
+        ({"reduction": "rank", "parameters": [0, 0, 0]}, "a window that holds it"),
+        ({"parameters": [1]}, "'max' takes 0 parameters, got 1"),
+        ({"which": 1}, "which must be below 1, got 1"),
     ],
 )
 def test_bad_options_are_named(changes, message):
@@ -81,27 +90,27 @@ def test_bad_tensors_are_named(name, tensors, changes, message):
 def test_a_prepared_call_is_the_same_call(sample):
     operator, arguments = SAMPLES[sample]([0, 2, 3, 1])
     count = [type(argument) for argument in arguments].index(str)
-    text = Pooling.from_arguments(*arguments[count:]).text
+    text = Pooling.from_arguments(*arguments[count:-1]).text
     with torch.no_grad():
         expected = operator(*arguments)
-        run = ops._run_prepared.pair if isinstance(expected, tuple) else ops._run_prepared.more
-        actual = run(arguments[0], f"{operator._opname} {text}", *arguments[1:count])
+        run = getattr(ops._run_prepared, {tuple: "pair", list: "list"}.get(type(expected), "more"))
+        actual = run(arguments[0], f"{operator._opname} {text}", *arguments[1:count], arguments[-1])
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True, check_stride=True)
 
 
-TEXT = Pooling.from_arguments(*options()).text
+TEXT = Pooling.from_arguments(*options()[:-1]).text
 
 
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
         ("pool", "", "with a word, got ''"),
-        ("pool", TEXT[: TEXT.index("lower") + 5], "with a word, got 'lower'"),
+        ("pool", TEXT[: TEXT.index("first") + 5], "with a word, got 'first'"),
         ("pool", f"max {2**63} ", "with an int, got '922"),
         ("pool", TEXT.replace("max ", "max 99"), "65 dimensions or entries, got 992"),
         ("pool", TEXT.replace("max ", "max -"), "65 dimensions or entries"),
         ("pool", TEXT + "7 ", "more at its end: '7 '"),
-        ("pool_and_keep", TEXT, "no operator 'pool_and_keep' with 1 results"),
+        ("pool_and_keep", TEXT, "no operator 'pool_and_keep' that gives Tensor"),
         ("unpool", TEXT, "argument 1 must be a tensor"),
     ],
 )
@@ -160,7 +169,7 @@ def test_spoiled_arguments_never_crash(sample):
     for _ in range(1500):
         arguments = list(valid)
         for at in rng.sample(range(len(valid)), rng.randint(1, 2)):
-            is_divisor = at == len(valid) - 6
+            is_divisor = at == len(valid) - 9
             arguments[at] = spoiled(rng, 1 if is_divisor else valid[at])
         if any(2**20 < size < 2**40 for size in arguments[sizes] + arguments[sizes + 1]):
             continue  # could be a valid request for gigabytes

@@ -18,7 +18,8 @@ ROOT = Path(__file__).parents[2]
 DEVICE = torch.device("cpu")  # set by --device
 IS_EMULATED = False  # set by --overlay
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
-INTEGERS = [torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, torch.int64]
+UNSIGNED = [torch.uint16, torch.uint32, torch.uint64]  # which few of torch's operators take
+INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, *UNSIGNED]
 MODES = ["ignore", "zeros", "replicate", "reflect", "circular", "symmetric"]
 TIES = ["first", "all", "split"]
 HAS_TORCHSCRIPT = hasattr(torch.jit, "script")  # torch 2.16 has neither `script` nor `trace`
@@ -63,7 +64,10 @@ def random_values(rng, shape, dtype, specials=True):
     if not dtype.is_floating_point:
         limits = torch.iinfo(dtype)
         low, high = rng.choice([(0, 3), (max(limits.min, -(2**40)), min(limits.max, 2**40))])
-        return torch.randint(low, high + 1, shape, generator=generator).to(DEVICE, dtype)
+        values = torch.randint(low, high + 1, shape, generator=generator)
+        if dtype == torch.uint64 and high > 3:
+            values -= 2**39  # half of them wrap to the top
+        return values.to(dtype).to(DEVICE)
     values = torch.randn(shape, generator=generator, dtype=torch.float64)
     if rng.random() < 0.5:
         values = values.round()

@@ -28,6 +28,11 @@ def _unpooled(rank):
     return call
 
 
+def _standardized(x):
+    variance, mean = P.var_mean_pool(x, None, dims=3)
+    return (x - mean) * variance
+
+
 def _fractional(rank):
     pool = getattr(P, f"fractional_max_pool{rank}d")
     return lambda x: pool(x, 2, 2, _random_samples=x.new_full((x.shape[0], x.shape[1], rank), 0.7))
@@ -79,7 +84,10 @@ CALLS = {
     "masked deviation": lambda x: P.std_pool(
         x, (2, 3), 1, "causal", mask=_mask(x), padding_mode="zeros", correction=0.5
     ),
-    "variance and mean": lambda x: P.var_mean_pool(x, None, dims=3)[0] * x,
+    "variance and mean": _standardized,
+    "covariance": lambda x: P.cov_pool(x, x[:, :1].sin(), (3, 2), 1, 1, mask=_mask(x)),
+    "correlation": lambda x: P.corr_pool(x.cos(), x, (3, 3), 1, 1, padding_mode="reflect", eps=0.1),
+    "quartiles": lambda x: P.quantile_pool(x, [0.75, 0.25], (2, 2), 1, 1).movedim(0, 1),
     "median": lambda x: P.median_pool(x, (3, 3), 2, 1),
     "masked median": lambda x: P.median_pool(
         x, (2, 3), 1, 1, mask=_mask(x), padding_mode="symmetric"
@@ -101,7 +109,8 @@ CALLS = {
 # One of each kind, for the tests that take seconds for a call.
 TYPICAL = [
     *("max_pool2d", "avg_pool1d", "adaptive_max_pool2d", "max_unpool2d", "global average", "same"),
-    *("masked average", "dilation by a cross", "quartile", "variance", "grad.avg_pool"),
+    *("masked average", "dilation by a cross", "quartiles", "variance", "grad.avg_pool"),
+    *("correlation", "variance and mean"),
 ]
 
 # For `example`. Before torch 2.13, a graph with a strided pooling takes sizes of one parity only.

@@ -26,6 +26,9 @@ OPTIONS = {
     "interpolation": "lower",
     "footprint": None,
     "q_tensor": None,
+    "parameters": [],
+    "which": 0,
+    "other": None,
 }
 
 
@@ -57,14 +60,10 @@ def indices():
     return torch.randperm(42, device=support.DEVICE)[:12].view(3, 4).repeat(2, 3, 1, 1)
 
 
-def sample(name, reduction, tensors, **changes):
+def sample(name, reduction, tensors, other=None, **changes):
     def make(order):
-        given = tensors()
-        if (
-            reduction in ("quantile", "mode") or "footprint" in changes
-        ):  # which have no CUDA kernels
-            given = [tensor if tensor is None else tensor.cpu() for tensor in given]
-        return getattr(ops, name).default, (*given, *options(reduction, order=order, **changes))
+        rest = options(reduction, order=order, other=other and other(), **changes)
+        return getattr(ops, name).default, (*tensors(), *rest)
 
     return make
 
@@ -89,8 +88,34 @@ SAMPLES = {
     "quantile at a tensor": sample(
         "pool", "quantile", lambda: (inputs(), None), q_tensor=torch.tensor(0.7)
     ),
+    "quantiles": sample(
+        "pool_and_keep", "quantile", lambda: (inputs(), mask()), parameters=[0, 0, 0.3, 0.9]
+    ),
+    "covariance": sample("pool", "cov", lambda: (inputs(), mask()), inputs, parameters=[1]),
+    "variance and mean": sample(
+        "pool_several", "var_mean", lambda: (inputs(), None), parameters=[0]
+    ),
+    "variance, mean and moments": sample(
+        "pool_several_and_keep", "var_mean", lambda: (inputs(), None), parameters=[1]
+    ),
+    "gradient of a correlation": sample(
+        "pool_backward",
+        "corr",
+        lambda: (outputs(False), inputs(False), None, None),
+        lambda: inputs(False),
+        parameters=[0.1],
+        which=1,
+    ),
     "wide mean": sample("pool", "wide_mean", lambda: (inputs(), mask())),
     "mode": sample("pool", "mode", lambda: (inputs(False).int(), None)),
+    "rank": sample(
+        "pool",
+        "rank",
+        lambda: (inputs(), mask()),
+        parameters=[0.5, 1, 0],
+        stride=[1, 1],
+        output_size=[6, 7],
+    ),
     "footprint": sample("pool", "max", lambda: (inputs(), None), footprint=torch.eye(3) > 0),
     "offsets": sample("pool_and_keep", "max", lambda: (inputs(), None), padding_mode="zeros"),
     "moments": sample("pool_and_keep", "var", lambda: (inputs(), None), min_count=2),

@@ -149,6 +149,12 @@ def correction(value: Any) -> Any:
     return float(value) if isinstance(value, numpy.floating) else number("correction", value)
 
 
+def eps(value: Any) -> Any:
+    if number("eps", value) < 0:
+        raise PoolError(f"eps must be 0 or more, got {value}")
+    return value
+
+
 def quantile(value: Any) -> float | Tensor:
     """A tensor or a float32 comes back as a tensor, which keeps its precision and its graph."""
     if isinstance(value, (numpy.ndarray, numpy.generic)) and value.ndim == 0:
@@ -233,6 +239,16 @@ def tensor(name: str, value: Any, dtypes: tuple[torch.dtype, ...] = DTYPES) -> N
 def same_device(name: str, value: Tensor, other: Tensor) -> None:
     if value.device != other.device:
         raise PoolError(f"{name} must be on {other.device} too, got {value.device}")
+
+
+def broadcasts(name: str, value: Tensor, input: Tensor) -> None:
+    for d in range(-min(value.dim(), input.dim()), 0):
+        sizes = value.shape[d], input.shape[d]
+        if not any(statically_known(size == 1) for size in sizes) and sizes[0] != sizes[1]:
+            raise PoolError(
+                f"{name} of shape {tuple(value.shape)} does not broadcast with the input's, "
+                f"{tuple(input.shape)}"
+            )
 
 
 def mask(value: Any, input_size: Sequence[int], beside: Tensor) -> None:

@@ -75,19 +75,28 @@ def _taps_of(numbers: Tensor, axes: list[Taps], sizes: list[int], windows: Windo
 
 
 def join_at_once(
-    join: Join, empty: Sequence[float], fields: Fields, windows: Windows, backward: bool = False
+    join: Join,
+    empty: Sequence[float],
+    fields: Fields,
+    windows: Windows,
+    backward: bool = False,
+    own: Fields = (),
 ) -> Fields:
-    """Each window's elements; or if `backward`, for each input the windows that hold it."""
+    """Each window's elements; or if `backward`, for each input the windows that hold it.
+
+    `join` gets the `own` fields last, which have one entry for each result.
+    """
     device = fields[0].device
     axes = [(windows_of_inputs if backward else inputs_of_windows)(a, device) for a in windows.axes]
     sources, results = [fields[0].shape[t.dim] for t in axes], [t.first.shape[0] for t in axes]
     fields, count = [indexing.flattened(field, windows) for field in fields], math.prod(results)
     pieces = _piece_count(math.prod(fields[0].shape[:-1]), count, windows, axes)
     length = ceil_div(count, pieces)
-    parts = []
+    parts, own = [], [indexing.flattened(field, windows) for field in own]
     for piece in range(pieces):
         numbers = (torch.arange(length, device=device) + piece * length).clamp(max=count - 1)
-        parts.append(join(*taken(fields, empty, *_taps_of(numbers, axes, sources, windows))))
+        taps = taken(fields, empty, *_taps_of(numbers, axes, sources, windows))
+        parts.append(join(*taps, *[field[..., numbers, None] for field in own]))
     joined = parts[0]
     if pieces > 1:  # the last may have repeated a result
         wanted = torch.arange(count, device=device)

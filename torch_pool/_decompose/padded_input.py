@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torch_pool._base.dtypes import as_signed, in_signed_order
 from torch_pool._base.symbolic import statically_known
 from torch_pool._decompose import padding
 from torch_pool._decompose.elementwise import kept_where
@@ -26,8 +27,11 @@ class PaddedInput(NamedTuple):
     mask: Tensor | None  # padded too, and expanded in the pooled dimensions
 
     def of(self, input: Tensor, filler: float) -> Tensor:
-        padded = input if self.mode == "ignore" else padding.pad(input, self.given, self.mode)
-        return self.masked(padded, filler)
+        """Unsigned integers of more than a byte come in signed order."""
+        padded = as_signed(input)
+        if self.mode != "ignore":
+            padded = padding.pad(padded, self.given, self.mode)
+        return self.masked(in_signed_order(padded, input.dtype), filler)
 
     def masked(self, padded: Tensor, filler: float) -> Tensor:
         return padded if self.mask is None else kept_where(self.mask, padded, filler)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_pool._base.dtypes import DTYPES, FLOATS, HALVES
+from torch_pool._base.dtypes import DTYPES, FLOATS, HALVES, UNSIGNED
 from torch_pool._base.symbolic import is_constant, statically_known
 from torch_pool._decompose.stock import LONGEST
 from torch_pool._geometry.memory_order import looks_channels_last
@@ -37,7 +37,7 @@ def _accepts_shape(input: Tensor, rank: int, is_mean: bool = False) -> bool:
 
 
 def _accepts_integers(input: Tensor, rank: int, averages: bool) -> bool:
-    if not input.is_cpu or input.dtype not in DTYPES or input.dtype in (torch.bool, torch.uint16):
+    if not input.is_cpu or input.dtype not in DTYPES or input.dtype in (torch.bool, *UNSIGNED):
         return False
     if averages:
         return input.dtype == torch.int64

@@ -89,8 +89,8 @@ def resolve_average(
     """In 3-D torch's result is contiguous, here and for adaptive windows other than a mean."""
     order = _order(input, rank)
     windows = _sliding(input, rank, window, order if rank < 3 else ())
-    divisor = {"count_include_pad": count_include_pad, "divisor_override": divisor_override}
-    return pooling_of("mean", input.shape, windows, padding_mode, **divisor)
+    divisor = (count_include_pad, divisor_override)
+    return pooling_of("mean", input.shape, windows, padding_mode, None, "first", *divisor)
 
 
 def resolve_adaptive(input: Tensor, rank: int, output_size: Any, reduction: str) -> Pooling:

@@ -22,7 +22,7 @@ from torch_pool._base.cache import entries, form_of, store, without_arrays
 from torch_pool._base.torch_private import is_unwatched, script_as
 from torch_pool._frontend import scriptable
 from torch_pool._frontend.fallback import fall_back, refuse_torchscript
-from torch_pool._pooling.route import Prepared, Together
+from torch_pool._pooling.route import Prepared
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Parameters = ParamSpec("_Parameters")
@@ -31,7 +31,7 @@ _Result = TypeVar("_Result")
 
 def public(function: _Function) -> _Function:
     name, parameters = function.__name__, list(inspect.signature(function).parameters)
-    count = 2 if parameters[1] in ("input", "indices") else 1  # of its leading tensors
+    count = 2 if parameters[1] in ("input", "indices", "other") else 1  # of its leading tensors
     stock = getattr(F, name, None)
     takes_complex = name.startswith("adaptive_avg")  # torch does, for an output size of 1
 
@@ -65,7 +65,7 @@ def public(function: _Function) -> _Function:
             return fall_back(entry, stock, args, kwargs)
 
         result = function(*args, **kwargs)
-        if not isinstance(result, (Prepared, Together)):
+        if not isinstance(result, Prepared):
             return result
         if key is not None:
             store(

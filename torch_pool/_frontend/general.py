@@ -16,6 +16,7 @@ from torch.compiler import is_compiling
 from torch_pool._base import check
 from torch_pool._base.check import Ints, Padding, PoolError
 from torch_pool._base.dtypes import FLOATS
+from torch_pool._base.symbolic import statically_known
 from torch_pool._geometry.memory_order import memory_order
 from torch_pool._geometry.pooling import Pooling, pooling_of
 from torch_pool._geometry.windows import check_size, general, output_shape_of, sliding_or_whole
@@ -41,11 +42,13 @@ def _resolve(
     **own: Any,
 ) -> Pooling:
     """For an input of this shape, with the dtype, the device and the memory order of `like`."""
-    check.tensor("input", like, reduction.dtypes)
+    check.tensor("input", like)
     if type(window[0]) is Tensor and type(like) is not Tensor and not is_compiling():
         window = (window[0].tolist(), *window[1:])  # a module's footprint stays real in fake mode
     windows = general(shape, *window).with_order(memory_order(like.shape, like.stride()))
-    pooling = pooling_of(reduction.name, shape, windows, padding_mode, min_count, **own)
+    pooling = pooling_of(
+        reduction.name, shape, windows, padding_mode, min_count, **reduction.options(**own)
+    )
     if mask is not None:
         check.mask(mask, shape, like)
     dtype = reduction.result_dtype(pooling, like.dtype)
@@ -66,7 +69,38 @@ def pool(
     """`rest` is the window, padding_mode and min_count."""
     pooling = _resolve(reduction, input, input.shape, mask, *rest, **own)
     name = "pool_with_indices" if check.flag("return_indices", return_indices) else operator
-    return Prepared(name, pooling, None if mask is None else with_full_mask)
+    arrange = None if mask is None else with_full_mask
+    if reduction.results > 1:
+        return Prepared("pool_several", pooling, arrange, tuple)
+    return Prepared(name, pooling, arrange)
+
+
+def _paired(input: Tensor, other: Tensor, mask: Tensor | None) -> tuple[Any, ...]:
+    """With one dtype and one shape, in the operators' order."""
+    if input.dtype != other.dtype:
+        if input.is_floating_point() or other.is_floating_point():
+            dtype = torch.promote_types(input.dtype, other.dtype)
+        else:  # torch does not promote the wider unsigned types
+            dtype = torch.float64 if torch.uint64 in (input.dtype, other.dtype) else torch.int64
+        input, other = input.to(dtype), other.to(dtype)
+    if input.dim() != other.dim() or not all(
+        statically_known(a == b) for a, b in zip(input.shape, other.shape, strict=True)
+    ):
+        input, other = torch.broadcast_tensors(input, other)
+    return *with_full_mask(input, mask), other
+
+
+def pool_two(
+    reduction: Reduction, input: Tensor, other: Tensor, mask: Tensor | None, *rest: Any, **own: Any
+) -> Any:
+    """The same for two inputs. The result lies like the first, unless the second is larger."""
+    check.tensor("other", other)
+    check.same_device("other", other, input)
+    check.broadcasts("other", other, input)
+    like = torch.broadcast_tensors(input, other)[
+        int(statically_known(input.numel() < other.numel()))
+    ]
+    return Prepared("pool", _resolve(reduction, like, like.shape, mask, *rest, **own), _paired)
 
 
 def _backward_tensors(grad_output: Tensor, *rest: Any) -> tuple[Tensor | None, ...]:

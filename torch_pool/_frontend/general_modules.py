@@ -112,6 +112,29 @@ class Variance(General):
         self._keep(locals())
 
 
+class OfTwo(General):
+    def forward(self, input: Tensor, other: Tensor, mask: Tensor | None = None) -> Any:  # type: ignore[override]
+        options = {name: getattr(self, name) for name in self._options}
+        return type(self)._function(input, other, mask=mask, **options)
+
+
+class Covariance(OfTwo, Variance):
+    pass
+
+
+class Correlation(OfTwo):
+    _options = (*General._options, "eps")
+
+    def __init__(
+        self, kernel_size: Ints | None = None, stride: Ints | None = None, padding: Padding = 0, *,
+        footprint: Footprint | None = None,
+        dilation: Ints = 1, ceil_mode: bool = False, dims: Ints | None = None,
+        padding_mode: PaddingMode = "ignore", min_count: int | None = None,
+        eps: float = 0.0,
+    ) -> None:  # fmt: skip
+        self._keep(locals())
+
+
 class Median(General):
     _options = (*General._options, "return_indices")
 

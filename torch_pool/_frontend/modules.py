@@ -52,7 +52,7 @@ def check_options(**options: Any) -> None:
             check.choice(name, value, check.INTERPOLATIONS)
         elif name == "divisor_override":
             check.divisor(value)
-        elif name in ("correction", "min_count"):
+        elif name in ("correction", "eps", "min_count"):
             getattr(check, name)(value)
         else:
             for entry in check.entries_of(name, value):

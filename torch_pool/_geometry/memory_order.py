@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from torch_pool._base.symbolic import statically_known
@@ -45,6 +46,12 @@ def looks_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
             return False
         inner = strides[d] * shape[d]
     return True
+
+
+def empty_stack(like: Tensor, order: tuple[int, ...], count: int, dtype: torch.dtype) -> Tensor:
+    """That many tensors of this shape and order, along a last dimension that lies outermost."""
+    layout = (like.dim(), *(order or range(like.dim())))
+    return torch.empty_permuted((*like.shape, count), layout, dtype=dtype, device=like.device)
 
 
 def in_order(tensor: Tensor, order: tuple[int, ...]) -> Tensor:

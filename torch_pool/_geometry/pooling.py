@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy
+import torch
 from torch import Tensor
 
 from torch_pool._base import check
@@ -18,6 +19,10 @@ _PERIODIC_MODES = ("reflect", "circular", "symmetric")
 # A padded input is refused if it is both this large and this many times the input and the result.
 _LARGE_PADDED = 2**26
 _MAX_GROWTH = 64
+# The options from `padding_mode` on. Graphs of release 0.3 have `correction`, `q` and
+# `interpolation` in place of `parameters`.
+_DEFAULTS = ("ignore", 0, "first", True, None, 1.0, 0.5, "lower", None, None, (), 0)
+OPTION_COUNT = 1 + len(Axis._fields) + len(_DEFAULTS)
 
 
 @dataclasses.dataclass
@@ -31,16 +36,20 @@ class Pooling:
     ties: str = "first"
     count_include_pad: bool = True
     divisor: int | None = None
-    correction: float = 1.0
-    q: float | Tensor = 0.5  # a tensor has no dimensions, and is float32 or float64
-    interpolation: str = "lower"
+    parameters: tuple[float, ...] = ()  # which only the reduction understands
+    q: Tensor | None = None  # its entries, of float32 or float64, are further parameters
+    which: int = 0
 
     def arguments(self) -> tuple[Any, ...]:
-        """As an operator takes it, after its tensors."""
+        """As an operator takes it, between its leading tensors and `other`."""
+        q = self.q if self.q is None or self.q.is_cpu else self.q.cpu()
+        former = (1.0, 0.5, "lower")  # as a global, these would turn symbolic under torch.compile
+        own = (self.windows.footprint, q, list(self.parameters), self.which)
+        return (*self._shared(), *former, *own)
+
+    def _shared(self) -> tuple[Any, ...]:
+        """The arguments that mean the same to every reduction."""
         axes = self.windows.axes
-        q, q_tensor = (0.5, self.q) if isinstance(self.q, Tensor) else (self.q, None)
-        if q_tensor is not None and not q_tensor.is_cpu:
-            q_tensor = q_tensor.cpu()
         return (
             self.reduction,
             *[[axis[field] for axis in axes] for field in range(Axis._fields.index("before"))],
@@ -51,11 +60,6 @@ class Pooling:
             self.ties,
             self.count_include_pad,
             self.divisor,
-            self.correction,
-            q,
-            self.interpolation,
-            self.windows.footprint,
-            q_tensor,
         )
 
     @staticmethod
@@ -63,28 +67,47 @@ class Pooling:
         """The reverse of `arguments`."""
         *sizes, padding, order = rest[: len(Axis._fields)]
         axes = zip(*sizes, padding[::2], padding[1::2], strict=True)
-        given, count = rest[len(Axis._fields) :], len(dataclasses.fields(Pooling)) - 2
-        footprint, q_tensor = (*given[count:], None, None)[:2]  # defaults may be left out
+        given = rest[len(Axis._fields) :]
+        given = (*given, *_DEFAULTS[len(given) :])
+        *shared, correction, q, interpolation, footprint, q_tensor, parameters, which = given
+        if not parameters and reduction in ("var", "std"):
+            parameters = [correction]
+        elif not parameters and reduction == "quantile":
+            parameters = quantile_parameters(interpolation, [q] if q_tensor is None else q_tensor)
         windows = Windows(tuple([Axis(*fields) for fields in axes]), tuple(order), False, footprint)
-        pooling = Pooling(reduction, windows, *given[:count])
-        return pooling if q_tensor is None else dataclasses.replace(pooling, q=q_tensor)
+        own: tuple[Any, ...] = (*shared, tuple(parameters), q_tensor, which)
+        return Pooling(reduction, windows, *own)
 
     @functools.cached_property
     def text(self) -> str:
         """The arguments as one string. See Note [Prepared] in csrc/ops/boxing.h."""
-        *first, divisor, correction, q, interpolation, footprint, q_tensor = self.arguments()
+        *first, divisor = self._shared()
+        footprint = self.windows.footprint
         flags = b"" if footprint is None else numpy.where(footprint.numpy(), b"1", b"0").tobytes()
-        of_q = [0] if q_tensor is None else [q_tensor.itemsize, q_tensor.item()]
-        last = [correction, q, interpolation, flags.decode(), *of_q]
+        numbers = [*self.parameters, *([] if self.q is None else self.q.reshape(-1).tolist())]
+        last = [flags.decode(), [float(number) for number in numbers], self.which]
         return "".join(map(_words, [*first, [] if divisor is None else [divisor], *last]))
+
+    @functools.cached_property
+    def for_other(self) -> "Pooling":
+        """For the gradient of a statistic's second input."""
+        return dataclasses.replace(self, which=1)
+
+
+def quantile_parameters(interpolation: str, qs: list[float] | Tensor) -> tuple[float, ...]:
+    """Those of `Quantile` in csrc/core/reductions/rank.h. A tensor is passed beside them."""
+    number = float(check.INTERPOLATIONS.index(interpolation))
+    if isinstance(qs, Tensor):
+        return number, float(qs.dtype == torch.float32)
+    return number, 0.0, *qs
 
 
 def _words(value: Any) -> str:
     if isinstance(value, list):
         return "".join(map(_words, [len(value), *value]))
     if isinstance(value, float):
-        numerator, denominator = value.as_integer_ratio()
-        return f"{numerator} {1 - denominator.bit_length()} "
+        fraction, exponent = math.frexp(value)
+        return f"{int(fraction * 2**53)} {exponent - 53} "
     return f"{value} " if isinstance(value, str) else f"{value:d} "
 
 
@@ -127,9 +150,8 @@ def pooling_of(
     ties: Any = "first",
     count_include_pad: Any = True,
     divisor_override: Any = None,
-    correction: Any = 1,
-    q: float | Tensor | None = None,  # a float default would turn symbolic under torch.compile
-    interpolation: Any = "lower",
+    parameters: tuple[float, ...] = (),
+    q: Tensor | None = None,
 ) -> Pooling:
     """Checks a public function's options, for an input of this shape."""
     return Pooling(
@@ -140,7 +162,6 @@ def pooling_of(
         check.choice("ties", ties, check.TIES),
         check.flag("count_include_pad", count_include_pad) and min_count is None,
         None if divisor_override is None else check.divisor(divisor_override),
-        float(check.correction(correction)),
-        0.5 if q is None else q,
-        check.choice("interpolation", interpolation, check.INTERPOLATIONS),
+        parameters,
+        q,
     )

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_pool._base.dtypes import as_signed
 from torch_pool._base.symbolic import statically_known
 from torch_pool._decompose import indexing
 from torch_pool._decompose.elementwise import kept_where
@@ -14,6 +15,7 @@ from torch_pool._geometry.memory_order import in_order
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._geometry.windows import output_shape_of
 from torch_pool._reductions.reduction import REDUCTIONS
+from torch_pool._reductions.statistic import Statistic
 
 
 def _with_min_count(
@@ -26,26 +28,38 @@ def _with_min_count(
     return [kept_where(counts >= pooling.min_count, *result) for result in results]
 
 
-def _usable(input: Any) -> Any:
-    """Few of torch's operators take uint16."""
-    return input.int() if input is not None and input.dtype == torch.uint16 else input
-
-
 def _finished(pooling: Pooling, result: Tensor, dtype: torch.dtype) -> Tensor:
-    if dtype == torch.uint16:  # an empty window's extreme is that of int32
-        result = result.clamp(0, 65535)
     return in_order(result if result.dtype == dtype else result.to(dtype), pooling.windows.order)
 
 
-def pool(pooling: Pooling, input: Tensor, mask: Tensor | None) -> Tensor:
+def pool_several(
+    pooling: Pooling, input: Tensor, mask: Tensor | None, other: Tensor | None = None
+) -> list[Tensor]:
     reduction = REDUCTIONS[pooling.reduction]
-    (values,) = reduction.decomposed(pooling, _usable(input), mask, False)
-    (values,) = _with_min_count(pooling, mask, (values, math.nan))
-    return _finished(pooling, values, reduction.result_dtype(pooling, input.dtype))
+    if isinstance(reduction, Statistic):
+        inputs = [input] if other is None else [input, other]
+        results = reduction.decomposed_results(pooling, inputs, mask)
+    else:
+        results = reduction.decomposed(pooling, input, mask, False)
+    results = _with_min_count(pooling, mask, *[(values, math.nan) for values in results])
+    dtype = reduction.result_dtype(pooling, input.dtype)
+    return [_finished(pooling, values, dtype) for values in results]
+
+
+def pool(
+    pooling: Pooling, input: Tensor, mask: Tensor | None, other: Tensor | None = None
+) -> Tensor:
+    reduction = REDUCTIONS[pooling.reduction]
+    count = reduction.stacked(pooling)
+    if count == 1:
+        return pool_several(pooling, input, mask, other)[0]
+    stack = torch.stack([pool(reduction.one_of(pooling, i), input, mask) for i in range(count)])
+    order = pooling.windows.order
+    return in_order(stack, (0, *[d + 1 for d in order]) if order else ()).movedim(0, -1)
 
 
 def pool_with_indices(pooling: Pooling, input: Tensor, mask: Tensor | None) -> Any:
-    values, indices = REDUCTIONS[pooling.reduction].decomposed(pooling, _usable(input), mask, True)
+    values, indices = REDUCTIONS[pooling.reduction].decomposed(pooling, input, mask, True)
     values, indices = _with_min_count(pooling, mask, (values, math.nan), (indices, -1))
     return _finished(pooling, values, input.dtype), _finished(pooling, indices, torch.int64)
 
@@ -54,9 +68,7 @@ def pool_backward(
     pooling: Pooling, grad_output: Tensor, input: Tensor | None, mask: Tensor | None, kept: None
 ) -> Tensor:
     (gradient,) = _with_min_count(pooling, mask, (grad_output, 0))
-    gradient = REDUCTIONS[pooling.reduction].decomposed_backward(
-        pooling, gradient, _usable(input), mask
-    )
+    gradient = REDUCTIONS[pooling.reduction].decomposed_backward(pooling, gradient, input, mask)
     return _finished(pooling, gradient, grad_output.dtype)
 
 
@@ -66,11 +78,12 @@ def max_switches(pooling: Pooling, input: Tensor, mask: Tensor | None) -> Tensor
 
 
 def unpool(pooling: Pooling, input: Tensor, indices: Tensor) -> Tensor:
-    return _finished(pooling, indexing.put(_usable(input), indices, pooling.windows), input.dtype)
+    return _finished(pooling, indexing.put(as_signed(input), indices, pooling.windows), input.dtype)
 
 
 OPERATORS: dict[str, Any] = {
     "pool": pool,
+    "pool_several": pool_several,
     "pool_with_indices": pool_with_indices,
     "pool_backward": pool_backward,
     "max_switches": max_switches,

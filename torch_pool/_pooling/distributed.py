@@ -58,12 +58,16 @@ def on_shards(
         return tensor.redistribute(mesh, own).to_local()
 
     def joined(local: Tensor) -> Tensor:
-        shape = [local.shape[d] if d in pooled else first.shape[d] for d in range(-rank, 0)]
-        strides, stride = [0] * rank, 1
-        for d in reversed(windows.order or range(rank)):
+        shape = [(local if d - rank in pooled else first).shape[d] for d in range(rank)]
+        stacked = range(rank, local.dim())  # a last dimension, which lies outermost
+        shape += local.shape[rank:]
+        strides, stride = [0] * local.dim(), 1
+        for d in reversed([*stacked, *(windows.order or range(rank))]):
             strides[d], stride = stride, stride * shape[d]
         size = type(local.shape)(shape)
         return DTensor.from_local(local, mesh, placements, shape=size, stride=tuple(strides))
 
     result = function(*[shard(tensor) for tensor in tensors])
-    return tuple([joined(part) for part in result]) if isinstance(result, tuple) else joined(result)
+    return (
+        joined(result) if isinstance(result, Tensor) else tuple([joined(part) for part in result])
+    )

@@ -16,18 +16,28 @@ from torch import Tensor
 from torch_pool._base.check import PADDING_MODES, TIES
 from torch_pool._decompose.taps import inputs_of_windows
 from torch_pool._geometry.memory_order import in_order
-from torch_pool._geometry.pooling import Pooling
+from torch_pool._geometry.pooling import Pooling, quantile_parameters
 from torch_pool._geometry.windows import Axis, Windows
+from torch_pool._reductions.sum import Mean
 from torch_pool._runtime.operators import WITH_TWO_RESULTS, dispatch
 
 _library = torch.library.Library("torch_pool", "FRAGMENT")
+_MEDIAN = quantile_parameters("lower", [0.5])
+
+
+class _WideMean(Mean):
+    """Graphs of release 0.3 have the mean of `var_mean_pool` as a reduction of its own."""
+
+    def result_dtype(self, pooling: Pooling, input: torch.dtype) -> torch.dtype:
+        return input if input.is_floating_point else torch.float32
+
 
 # Each form of options: its schema, and the Pooling's fields from its values.
 _OPTIONS: dict[str, tuple[str, Callable[..., dict[str, Any]]]] = {
     "max": ("", lambda: {"reduction": "max"}),
     "sum": ("", lambda: {"reduction": "sum"}),
-    "median": ("", lambda: {"reduction": "quantile"}),
-    "var": ("", lambda: {"reduction": "var"}),
+    "median": ("", lambda: {"reduction": "quantile", "parameters": _MEDIAN}),
+    "var": ("", lambda: {"reduction": "var", "parameters": (1.0,)}),
     "extreme": (", bool minimum", lambda minimum: {"reduction": "min" if minimum else "max"}),
     "ties": (", int ties", lambda ties: {"reduction": "max", "ties": TIES[ties]}),
     "tied extreme": (
@@ -46,7 +56,7 @@ _OPTIONS: dict[str, tuple[str, Callable[..., dict[str, Any]]]] = {
         ", SymInt correction, SymInt min_count, bool takes_root",
         lambda correction, min_count, takes_root: {
             "reduction": "std" if takes_root else "var",
-            "correction": correction / 2**32,
+            "parameters": (correction / 2**32,),
             "min_count": min_count,
         },
     ),
@@ -132,6 +142,7 @@ def _call(today: Any, slots: list[str], form: str, *arguments: Any) -> Any:
 
 
 def register() -> None:
+    _WideMean("wide_mean")
     for names, today, slots, form in _TABLE:
         tensors = ", ".join(
             f"Tensor{'?' * (slot == 'mask')} {slot}" for slot in slots.split() if slot != "-"

@@ -23,13 +23,14 @@ from torch_pool._base.torch_private import (
     is_forward_mode_on,
     is_tracked,
 )
-from torch_pool._geometry.pooling import Pooling
+from torch_pool._geometry.memory_order import empty_stack
+from torch_pool._geometry.pooling import OPTION_COUNT, Pooling
 from torch_pool._geometry.windows import input_shape_of, output_shape_of
-from torch_pool._pooling.functions import FUNCTIONS, CurvedBackward
+from torch_pool._pooling.functions import LINEAR, POOLS, function_for
 from torch_pool._reductions.reduction import REDUCTIONS
-from torch_pool._runtime.operators import WITH_TWO_RESULTS, dispatch, our_errors
+from torch_pool._runtime.operators import WITH_LISTS, dispatch, our_errors
 
-_OPERATORS = (*FUNCTIONS, "max_switches", "offsets_to_indices")
+_OPERATORS = (*POOLS, *LINEAR, "max_switches", "offsets_to_indices")
 _SHAPED_LIKE_THE_INPUT = ("pool_backward", "max_switches", "unpool")
 _RESULT_DTYPES = {"max_switches": torch.bool, "offsets_to_indices": torch.int64}
 _library = torch.library.Library("torch_pool", "FRAGMENT")
@@ -45,19 +46,24 @@ def _needs_derivative(tensor: Tensor | None) -> bool:
     )
 
 
-def _split(arguments: tuple[Any, ...]) -> tuple[Pooling, tuple[Any, ...]]:
-    """An operator's arguments as a Pooling and the tensors before it."""
-    count = next(i for i, argument in enumerate(arguments) if isinstance(argument, str))
-    return Pooling.from_arguments(*arguments[count:]), arguments[:count]
+def _leading(arguments: tuple[Any, ...]) -> int:
+    """How many tensors come before an operator's options."""
+    return next(i for i, argument in enumerate(arguments) if isinstance(argument, str))
+
+
+def _split(arguments: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """An operator's options, and the tensors on either side of them."""
+    count = _leading(arguments)
+    end = count + OPTION_COUNT
+    return arguments[count:end], (*arguments[:count], *arguments[end:])
 
 
 def _autograd(name: str, operator: Any, *arguments: Any) -> Any:
-    # Of a gradient's operator, the second argument is the input and the fifth the reduction.
-    is_curved = name == "pool_backward" and REDUCTIONS[arguments[4]].is_curved
-    if name not in FUNCTIONS or not any(map(_needs_derivative, arguments[: 1 + is_curved])):
+    options, tensors = _split(arguments)
+    function, inputs, others = function_for(name, options[0], tensors)
+    if not any(map(_needs_derivative, inputs)):
         with below_autograd(), our_errors():
             return operator(*arguments)
-    pooling, (first, *others) = _split(arguments)
     records, pushes_tangents = torch.is_grad_enabled(), is_forward_mode_on()
 
     def run(*call: Any) -> Any:
@@ -70,10 +76,9 @@ def _autograd(name: str, operator: Any, *arguments: Any) -> Any:
         ):
             return dispatch(*call)
 
-    if is_curved:
-        rest = (run, name, pooling, tuple(others[1:]))
-        return apply_at_one_level(CurvedBackward, first, others[0], rest)
-    return apply_at_one_level(FUNCTIONS[name], first, (run, name, pooling, tuple(others)))
+    rest = (run, name, Pooling.from_arguments(*options), others)
+    result = apply_at_one_level(function, *inputs, rest)
+    return list(result) if name in WITH_LISTS else result
 
 
 @functools.cache
@@ -91,17 +96,23 @@ def _pass_through(mode: Any) -> None:
 
 def _fake(name: str, *arguments: Any) -> Any:
     _pass_through(first_run_checker())
-    pooling, (first, *others) = _split(arguments)
+    options, (first, *others) = _split(arguments)
+    pooling, reduction = Pooling.from_arguments(*options), REDUCTIONS[options[0]]
     if any(other is not None and other.device != first.device for other in others):
         raise RuntimeError(f"all tensors must be on the same device as the input, {first.device}")
     windows, dtype = pooling.windows, _RESULT_DTYPES.get(name, first.dtype)
-    if name == "pool":
-        dtype = REDUCTIONS[pooling.reduction].result_dtype(pooling, dtype)
+    if name in POOLS:
+        dtype = reduction.result_dtype(pooling, dtype)
     shape_of = input_shape_of if name in _SHAPED_LIKE_THE_INPUT else output_shape_of
     shape, order = shape_of(first.shape, windows), windows.order or range(first.dim())
     result = torch.empty_permuted(shape, tuple(order), dtype=dtype, device=first.device)
-    if name == "pool_and_keep":
-        return result, REDUCTIONS[pooling.reduction].empty_kept(pooling, result)
+    if name in POOLS and reduction.stacked(pooling) > 1:
+        result = empty_stack(result, windows.order, reduction.stacked(pooling), dtype)
+    kept = [reduction.empty_kept(pooling, result)] if name.endswith("_and_keep") else []
+    if name in WITH_LISTS:
+        return [result, *[torch.empty_like(result) for _ in range(1, reduction.results)], *kept]
+    if kept:
+        return result, *kept
     if name == "pool_with_indices":
         return result, torch.empty_like(result, dtype=torch.int64)
     return result
@@ -117,12 +128,14 @@ def _vmap(name: str, info: Any, in_dims: tuple[Any, ...], *arguments: Any) -> An
             tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
         )
 
-    pooling, tensors = _split(arguments)
+    options, tensors = _split(arguments)
+    pooling, count = Pooling.from_arguments(*options), _leading(arguments)
+    in_dims = (*in_dims[:count], *in_dims[count + OPTION_COUNT :])
     if order := pooling.windows.order:
         windows = pooling.windows.with_order((0, *[d + 1 for d in order]))
         pooling = dataclasses.replace(pooling, windows=windows)
     result = dispatch(name, pooling, *map(batched, tensors, in_dims))
-    return result, (0, 0) if name in WITH_TWO_RESULTS else 0
+    return result, 0
 
 
 def register() -> None:

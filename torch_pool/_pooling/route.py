@@ -10,7 +10,7 @@ from torch_pool._base.torch_private import is_plain, is_tracked, let_stored_grap
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._pooling import decomposed, legacy, registration
 from torch_pool._pooling.distributed import is_distributed, on_shards
-from torch_pool._pooling.functions import FUNCTIONS, Pool
+from torch_pool._pooling.functions import POOLS, function_for
 from torch_pool._reductions.reduction import REDUCTIONS
 from torch_pool._runtime import loader
 from torch_pool._runtime.devices import has_kernels
@@ -31,11 +31,13 @@ def route(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) ->
         return on_shards(on_one, [first, *others], pooling.windows, is_linear)
     if not has_kernels(first):
         return decomposed.OPERATORS[name](pooling, first, *others)
-    if not is_plain(first) or first.is_meta:
+    second = others[1] if name in POOLS and len(others) > 1 else None
+    if not is_plain(first) or first.is_meta or not (second is None or is_plain(second)):
         return dispatch(name, pooling, first, *others)
-    if is_tracked(first) and name in FUNCTIONS:
-        return FUNCTIONS[name].apply(first, (run, name, pooling, others))
-    return run(name, pooling, first, *others)
+    function, inputs, rest = function_for(name, pooling.reduction, (first, *others))
+    if function and any(input is not None and is_tracked(input) for input in inputs):
+        return function.apply(*inputs, (run, name, pooling, rest))
+    return run(name, pooling, first if function else first.detach(), *others)
 
 
 class Prepared(NamedTuple):
@@ -43,31 +45,24 @@ class Prepared(NamedTuple):
 
     name: str
     pooling: Pooling
-    # From a public function's leading tensors and mask to the operator's, if those differ.
+    # From a public function's leading tensors and mask to the operator's, and from its result to
+    # the function's, if those differ.
     arrange: Callable[..., tuple[Tensor | None, ...]] | None = None
+    finish: Callable[[Any], Any] | None = None
 
     def run(self, *tensors: Any) -> Any:
-        return route(
-            self.name, self.pooling, *(self.arrange(*tensors) if self.arrange else tensors)
-        )
+        tensors = self.arrange(*tensors) if self.arrange else tensors
+        result = route(self.name, self.pooling, *tensors)
+        return self.finish(result) if self.finish else result
 
     def for_plain_tensors_like(self, first: Tensor) -> Callable[..., Any]:
         """`run`, without the questions whose answers are known for those."""
-        is_simple = FUNCTIONS.get(self.name) is Pool and self.arrange is None
-        if not is_simple or first.is_meta or not has_kernels(first):
+        name, pooling, finish = self.name, self.pooling, self.finish
+        if name not in POOLS or self.arrange or first.is_meta or not has_kernels(first):
             return self.run
-        rest = (run, self.name, self.pooling, (None,))
-        return runner(self.name, self.pooling, lambda input: Pool.apply(input, rest))
-
-
-class Together(NamedTuple):
-    """Calls on the same tensors, whose results make a tuple."""
-
-    calls: tuple[Any, ...]
-
-    def run(self, *tensors: Any) -> Any:
-        return tuple([call.run(*tensors) for call in self.calls])
-
-    def for_plain_tensors_like(self, first: Tensor) -> Callable[..., Any]:
-        runs = [call.for_plain_tensors_like(first) for call in self.calls]
-        return lambda *tensors: tuple([run(*tensors) for run in runs])
+        function, inputs, others = function_for(name, pooling.reduction, (None, None))
+        if function is None:
+            return self.run
+        rest = (*inputs[1:], (run, name, pooling, others))
+        quick = runner(name, pooling, lambda input: function.apply(input, *rest))
+        return (lambda *tensors: finish(quick(*tensors))) if finish else quick

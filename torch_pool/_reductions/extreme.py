@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_pool._base.dtypes import identity, widened
+from torch_pool._base.dtypes import from_signed_order, identity, widened
 from torch_pool._base.torch_private import may_be_differentiated
 from torch_pool._decompose import indexing, stock
 from torch_pool._decompose.fold import fold, fold_backward
@@ -79,7 +79,8 @@ class Extreme(Selection):
         if not results:
             indices = self._winners(source, padded)
             results = [indexing.take(source, indices, padded.windows, filler), indices]
-        return [results[0], padded.input_indices(results[1])] if with_indices else results[:1]
+        values = from_signed_order(results[0], input.dtype)
+        return [values, padded.input_indices(results[1])] if with_indices else [values]
 
     def decomposed_backward(
         self, pooling: Pooling, grad_output: Tensor, input: Any, mask: Tensor | None

@@ -1,12 +1,10 @@
 """What Python knows of a reduction: its result, its derivative rule, and its decomposition."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from torch_pool._base.dtypes import DTYPES
 from torch_pool._geometry.offsets import offset_dtype
 from torch_pool._geometry.pooling import Pooling
 from torch_pool._runtime.operators import call
@@ -24,18 +22,30 @@ REDUCTIONS: dict[str, "Reduction"] = {}  # by the names that the operators know 
 
 
 class Reduction:
-    dtypes: tuple[torch.dtype, ...] = DTYPES  # of its input
-    # Whether its slopes change with the input. If not, `jvp` and `backward` are linear maps that
-    # are each other's transpose, and that gives every higher derivative.
-    is_curved = False
+    # Unless it is a Statistic, `jvp` and `backward` are linear maps that are each other's
+    # transpose, and that gives every higher derivative.
     is_linear = False
+    has_gradient = True
+    results = 1  # tensors; several come from the operator `pool_several`
 
     def __init__(self, name: str) -> None:
         self.name = name
         REDUCTIONS[name] = self
 
+    def options(self, **own: Any) -> dict[str, Any]:
+        """From a public function's own options to those of `pooling_of`, such as `parameters`."""
+        return own
+
     def result_dtype(self, pooling: Pooling, input: torch.dtype) -> torch.dtype:
         return input
+
+    def stacked(self, pooling: Pooling) -> int:
+        """How many results a window has. Several lie along a last, outermost dimension."""
+        return 1
+
+    def one_of(self, pooling: Pooling, result: int) -> Pooling:
+        """The pooling for one of those."""
+        return pooling
 
     def needs(self, pooling: Pooling) -> Needs:
         raise NotImplementedError
@@ -44,22 +54,12 @@ class Reduction:
         """A tensor like the one that `pool_and_keep` gives beside these values."""
         raise RuntimeError(f"reduction {self.name!r} keeps nothing")
 
-    def pool_and_keep(self, run: Callable[..., Any], pooling: Pooling, *tensors: Any) -> Any:
-        """The values and the kept tensor, by `run(operator, pooling, input, mask)`."""
-        return run("pool_and_keep", pooling, *tensors)
-
     def backward(self, pooling: Pooling, grad_output: Tensor, *saved: Any) -> Tensor:
         """`saved` is the input, the mask and the kept tensor, each None unless it is needed."""
         return call("pool_backward", pooling, grad_output, *saved)
 
     def jvp(self, pooling: Pooling, tangent: Tensor, *saved: Any) -> Tensor:
         return call("pool_jvp", pooling, tangent, *saved)
-
-    def curvature(
-        self, pooling: Pooling, grad_output: Tensor, tangent: Tensor, *saved: Any
-    ) -> Tensor:
-        """If it `is_curved`: how `backward` changes as the input moves along the tangent."""
-        raise NotImplementedError
 
     def decomposed(
         self, pooling: Pooling, input: Tensor, mask: Tensor | None, with_indices: bool

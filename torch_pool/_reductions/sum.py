@@ -31,7 +31,7 @@ class Sum(Reduction):
     is_linear = True
 
     def result_dtype(self, pooling: Pooling, input: torch.dtype) -> torch.dtype:
-        return input if input.is_floating_point else torch.int64
+        return input if input.is_floating_point or input == torch.uint64 else torch.int64
 
     def needs(self, pooling: Pooling) -> Needs:
         return _MASK
@@ -98,6 +98,8 @@ class Mean(Sum):
     ) -> list[Tensor]:
         if input.dtype == torch.int64:
             return [_int64_mean(pooling, input, mask)]
+        if input.dtype == torch.uint64:
+            input = as_doubles(input)
         if not input.is_floating_point() and _sums_exactly_in_floats(input, pooling.windows):
             input = input.float()
         if input.is_floating_point() and mask is None and pooling.divisor is None:
@@ -114,24 +116,7 @@ class Mean(Sum):
         return super().decomposed_backward(pooling, shares, input, mask)
 
 
-class WideMean(Mean):
-    """A mean that is summed in float64, where no float32 overflows, and that is always a float."""
-
-    def result_dtype(self, pooling: Pooling, input: torch.dtype) -> torch.dtype:
-        return input if input.is_floating_point else torch.float32
-
-    def decomposed(
-        self, pooling: Pooling, input: Tensor, mask: Tensor | None, with_indices: bool
-    ) -> list[Tensor]:
-        return super().decomposed(pooling, as_doubles(input), mask, with_indices)
-
-
-SUM, MEAN, WIDE_MEAN = Sum("sum"), Mean("mean"), WideMean("wide_mean")
-
-
-def float_mean_for(dtype: torch.dtype) -> Mean:
-    """The quicker of the two, if it gives a float that cannot overflow."""
-    return WIDE_MEAN if dtype in (torch.float32, torch.bfloat16, torch.int64) else MEAN
+SUM, MEAN = Sum("sum"), Mean("mean")
 
 
 def count_by_kernels(pooling: Pooling, mask: Tensor | None, like: Tensor) -> Tensor:

@@ -13,12 +13,17 @@ from torch_pool._geometry.pooling import Pooling
 from torch_pool._runtime import loader
 
 WITH_TWO_RESULTS = ("pool_and_keep", "pool_with_indices")
+WITH_LISTS = ("pool_several", "pool_several_and_keep")
 # How the errors start that only a kernel can find, since they are about a tensor's values.
 _ABOUT_VALUES = ("indices must be", "footprint must h", "q must be")
 
 if loader.DEVICES:
     _overloads = torch.ops.torch_pool._run_prepared
-    _alone, _with_others, _for_pair = _overloads.default, _overloads.more, _overloads.pair
+    _alone, _with_others = _overloads.default, _overloads.more
+    _for_several = {
+        **dict.fromkeys(WITH_TWO_RESULTS, _overloads.pair),
+        **dict.fromkeys(WITH_LISTS, _overloads.list),
+    }
 
 
 def _translated(error: RuntimeError) -> RuntimeError:
@@ -40,7 +45,7 @@ def our_errors() -> Iterator[None]:
 
 def run(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) -> Any:
     """The quick way, for plain tensors. It has no derivatives."""
-    operator = _for_pair if name in WITH_TWO_RESULTS else _with_others
+    operator = _for_several.get(name, _with_others)
     try:
         return operator(first, f"{name} {pooling.text}", *others)
     except RuntimeError as error:
@@ -49,7 +54,7 @@ def run(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) -> A
 
 def runner(name: str, pooling: Pooling, with_grad: Callable[[Tensor], Any]) -> Callable[..., Any]:
     """`run` at its quickest, for an input without a mask, unless that needs a gradient."""
-    operator, text = _for_pair if name in WITH_TWO_RESULTS else _alone, f"{name} {pooling.text}"
+    operator, text = _for_several.get(name, _alone), f"{name} {pooling.text}"
 
     def run_on(input: Tensor, mask: None = None) -> Any:
         if input.requires_grad and torch.is_grad_enabled():
@@ -63,8 +68,13 @@ def runner(name: str, pooling: Pooling, with_grad: Callable[[Tensor], Any]) -> C
 
 
 def dispatch(name: str, pooling: Pooling, *tensors: Tensor | None) -> Any:
-    """The way that autograd, tracers, transforms and subclasses see."""
-    return getattr(torch.ops.torch_pool, name).default(*tensors, *pooling.arguments())
+    """The way that autograd, tracers, transforms and subclasses see.
+
+    A statistic's second input is the last of the tensors, and goes after the options.
+    """
+    count = 4 if name in ("pool_backward", "pool_jvp") else 2
+    operator = getattr(torch.ops.torch_pool, name).default
+    return operator(*tensors[:count], *pooling.arguments(), *tensors[count:])
 
 
 def call(name: str, pooling: Pooling, first: Tensor, *others: Tensor | None) -> Any:

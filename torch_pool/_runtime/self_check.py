@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torch_pool._base.torch_private import constant_under_dynamo
 from torch_pool._geometry.memory_order import channels_last, in_order
-from torch_pool._geometry.pooling import Pooling
+from torch_pool._geometry.pooling import Pooling, quantile_parameters
 from torch_pool._geometry.windows import Windows, sliding
 from torch_pool._runtime import loader
 from torch_pool._runtime.operators import run
@@ -46,8 +46,13 @@ def _results(input: Tensor, windows: Windows) -> Iterator[tuple[str, Tensor]]:
     if input.dtype == torch.float32 and not windows.order:
         yield "unpooling", run("unpool", maximum, values, indices)
         yield "masked sum", run("pool", Pooling("sum", windows, "reflect"), input, input > 0)
-        yield "variance", run("pool", Pooling("var", windows), input)
-        yield "median", run("pool", Pooling("quantile", windows), input)
+        yield "variance", run("pool", Pooling("var", windows, parameters=(1,)), input)
+        correlation = Pooling("corr", windows, parameters=(1,))
+        yield "correlation", run("pool", correlation, input, None, input + input % 50)
+        for qs in ([0.5], [0.25, 0.75]):
+            quantile = Pooling("quantile", windows, parameters=quantile_parameters("lower", qs))
+            yield "quantile", run("pool", quantile, input)
+        yield "mode", run("pool", Pooling("mode", windows), input)
 
 
 def _mismatch(device: torch.device) -> str | None:
@@ -62,7 +67,7 @@ def _mismatch(device: torch.device) -> str | None:
                     _results(input, windows), _results(input.to(device), windows), strict=True
                 )
                 for (what, expected), (_, actual) in both:
-                    rounds = what.startswith(("average", "variance"))
+                    rounds = what.startswith(("average", "variance", "correlation"))
                     rounding = 8 * torch.finfo(dtype).eps if rounds else 0
                     if not (actual.cpu() - expected).abs().max() <= rounding * expected.abs().max():
                         layout = "channels-last" if order else "contiguous"

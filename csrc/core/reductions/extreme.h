@@ -109,7 +109,7 @@ POOL_INLINE typename L::Int key_of(typename L::Value value) {
 }
 
 template <bool Least>
-struct Extreme {
+struct Extreme : ReductionDefaults {
   static constexpr const char* kName = Least ? "min" : "max";
   static constexpr Family kFamily = Family::Extreme;
 

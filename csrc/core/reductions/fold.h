@@ -33,7 +33,8 @@ struct State<L, 1> {
   POOL_INLINE typename L::Value& operator[](int) { return value; }
 };
 
-template <class L, bool Chained, Beside Carries, Picks Chooses = Picks::None, int Fields = 1>
+template <class L, bool Chained, Beside Carries, Picks Chooses = Picks::None, int Fields = 1,
+          int Inputs = 1>
 struct FoldOn {
   using Lanes = L;
   using Lane = typename L::Lane;
@@ -44,7 +45,7 @@ struct FoldOn {
 
   static constexpr Beside kBeside = Carries;
   static constexpr Picks kPicks = Chooses;
-  static constexpr int kFields = Fields, kFieldsRead = Chained ? Fields : 1;
+  static constexpr int kFields = Fields, kFieldsRead = Chained ? Fields : Inputs;
   static constexpr bool kFindsOffsets = Carries == Beside::FoundOffset;
   static constexpr bool kFollowsOffsets = Carries == Beside::GivenOffset;
   static constexpr bool kKeyed = Carries == Beside::Key, kCounts = Carries == Beside::Count;

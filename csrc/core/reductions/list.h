@@ -1,6 +1,7 @@
 // Every reduction and every fold, and the way from one's number to its type.
 #pragma once
 
+#include "core/reductions/covariance.h"
 #include "core/reductions/extreme.h"
 #include "core/reductions/rank.h"
 #include "core/reductions/sum.h"
@@ -59,10 +60,12 @@ struct FoldList {
 using Maximum = Extreme<false>;
 using Minimum = Extreme<true>;
 
-using Reductions = ReductionList<Sum<false>, Sum<true>, WideMean, Maximum, Minimum, Variance<false>,
-                                 Variance<true>, Quantile, Mode>;
+using Reductions =
+    ReductionList<Sum<false>, Sum<true>, Maximum, Minimum, Variance<false>, Variance<true>,
+                  VarianceAndMean, Covariance, Correlation, Quantile, Mode, OwnRank>;
 using Folds = FoldList<Add, MaskedMean, Maximum::Forward, Minimum::Forward, Maximum::WithOffsets,
-                       Minimum::WithOffsets, ToWinner, Tied, Moments, Lines>;
+                       Minimum::WithOffsets, ToWinner, Tied, Moments, MomentsAndSum, CoMoments,
+                       OneLine, TwoLines>;
 
 template <template <class, bool> class R>
 constexpr Fold kFold = Folds::find<R>();

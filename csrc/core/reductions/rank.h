@@ -1,5 +1,6 @@
-// Reductions that select: by rank, or the most frequent. A window that holds a NaN gives its last
-// NaN, and of equal elements the first is the winner.
+// Reductions that select. Each has a Question, and of(numbers, result) gives it with the parameters
+// of one result. A window that holds a NaN gives its last NaN, and of equal elements the first is
+// the winner.
 #pragma once
 
 #include "core/integer_mean.h"
@@ -8,27 +9,48 @@
 
 namespace torch_pool {
 
-// The median is one of these. With one more element, a rank must grow by 0 or 1.
-struct Quantile {
+enum class Interpolation { Linear, Lower, Higher, Midpoint, Nearest };
+
+// The median is one of these. A rank must not fall as the count rises.
+struct Quantile : ReductionDefaults {
   static constexpr const char* kName = "quantile";
   static constexpr Family kFamily = Family::Rank;
+  static constexpr Question kAsks = Question::AtRanks;
+  static constexpr Parameter kParameters[kMaxParameters] = {
+      {"interpolation", 0, 4}, {"q_is_float", 0, 1}, {"q", 0, 1}};
+  static constexpr bool kStacks = true;
+
+  double q;
+  Interpolation interpolation;
+  bool q_is_float;  // it was given as a float32
+
+  template <class List>
+  static Quantile of(const List& numbers, int result) {
+    return {{}, numbers[2 + result], Interpolation(int(numbers[0])), numbers[1] != 0};
+  }
+
+  // Whether a result may lie between two elements.
+  template <class = void>
+  bool blends() const {
+    return interpolation == Interpolation::Linear || interpolation == Interpolation::Midpoint;
+  }
 
   // As in torch, q * (count - 1) is rounded to q's type, so that 0.7f * 10 gives 7 and not 6.99.
   // Integers do that here, since most GPUs are slow in float64. The product is `place` / 2^shift.
   template <class T>
-  static POOL_INLINE Rank<T> rank(int64_t count, const Parameters& p) {
+  POOL_INLINE Rank<T> rank(int64_t count) const {
     constexpr uint64_t kOne = uint64_t(1) << 52;
-    const uint64_t bits = bit_cast<uint64_t>(p.q);
+    const uint64_t bits = bit_cast<uint64_t>(q);
     const int exponent = bits >> 52 & 0x7ff;
     const UInt128 product = UInt128(bits % kOne + (exponent ? kOne : 0)) * uint64_t(count - 1);
-    const int digits = p.q_is_float && count - 1 <= int64_t(kMaxExact) ? 24 : 53;
+    const int digits = q_is_float && count - 1 <= int64_t(kMaxExact) ? 24 : 53;
     const int excess = max(bit_width(product) - digits, 0),
               shift = 1075 - max(exponent, 1) - excess;
     const uint64_t place = shifted_to_nearest(product, excess);
     if (shift <= 0) return {min(int64_t(place << -shift), count - 1), 0};
     const int64_t below = place >> min(shift, 63);
     const uint64_t rest = place - (below << min(shift, 63));
-    switch (p.interpolation) {
+    switch (interpolation) {
       case Interpolation::Linear: return {below, std::ldexp(T(rest), -shift)};
       case Interpolation::Midpoint: return {below, T(rest ? 0.5 : 0)};
       case Interpolation::Higher: return {below + (rest > 0), 0};
@@ -36,16 +58,12 @@ struct Quantile {
       default: return {below, 0};
     }
   }
-  static constexpr auto kRank = rank<double>;
 
  private:
-  template <class U>
-  static POOL_INLINE int bit_width(U number) {
-    int width = 0;
-    for (int step = 4 * sizeof(U); step > 0; step /= 2) {
-      if (number >> step) number >>= step, width += step;
-    }
-    return width + int(number);
+  template <class = void>
+  static POOL_INLINE int bit_width(UInt128 number) {
+    const uint64_t upper = number >> 64;
+    return upper ? 128 - __builtin_clzll(upper) : 64 - __builtin_clzll(uint64_t(number) | 1);
   }
 
   // Halves go to the even neighbour.
@@ -55,20 +73,49 @@ struct Quantile {
   }
 };
 
-// The most frequent element, and the least of several such.
-struct Mode {
+struct Mode : ReductionDefaults {
   static constexpr const char* kName = "mode";
   static constexpr Family kFamily = Family::Rank;
-  static constexpr std::nullptr_t kRank = nullptr;
+  static constexpr Question kAsks = Question::MostFrequent;
+
+  template <class List>
+  static Mode of(const List&, int) {
+    return {};
+  }
+};
+
+// Each input's rank within its own window, from 1. Equal elements share the lowest of their ranks,
+// the average or the highest, as `ties` is 0, 0.5 or 1.
+struct OwnRank : ReductionDefaults {
+  static constexpr const char* kName = "rank";
+  static constexpr Family kFamily = Family::Rank;
+  static constexpr Question kAsks = Question::OwnRank;
+  static constexpr Parameter kParameters[kMaxParameters] = {
+      {"ties", 0, 1}, {"ascending", 0, 1}, {"pct", 0, 1}};
+
+  float ties;
+  bool is_ascending, is_fraction;
+
+  template <class List>
+  static OwnRank of(const List& numbers, int) {
+    return {{}, float(numbers[0]), numbers[1] != 0, numbers[2] != 0};
+  }
+
+  template <class T>
+  POOL_INLINE T score(T below, T equal, T count) const {
+    const T rank = (is_ascending ? below : count - below - equal) + 1 + ties * (equal - 1);
+    return is_fraction ? rank / count : rank;
+  }
 };
 
 // It lies between the two, and never falls as the weight rises. The second form serves where the
-// gap overflows or is infinite; its two terms then both rise.
-template <class T>
-POOL_INLINE T interpolated(T low, T high, T weight) {
-  if (weight == 0 || low == high) return low;
-  const T gap = high - low;
-  return gap < kHighest<T> ? min(low + weight * gap, high) : (1 - weight) * low + weight * high;
+// gap overflows or is infinite; its two terms then both rise. V is a T, or a vector of them.
+template <class T, class V>
+POOL_INLINE V interpolated(V low, V high, V weight) {
+  const V gap = high - low, near = low + weight * gap;
+  const V between =
+      gap < kHighest<T> ? (high < near ? high : near) : (1 - weight) * low + weight * high;
+  return (weight == 0) | (low == high) ? low : between;
 }
 
 // Note [Keys]

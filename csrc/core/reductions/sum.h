@@ -32,21 +32,15 @@ struct MaskedMean : FoldOn<L, Chained, Beside::Count> {
 };
 
 template <bool Averages>
-struct Sum {
+struct Sum : ReductionDefaults {
   static constexpr const char* kName = Averages ? "mean" : "sum";
   static constexpr Family kFamily = Family::Linear;
-  static constexpr bool kAverages = Averages, kInDoubles = false;
+  static constexpr bool kAverages = Averages;
 
   template <class L, bool Chained>
   using Forward = Add<L, Chained>;
   template <class L, bool Chained>
   using Backward = Add<L, Chained>;
-};
-
-// The mean that comes with a variance. Like that, it does not overflow on the way.
-struct WideMean : Sum<true> {
-  static constexpr const char* kName = "wide_mean";
-  static constexpr bool kInDoubles = true;
 };
 
 }  // namespace torch_pool

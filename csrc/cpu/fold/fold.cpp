@@ -79,9 +79,9 @@ void run_staged(const Job& job, const Machine& machine, bool in_doubles) {
 
 bool needs_staging(const Job& job) {
   return job.mask || job.input || (job.geometry.footprint && job.counting != Counting::Constant) ||
-         job.as_indices || job.parameters.min_count || job.is_of(Family::Statistic) ||
-         divides_integers(job) || may_round_integers(job) || !job.source.strides.empty() ||
-         !job.dest.strides.empty() || !job.offsets.strides.empty();
+         job.as_indices || job.min_count || job.is_of(Family::Statistic) || divides_integers(job) ||
+         may_round_integers(job) || !job.source.strides.empty() || !job.dest.strides.empty() ||
+         !job.offsets.strides.empty();
 }
 
 void fold(const Job& job, const Machine& machine) {

@@ -22,7 +22,7 @@ void StagedFold::make_own_plan(bool in_doubles) {
   // Backward adds the gradients of an input's copies one by one.
   in_doubles |= needs_doubles(job, geometry.padded) || (backward && geometry.repeats);
   // Ties and switches are summed in a float as wide as their keys.
-  const bool is_wide = in_doubles || bytes_of(job.type) == 8 || job.type == Type::Int32;
+  const bool is_wide = in_doubles || !floats_hold(job.type);
   const Type type = !job.finds_winners() ? job.type : is_wide ? Type::Float64 : Type::Float32;
   problem = pose(fold_of(job), backward, geometry.padded, type, machine, in_doubles);
   if (job.source && job.source.type != job.type) problem.source.type = job.source.type;
@@ -32,10 +32,10 @@ void StagedFold::make_own_plan(bool in_doubles) {
     problem.source.type = problem.dest.type = problem.lane;
     // Where each position is one element, the first step needs only the values.
     if (!backward && !job.mask && !geometry.unfolded && !geometry.given.footprint &&
-        job.source.type != Type::Int64)
-      problem.source.fields = 1;
+        !is_long(job.source.type))
+      problem.source.fields = job.reduction->inputs;
   } else if (backward) {
-    if (divides_by_counts() || job.parameters.min_count) problem.source.type = problem.lane;
+    if (divides_by_counts() || job.min_count) problem.source.type = problem.lane;
     const bool is_final = geometry.is_input && !problem.traits.has_keys();
     problem.dest.type = is_final ? job.dest.type : problem.lane;
   } else if (problem.traits.is_linear()) {
@@ -63,7 +63,7 @@ void StagedFold::make_serving_plans() {
   };
   if (divides_by_counts()) {
     add_counts(*this, problem.lane);
-  } else if (job.parameters.min_count && !job.is_of(Family::Statistic)) {  // which counts by itself
+  } else if (job.min_count && !job.is_of(Family::Statistic)) {  // which counts by itself
     add_counts(*this);
   }
   if (problem.traits.has_keys()) {

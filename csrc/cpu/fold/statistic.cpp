@@ -10,20 +10,23 @@ class StateReader : public Reader {
       : staging_(staging),
         ones_(staging, &Axis::input_size, ones_of(staging.plan.problem.lane),
               staging.plan.problem.lane),
-        input_(staging, &Axis::input_size, staging.job.source,
-               staging.job.source.type == Type::Int64 ? Type::Int64 : staging.plan.problem.lane,
-               Filler::Unmasked) {}
+        inputs_(readers_of(staging, staging.job.source,
+                           is_long(staging.job.source.type) ? staging.job.source.type
+                                                            : staging.plan.problem.lane)) {}
 
   const View& read(const View& tile) override {
-    if (tile.format.fields == 1) return noted(input_.read(tile));
+    if (tile.format.fields == 1) return noted(inputs_[0]->read(tile));
+    const bool makes_states = tile.format.fields > int(inputs_.size());
     buffer_.hold(view_ = tile);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      View elements = view_.field(makes_states + i);
+      elements.format = inputs_[i]->whole().format;
+      inputs_[i]->read_into(tile, elements);
+      noted(elements);
+    }
+    if (!makes_states) return view_;
     ones_.read_into(tile, view_.field(0));
-    View elements = view_.field(1);
-    elements.format = input_.whole().format;
-    input_.read_into(tile, elements);
-    run_phase(staging_, Phase::Start, view_);
-    noted(view_.field(1));
-    return view_;
+    return run_phase(staging_, Phase::Start, view_), view_;
   }
 
   // Whether the plan has just read an element outside the safe range, for these windows. Most
@@ -48,14 +51,14 @@ class StateReader : public Reader {
     if (!looks_) return values;
     const RangeKernel has_unsafe = staging_.plan.problem.kernels->has_unsafe;
     for_each_slabs(values, values, 0, -1, [&](const Slabs& runs, int64_t length) {
-      saw_unsafe_ |= has_unsafe(field_of<float>(values, 0), runs, length,
-                                staging_.job.reduction->safe_elements);
+      saw_unsafe_ |= has_unsafe(field_of<float>(values, 0), runs, length, kSafeElements);
     });
     return values;
   }
 
   const Staging& staging_;
-  TensorReader ones_, input_;
+  TensorReader ones_;
+  const Readers inputs_;
   bool looks_ = false, saw_unsafe_ = false;
   View view_;
   Buffer buffer_;
@@ -68,18 +71,13 @@ class Outcomes {
 
   const View& of(const View& windows) {
     pass_.reader.start_tile();
-    const View& outcomes = pass_.run(windows);
+    const View& outcomes = pass_.run(windows, fields_ + 1);
     const bool has_unsafe = run_phase(staging_, Phase::Finish, outcomes);
     if (has_unsafe && pass_.reader.has_read_unsafe(windows)) replace_unsafe(outcomes);
     return outcomes;
   }
 
  private:
-  bool is_safe(double result) const {
-    const SafeRange range = staging_.job.reduction->safe_results;
-    return range.low <= std::abs(result) && std::abs(result) <= range.high;
-  }
-
   // See Note [Range] in core/reductions/statistic.h.
   void replace_unsafe(const View& outcomes) {
     if (!in_doubles_) {
@@ -88,35 +86,36 @@ class Outcomes {
     }
     const View exact = in_doubles_->of(grown_for(again_->plan, outcomes)).sliced(outcomes);
     for_each_pair(exact, outcomes, [&](int64_t from, int64_t to) {
-      const double rough = field_of<float>(outcomes, 0)[to],
-                   result = field_of<double>(exact, 0)[from];
-      const double size = std::abs(result);
-      if (is_safe(rough) || !(size > 0) || std::abs(rough - result) < 0x1p-17 * size) return;
-      for (int f = 0; f <= staging_.job.reduction->kept; ++f)
+      if (field_of<double>(exact, fields_)[from] == 0) return;
+      for (int f = 0; f < (staging_.job.kept ? fields_ : staging_.job.reduction->results); ++f)
         field_of<float>(outcomes, f)[to] = float(field_of<double>(exact, f)[from]);
     });
   }
 
   const StagedFold& staging_;
+  const int fields_ = staging_.job.reduction->results + staging_.job.reduction->kept;
   Pass<StateReader> pass_;
   std::optional<StagedFold> again_;
   std::unique_ptr<Outcomes> in_doubles_;
 };
 
-class Statistic : public Worker {
+class StatisticWorker : public Worker {
  public:
-  explicit Statistic(const StagedFold& staging) : staging_(staging), outcomes_(staging) {}
+  explicit StatisticWorker(const StagedFold& staging) : staging_(staging), outcomes_(staging) {}
 
   void run(const View& tile, const View& dest) override {
     const Problem& problem = staging_.plan.problem;
     const View& outcomes = outcomes_.of(tile);
     convert_values(problem.isa, problem.lane, outcomes.field(0), dest);
-    View kept = tile;
-    kept.format = {staging_.job.kept_type(), 0};
-    for (int i = 0; i < kMaxKept && staging_.job.kept[i]; ++i) {
-      kept.values = staging_.job.kept[i].data;
-      convert_values(problem.isa, problem.lane, outcomes.field(i + 1), kept);
-    }
+    const Job& job = staging_.job;
+    int field = 1;
+    const auto write = [&](const Operand& dense) {
+      View own = tile;
+      own.values = dense.data, own.format = {dense.type, 0};
+      convert_values(problem.isa, problem.lane, outcomes.field(field++), own);
+    };
+    for (const Operand& result : job.further) write(result);
+    for (int i = 0; job.kept && i < job.reduction->kept; ++i) write(job.kept_field(i));
   }
 
  private:
@@ -127,7 +126,7 @@ class Statistic : public Worker {
 }  // namespace
 
 std::unique_ptr<Worker> make_statistic(const StagedFold& staging) {
-  return std::make_unique<Statistic>(staging);
+  return std::make_unique<StatisticWorker>(staging);
 }
 
 }  // namespace torch_pool::cpu

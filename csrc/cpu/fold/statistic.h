@@ -8,9 +8,20 @@ namespace torch_pool::cpu {
 inline bool run_phase(const Staging& staging, Phase phase, const View& buffer,
                       bool only_left_out = false) {
   const Job& job = staging.job;
-  return staging.plan.problem.kernels->phase(*job.reduction, phase)(
-      {buffer.values, buffer.field_pitch, buffer.size, job.parameters,
-       job.kept_type() == Type::Float32, only_left_out, job.source.type == Type::Int64});
+  return staging.plan.problem.kernels->phase(
+      *job.reduction, phase)({buffer.values, buffer.field_pitch, buffer.size, job, only_left_out});
+}
+
+using Readers = std::vector<std::unique_ptr<TensorReader>>;
+
+// One for each of the statistic's inputs, of which this is the first.
+inline Readers readers_of(const Staging& staging, const Operand& first, Type wanted) {
+  Readers readers;
+  for (int i = 0; i < staging.job.reduction->inputs; ++i) {
+    readers.push_back(std::make_unique<TensorReader>(
+        staging, &Axis::input_size, i ? staging.job.other : first, wanted, Filler::Unmasked));
+  }
+  return readers;
 }
 
 template <class T>
@@ -42,8 +53,8 @@ class StatisticGradient : private Reader {
 
   const Staging& staging_;
   const bool only_left_out_;
-  std::vector<std::unique_ptr<TensorReader>> fields_;  // the gradient, and what was kept
-  TensorReader input_;
+  Readers fields_;  // the gradient, and what was kept
+  const Readers inputs_;
   Pipeline pipeline_;
   bool has_left_out_ = false;
   View windows_;

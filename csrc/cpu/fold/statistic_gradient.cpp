@@ -5,21 +5,22 @@ namespace torch_pool::cpu {
 StatisticGradient::StatisticGradient(const Staging& staging, bool only_left_out)
     : staging_(staging),
       only_left_out_(only_left_out),
-      input_(staging, &Axis::input_size, staging.job.input, staging.plan.problem.lane,
-             Filler::Unmasked),
+      inputs_(readers_of(staging, staging.job.input, staging.plan.problem.lane)),
       pipeline_(staging.plan, this) {
   const Job& job = staging.job;
   for (int i = 0; i <= job.reduction->kept; ++i) {
-    fields_.push_back(std::make_unique<TensorReader>(
-        staging, &Axis::output_size, i ? job.kept[i - 1] : job.source, staging.plan.problem.lane));
+    fields_.push_back(std::make_unique<TensorReader>(staging, &Axis::output_size,
+                                                     i ? job.kept_field(i - 1) : job.source,
+                                                     staging.plan.problem.lane));
   }
 }
 
 View StatisticGradient::of(const View& tile) {
   View states = tile;
-  buffer_.hold(states, states.format.fields + 1);
+  buffer_.hold(states, states.format.fields + inputs_.size());
   pipeline_.fill(whole_source(staging_.plan.problem), states);
-  input_.read_into(tile, states.field(states.format.fields));
+  for (size_t i = 0; i < inputs_.size(); ++i)
+    inputs_[i]->read_into(tile, states.field(states.format.fields + i));
   run_phase(staging_, Phase::FinishBackward, states);
   if (std::exchange(has_left_out_, false)) add_left_out(states);
   return states;

@@ -45,7 +45,7 @@ class WindowGradients {
         splits_(staging.job.ties == Ties::Split && staging.job.op != Op::Switches),
         gradients_(staging, &Axis::output_size, gradient_of(staging), gradient_of(staging).type),
         divides_(staging.divides_by_counts()),
-        has_min_count_(staging.job.parameters.min_count),
+        has_min_count_(staging.job.min_count),
         mender_(staging) {
     if (problem_.traits.has_keys()) {
       ties_.emplace(staging);

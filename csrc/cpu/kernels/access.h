@@ -118,10 +118,14 @@ struct Group {
 template <class R, bool Crowded, class F, class T = typename R::Lane>
 POOL_INLINE void visit_group(int64_t length, const F& f) {
   // Four would not fit the registers if Crowded, and rare types are not worth compiling.
-  constexpr int kMax = Crowded || sizeof(T) == 8 ? 2 : 4;
-  const uint64_t pairs = ceil_div<uint64_t>(length, 2 * kLanes<T>);
+  [[maybe_unused]] constexpr int kMax = Crowded || sizeof(T) == 8 ? 2 : 4;
+  [[maybe_unused]] const uint64_t pairs = ceil_div<uint64_t>(length, 2 * kLanes<T>);
   if (length < 2 * kLanes<T>) return f(Group<1, true>{});
-  length < 4 * kLanes<T> || pairs == 3 ? f(Group<2, false>{}) : f(Group<kMax, false>{});
+  if constexpr (R::kFields > 5) {  // one state already fills the registers
+    f(Group<1, false>{});
+  } else {
+    length < 4 * kLanes<T> || pairs == 3 ? f(Group<2, false>{}) : f(Group<kMax, false>{});
+  }
 }
 
 // Calls f(first element, lanes to store) for each group of a run. The last group overlaps the one

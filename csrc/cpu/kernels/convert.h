@@ -46,6 +46,9 @@ void convert(const ConvertParams& p) {
   for_each_element<T, From, To>(p, [=](Vec<T> value, int64_t) POOL_LAMBDA {
     if constexpr (sizeof(T) == 1 && (std::is_same_v<From, int8_t> || std::is_same_v<To, int8_t>)) {
       return value ^ 0x80;  // unsigned lanes, in the same order
+    } else if constexpr (kIsLong<T> &&
+                         (std::is_same_v<From, uint64_t> || std::is_same_v<To, uint64_t>)) {
+      return value ^ kLowest<T>;                                     // the reverse
     } else if constexpr (!kIsFloat<To> && !std::is_same_v<To, T>) {  // an empty window saturates
       return extreme_of<T, true>(extreme_of<T, false>(value, splat(T(kLowest<To>))),
                                  splat(T(kHighest<To>)));

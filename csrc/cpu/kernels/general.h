@@ -114,8 +114,12 @@ __attribute__((noinline)) void fold_few(const GeneralParams& p, const PixelGrid&
   const auto fold = [&](Place pixel, int64_t channel) POOL_LAMBDA {
     if constexpr (R::kTakesElements) {
       const T* first = sources + pixel.from + channel;
-      Vec<T> elements[Taps];
-      each<Taps>([&](int tap) POOL_LAMBDA { elements[tap] = load<T>(first + jumps[tap]); });
+      Vec<T> elements[R::kFieldsRead][Taps];
+      each<R::kFieldsRead>([&](int f) POOL_LAMBDA {
+        each<Taps>([&](int tap) POOL_LAMBDA {
+          elements[f][tap] = load<T>(first + f * source.field_pitch + jumps[tap]);
+        });
+      });
       return writer.write({R::of_elements(elements)}, pixel.to + channel, kLanes<T>);
     }
     A taps[Taps][1];

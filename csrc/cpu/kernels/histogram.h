@@ -62,31 +62,34 @@ inline void by_histograms(const HistogramParams& params) {
   for (int64_t row = 0; row < p.rows; take_row(row++, false)) {
     take_row(row + p.height - 1, true);
     Bins window = {}, windows[16];
-    int64_t fresh_at[16];  // the window that those fine bins are of
+    int64_t fresh_at[16];  // for each coarse bin, the column at which `windows` had its fine bins
     std::fill_n(fresh_at, 16, -p.width);
     for (int64_t x = 0; x < p.width - 1; ++x) window.add(coarse[x]);
     uint8_t* result = p.results + row * p.result_row_pitch;
     for (int64_t x = 0; x < p.columns; window.remove(coarse[x++]), result += p.result_pixel_pitch) {
       window.add(coarse[x + p.width - 1]);
       const Bins counts = window;
-      const int count = p.presence ? counts[15] : p.height * p.width, rank = p.ranks[count];
-      if (count == 0) {
-        *result = 0;
-        continue;
+      const int count = p.presence ? counts[15] : p.height * p.width;
+      for (int r = 0; r < p.stacked; ++r) {
+        const int rank = p.ranks[count * p.stacked + r];
+        if (count == 0) {
+          result[r * p.result_field_pitch] = 0;
+          continue;
+        }
+        const int high = window.count_up_to(rank);
+        const Bins* columns = fine + high * span;
+        Bins own = {};
+        if (2 * (x - fresh_at[high]) >= p.width) {
+          for (int64_t i = 0; i < p.width; ++i) own.add(columns[x + i]);
+        } else {
+          own = windows[high];
+          for (int64_t i = fresh_at[high]; i < x; ++i)
+            own.add(columns[i + p.width]), own.remove(columns[i]);
+        }
+        windows[high] = own, fresh_at[high] = x;
+        const int below = counts[(high + 15) % 16] & -(high > 0);
+        result[r * p.result_field_pitch] = (16 * high + own.count_up_to(rank - below)) ^ p.flip;
       }
-      const int high = window.count_up_to(rank);
-      const Bins* columns = fine + high * span;
-      Bins own = {};
-      if (2 * (x - fresh_at[high]) >= p.width) {
-        for (int64_t i = 0; i < p.width; ++i) own.add(columns[x + i]);
-      } else {
-        own = windows[high];
-        for (int64_t i = fresh_at[high]; i < x; ++i)
-          own.add(columns[i + p.width]), own.remove(columns[i]);
-      }
-      windows[high] = own, fresh_at[high] = x;
-      const int below = counts[(high + 15) % 16] & -(high > 0);
-      *result = (16 * high + own.count_up_to(rank - below)) ^ p.flip;
     }
   }
 }

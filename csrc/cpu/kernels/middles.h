@@ -31,7 +31,7 @@ void middle_of_any(const NetworkParams& params) {
     Vec<K> keys[Count];
     load_sorted(keys, static_cast<const K*>(p.keys) + at,
                 [&](int i) POOL_LAMBDA { return taps[i]; });
-    store<K>(static_cast<K*>(p.lower) + at, keys[Count / 2]);
+    store<K>(static_cast<K*>(p.answers) + at, keys[Count / 2]);
   }
 }
 
@@ -82,7 +82,7 @@ void middle_of_square(const NetworkParams& params) {
         load_sorted(square[row], columns + row * kPitch + at,
                     [&](int i) POOL_LAMBDA { return i * across; });
       });
-      store<K>(static_cast<K*>(p.lower) + first + at,
+      store<K>(static_cast<K*>(p.answers) + first + at,
                middle_of_candidates<K>(square,
                                        std::make_integer_sequence<int, Candidates<Side>().size>{}));
     }
@@ -98,10 +98,12 @@ inline int side_of_square(const NetworkParams& p, int key_bytes) {
   return side && (side - 1) * p.taps[1] * key_bytes <= kSquareBytes ? side : 0;
 }
 
-// Fills `lower` as if every tap had an element. Returns false if there is no such network.
+// Fills the first answer as if every tap had an element. Returns false if there is no such network.
 template <class K>
 bool find_middles(const NetworkParams& p) {
-  if (p.upper || 2 * p.rank + 1 != p.tap_count) return false;
+  for (int i = 0; i < p.wanted; ++i) {
+    if (p.asks != Question::AtRanks || 2 * p.ranks[i] + 1 != p.tap_count) return false;
+  }
   const int side = side_of_square(p, sizeof(K));
   if constexpr (sizeof(K) < 8 && (kVectorBytes > 16 || POOL_NEON)) {  // the rest are rare
     if (side == 5) return middle_of_square<K, 5>(p), true;

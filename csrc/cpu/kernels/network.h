@@ -35,30 +35,36 @@ template <class K>
 class Sorter {
   using V = Vec<K>;
   static constexpr int kColumns = kRowBytes / sizeof(K), kVectors = kRowBytes / kVectorBytes;
+  using Row = V[kVectors];
 
  public:
   static void run(const NetworkParams& params) {
     const NetworkParams p = params;  // a copy, which no store can alias
     const bool has_middles = find_middles<K>(p);
+    for (int i = 1; has_middles && i < p.wanted; ++i)
+      memcpy(answer(p, i, 0), p.answers, p.windows * sizeof(K));
     if (has_middles && !p.presence && !p.has_nans && !p.winners) return;
     K* const scratch = static_cast<K*>(p.rows);
     const K* rows[2 * kMaxNetworkTaps];
     for (int tap = 0; tap < p.tap_count; ++tap)
       rows[p.tap_count + tap] = scratch + (p.tap_count + tap) * kColumns;
+    const K* const* sorted = rows + (p.tap_count > 1 ? p.tap_count : 0);
     for (int64_t at = 0; at < p.windows; at += kColumns) {
       for (int tap = 0; tap < p.tap_count; ++tap)
         rows[tap] = static_cast<const K*>(p.keys) + p.taps[tap] + at;
-      K* const lower = static_cast<K*>(p.lower) + at;
-      V missing[kVectors] = {};
+      Row missing = {};
       const bool lacks = p.presence && fill_in(p, at, rows, missing);
-      if (!has_middles || lacks) {
-        interpret(p, rows);
-        memcpy(lower, rows[p.lower_row], kRowBytes);
-        if (p.upper) memcpy(static_cast<K*>(p.upper) + at, rows[p.upper_row], kRowBytes);
+      if (p.asks == Question::OwnRank) {
+        count(p, at, rows, lacks, missing);
+        continue;
       }
-      if (p.missing) memcpy(static_cast<K*>(p.missing) + at, missing, kRowBytes);
-      for (int u = 0; (lacks || p.has_nans || p.winners) && u < kVectors; ++u)
-        finish(p, at + u * kLanes<K>, lacks, missing[u]);
+      if (!has_middles || lacks) {
+        interpret(p, p.networks[lacks], rows);
+        if (p.asks == Question::AtRanks) pick(p, at, sorted, lacks);
+        if (p.asks == Question::MostFrequent) find_longest_runs(p, at, sorted, missing);
+      }
+      if (lacks || p.has_nans) mend(p, at, missing);
+      for (int i = 0; p.winners && i < p.wanted; ++i) find_winners(p, i, at, lacks);
     }
   }
 
@@ -66,39 +72,36 @@ class Sorter {
   static POOL_INLINE V tap_of(const void* array, const NetworkParams& p, int tap, int64_t at) {
     return load<K>(static_cast<const K*>(array) + p.taps[tap] + at);
   }
+  static POOL_INLINE K* answer(const NetworkParams& p, int number, int64_t at) {
+    return static_cast<K*>(p.answers) + number * p.pitch + at;
+  }
 
-  // If some window lacks an element, turns the rows to copies in which those are filled in.
-  static bool fill_in(const NetworkParams& p, int64_t at, const K** rows, V (&missing)[kVectors]) {
+  // If some window lacks an element, turns the rows to copies that have the greatest key there.
+  static bool fill_in(const NetworkParams& p, int64_t at, const K** rows, Row& missing) {
     V any_missing = {};
     for (int tap = 0; tap < p.tap_count; ++tap) {
       each<kVectors>([&](int u) POOL_LAMBDA {
         missing[u] -= V(tap_of(p.presence, p, tap, at + u * kLanes<K>) == 0);
       });
     }
-    each<kVectors>([&](int u) POOL_LAMBDA { any_missing |= missing[u]; });
+    each<kVectors>([&](int u) POOL_LAMBDA {
+      any_missing |= missing[u], store<K>(p.missing + at + u * kLanes<K>, missing[u]);
+    });
     if (!any(any_missing)) return false;
-    K* const copies = static_cast<K*>(p.rows);
-    for (int u = 0; u < kVectors; ++u, at += kLanes<K>) {
-      K numbers[kLanes<K>];
-      store<K>(numbers, missing[u]);
-      if (any(missing[u])) {
-        for (K& number : numbers) number = p.lows[number];
-      }
-      V lows = load<K>(numbers);
-      for (int tap = 0; tap < p.tap_count; ++tap) {
-        const V lacks = V(tap_of(p.presence, p, tap, at) == 0), is_high = V(lows == 0);
-        store<K>(copies + tap * kColumns + u * kLanes<K>,
-                 (tap_of(p.keys, p, tap, at) & ~lacks) | (lacks & is_high));
-        lows += lacks & ~is_high;
-      }
+    for (int tap = 0; tap < p.tap_count; ++tap) {
+      K* const copy = static_cast<K*>(p.rows) + tap * kColumns;
+      each<kVectors>([&](int u) POOL_LAMBDA {
+        const V lacks = V(tap_of(p.presence, p, tap, at + u * kLanes<K>) == 0);
+        store<K>(copy + u * kLanes<K>, load<K>(rows[tap] + u * kLanes<K>) | lacks);
+      });
+      rows[tap] = copy;
     }
-    for (int tap = 0; tap < p.tap_count; ++tap) rows[tap] = copies + tap * kColumns;
     return true;
   }
 
-  static void interpret(const NetworkParams& p, const K* const* rows) {
+  static void interpret(const NetworkParams& p, Exchanges network, const K* const* rows) {
     K* const scratch = static_cast<K*>(p.rows);
-    for (const Exchange *next = p.begin, *const end = p.end; next != end; ++next) {
+    for (const Exchange* next = network.begin; next != network.end; ++next) {
       const Exchange step = *next;
       const K *a = rows[step.a], *b = rows[step.b];
       const auto exchange = [&](bool lesser, bool greater) POOL_LAMBDA {
@@ -109,31 +112,120 @@ class Sorter {
           if (greater) store<K>(scratch + step.greater * kColumns + at, extreme_of<K, false>(x, y));
         });
       };
-      !step.lesser    ? exchange(false, true)
-      : !step.greater ? exchange(true, false)
-                      : exchange(true, true);
+      if (step.lesser && step.greater) {
+        exchange(true, true);
+      } else {
+        step.lesser ? exchange(true, false) : exchange(false, true);
+      }
     }
   }
 
-  // NaNs, empty windows and winners. The last NaN wins, or else the first tap that has the key.
-  static POOL_INLINE void finish(const NetworkParams& p, int64_t at, bool lacks, V missing) {
-    K* const lower = static_cast<K*>(p.lower) + at;
-    V key = load<K>(lower), has_nan = {};
+  static POOL_INLINE void pick(const NetworkParams& p, int64_t at, const K* const* sorted,
+                               bool lacks) {
+    for (int i = 0; i < p.wanted; ++i) memcpy(answer(p, i, at), sorted[p.ranks[i]], kRowBytes);
+    for (int first = 0; lacks && first < kColumns; first += 8) {
+      if (!load_bytes<uint64_t>(p.missing + at + first)) continue;
+      for (int i = 0; i < p.wanted; ++i) {
+        each<8>([&](int j) POOL_LAMBDA {
+          const int rank = p.ranks[p.missing[at + first + j] * p.wanted + i];
+          answer(p, i, at)[first + j] = sorted[rank][first + j];
+        });
+      }
+    }
+  }
+
+  static POOL_INLINE void find_longest_runs(const NetworkParams& p, int64_t at,
+                                            const K* const* sorted, const Row& missing) {
+    for (int u = 0; u < kVectors; ++u) {
+      V key = load<K>(sorted[0] + u * kLanes<K>), best = key, run = {}, longest = {};
+      V left = K(p.tap_count) - missing[u];
+      for (int rank = 1; rank < p.tap_count; ++rank) {
+        const V next = load<K>(sorted[rank] + u * kLanes<K>);
+        left += V(left != 0);
+        run = (run + 1) & V(next == key) & V(left != 0), key = next;
+        const auto is_longer = run == longest + 1;
+        best = is_longer ? key : best, longest -= V(is_longer);
+      }
+      store<K>(answer(p, 0, at + u * kLanes<K>), best);
+    }
+  }
+
+  // No equal element stands for a window that has a NaN, or lacks its own.
+  static POOL_INLINE void count(const NetworkParams& p, int64_t at, const K* const* rows,
+                                bool lacks, const Row& missing) {
+    using Signed = Vec<std::make_signed_t<K>>;  // which AVX2 can compare
+    constexpr int kGroup = kVectors < 4 ? kVectors : 4;
+    for (int first = 0; first < kVectors; first += kGroup) {
+      V own[kGroup], below[kGroup] = {}, equal[kGroup] = {};
+      each<kGroup>([&](int u) POOL_LAMBDA {
+        own[u] = load<K>(static_cast<const K*>(p.keys) + p.own + at + (first + u) * kLanes<K>);
+      });
+      for (int tap = 0; tap < p.tap_count; ++tap) {
+        each<kGroup>([&](int u) POOL_LAMBDA {
+          const V key = load<K>(rows[tap] + (first + u) * kLanes<K>);
+          below[u] -= V(Signed(key ^ KeyCode<K>::kSign) < Signed(own[u] ^ KeyCode<K>::kSign));
+          equal[u] -= V(key == own[u]);
+        });
+      }
+      for (int u = 0; u < kGroup; ++u) {
+        const int64_t own_at = at + (first + u) * kLanes<K>;
+        if (lacks) {
+          equal[u] -= missing[first + u] & V(own[u] == KeyCode<K>::kNan);
+          equal[u] &= V(load<K>(static_cast<const K*>(p.presence) + p.own + own_at) != 0);
+        }
+        store<K>(answer(p, 0, own_at), below[u]);
+        store<K>(answer(p, 1, own_at), equal[u] & ~nans_at(p, own_at));
+      }
+    }
+  }
+
+  static POOL_INLINE V nans_at(const NetworkParams& p, int64_t at) {
+    V has_nan = {};
     for (int tap = 0; p.has_nans && tap < p.tap_count; ++tap)
       has_nan |= V(tap_of(p.keys, p, tap, at) == KeyCode<K>::kNan);
-    key |= has_nan;
-    const V is_empty = V(missing == K(p.tap_count));
-    store<K>(lower, (key & ~is_empty) | (is_empty & K(p.empty)));
-    if (!p.winners) return;
-    const V flip = ~has_nan & UINT8_MAX;  // so that the greatest rating wins either way
-    V best = {}, number = {};
-    for (int tap = 0; tap < p.tap_count; ++tap, number += 1) {
-      V wins = V(tap_of(p.keys, p, tap, at) == key);
-      if (lacks) wins &= V(tap_of(p.presence, p, tap, at) != 0);
-      best = extreme_of<K, false>(best, wins & (number ^ flip));
+    return has_nan;
+  }
+
+  // For NaNs and empty windows.
+  static POOL_INLINE void mend(const NetworkParams& p, int64_t at, const Row& missing) {
+    for (int u = 0; u < kVectors; ++u, at += kLanes<K>) {
+      const V has_nan = nans_at(p, at), is_empty = V(missing[u] == K(p.tap_count));
+      for (int i = 0; i < p.wanted; ++i) {
+        const V key = load<K>(answer(p, i, at)) | has_nan;
+        store<K>(answer(p, i, at), (key & ~is_empty) | (is_empty & K(p.empty)));
+      }
     }
-    store<K>(static_cast<K*>(p.winners) + at,
-             ((best ^ flip) & ~is_empty) | (is_empty & K(p.tap_count)));
+  }
+
+  // The first tap that has the key, or the last NaN.
+  static void find_winners(const NetworkParams& p, int number, int64_t at, bool lacks) {
+    uint8_t* const winners = p.winners + number * p.pitch + at;
+    if (number > 0 && !lacks && p.ranks[number] == p.ranks[number - 1])
+      return void(memcpy(winners, winners - p.pitch, kColumns));
+    constexpr int kGroup = kVectors < 4 ? kVectors : 4;
+    for (int first = 0; first < kColumns; first += kGroup * kLanes<K>) {
+      V keys[kGroup], best[kGroup];
+      each<kGroup>([&](int u) POOL_LAMBDA {
+        keys[u] = load<K>(answer(p, number, at + first + u * kLanes<K>)),
+        best[u] = splat(K(UINT8_MAX));
+      });
+      const auto try_tap = [&](int tap, V own, bool may_lack, bool wants_nan) POOL_LAMBDA {
+        each<kGroup>([&](int u) POOL_LAMBDA {
+          const int64_t window = at + first + u * kLanes<K>;
+          auto wins =
+              tap_of(p.keys, p, tap, window) == (wants_nan ? splat(KeyCode<K>::kNan) : keys[u]);
+          if (may_lack) wins &= tap_of(p.presence, p, tap, window) != 0;
+          best[u] = wins ? own : best[u];
+        });
+      };
+      V own = splat(K(p.tap_count));
+      for (int tap = p.tap_count - 1; !lacks && tap >= 0; --tap)
+        try_tap(tap, own -= 1, false, false);
+      for (int tap = p.tap_count - 1; lacks && tap >= 0; --tap) try_tap(tap, own -= 1, true, false);
+      for (int tap = 0; p.has_nans && tap < p.tap_count; ++tap, own += 1)
+        try_tap(tap, own, false, true);
+      each<kGroup>([&](int u) POOL_LAMBDA { store<K>(winners + first + u * kLanes<K>, best[u]); });
+    }
   }
 };
 

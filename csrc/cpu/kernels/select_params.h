@@ -17,24 +17,45 @@ constexpr int kMaxNetworkTaps = 254;
 constexpr int kSquareBytes =
     1024;  // the same for squares, whose scratch is twice that for each row
 
-// See Note [Network] in select/by_network.h. All arrays are as wide as a key, and have room for a
-// further row.
-struct NetworkParams {
-  const void *keys,
-      *presence;        // the latter is 0 where there is no element; null if there always is
-  const int64_t* taps;  // their distances from a window's first
-  int tap_count, rank;
-  int64_t windows;
+struct Exchanges {
   const Exchange *begin, *end;
-  int lower_row, upper_row;
-  const uint8_t* lows;  // by the number of missing elements, how many become the least key
+};
+
+// See Note [Network] in select/by_network.h. All arrays have room for a further row.
+struct NetworkParams {
+  Question asks;
+  const void* keys;
+  const void*
+      presence;  // as wide as a key, and 0 where there is no element; null if there always is
+  const int64_t* taps;  // their distances from a window's first
+  int tap_count;
+  int64_t windows;
+  int64_t own;            // the distance of the tap that is ranked
+  Exchanges networks[2];  // for full windows, and for any
+  int wanted;             // how many answers a window has
+  const uint8_t* ranks;   // [missing elements, answer]
   bool has_nans;
   uint64_t empty;  // the key of a window with no element
   void* rows;      // scratch: twice as many as there are taps, and 16 more
-  // The results. All but the first may be null. A winner is a tap's number, or `tap_count` for
-  // none.
-  void *lower, *upper, *missing, *winners;
+  // An array for each answer, `pitch` apart. Those to Question::OwnRank are the counts below and
+  // equal, and the others are keys. A winner is a tap's number, or all ones for none.
+  int64_t pitch;
+  void* answers;
+  uint8_t* winners;  // may be null
+  uint8_t* missing;  // one array, which counts them; null if there is no `presence`
 };
+
+// Runs of results that lie between two elements, whose windows may be missing some.
+struct BlendParams {
+  const void *lower, *upper;
+  const uint8_t* missing;  // may be null
+  const double* weights;   // by the number of those; NaN for a window with no element
+  void* to;
+  Slabs runs;
+  int64_t length;
+};
+
+using BlendKernel = void (*)(const BlendParams&);
 
 // Runs of elements to keys, or back.
 struct RecodeParams {
@@ -56,10 +77,11 @@ struct HistogramParams {
   const uint8_t *keys, *presence;
   int64_t row_pitch, pixel_pitch;
   int64_t height, width, rows, columns;  // of a window; how many windows there are
-  const uint16_t* ranks;                 // by the number of elements
+  const uint16_t* ranks;                 // [number of elements, result]
+  int stacked;                           // results
   void* scratch;                         // kHistogramBytes for each column of keys
   uint8_t* results;
-  int64_t result_row_pitch, result_pixel_pitch;
+  int64_t result_row_pitch, result_pixel_pitch, result_field_pitch;
   uint8_t flip;
 };
 

@@ -1,6 +1,7 @@
 // The small kernels as one family, and the table of all families.
 #pragma once
 
+#include "cpu/kernels/blend.h"
 #include "cpu/kernels/convert.h"
 #include "cpu/kernels/copy.h"
 #include "cpu/kernels/histogram.h"
@@ -17,7 +18,7 @@ static Kernels table_for(Type lane) {
   Kernels table = {};
   table.locate = locate, table.copy = find_copy, table.mark_empty = find_mark_empty;
   table.magnitude = find_magnitude, table.has_unsafe = has_unsafe;
-  table.select = find_select, table.histograms = by_histograms;
+  table.select = find_select, table.blend = find_blend, table.histograms = by_histograms;
   visit_lane(lane, [&](auto zero) {
     using T = decltype(zero);
     table.lanes = kLanes<T>;

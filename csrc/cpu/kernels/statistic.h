@@ -36,6 +36,11 @@ bool run_phase(const PhaseParams& params) {
   using Backward = typename S::template Backward<L, true>;
   constexpr bool kInFloats = std::is_same_v<T, float>;
   const PhaseParams p = params;  // a copy, which no store can alias
+  const auto parameters = S::template Parameters<T>::of(p.job.parameters);
+  const T min_count = p.job.min_count;
+  const Type type = p.job.source.type;
+  const int which = p.job.which;
+  const bool keeps_floats = p.job.kept_type() == Type::Float32, keeps = bool(p.job.kept);
   IntVec<T> any_unsafe = {};
   for (T *at = static_cast<T*>(p.fields), *end = at + p.count; at < end; at += kLanes<T>) {
     const auto get = [&](int field) POOL_LAMBDA { return load<T>(at + field * p.field_pitch); };
@@ -47,23 +52,23 @@ bool run_phase(const PhaseParams& params) {
       any_unsafe |= unsafe;
     };
     if constexpr (Which == Phase::Start) {
-      Vec<T> value = keep<T>(get(0) > 0, get(1)), rest = {};
-      if (!kInFloats && p.reads_integers) {
-        const auto element = IntVec<T>(value);
-        value = L::converted(element & Int<T>(~kLowerBits)),
-        rest = L::converted(element & Int<T>(kLowerBits));
-      }
-      auto state = Forward::start(value, rest, get(0));
+      Vec<T> values[S::kInputs], rests[S::kInputs] = {};
+      each<S::kInputs>([&](int i) POOL_LAMBDA {
+        values[i] = keep<T>(get(0) > 0, get(1 + i));
+        if (!kInFloats && is_long(type))
+          split_long<L>(IntVec<T>(values[i]), is_unsigned(type), values[i], rests[i]);
+      });
+      auto state = Forward::start(values, rests, get(0));
       each<Forward::kFields>([&](int f) POOL_LAMBDA { set(f, state[f]); });
     } else if constexpr (Which == Phase::Finish) {
       typename Forward::A state = {};
       each<Forward::kFields>([&](int f) POOL_LAMBDA { state[f] = get(f); });
-      const auto outcome = outcome_of<S, L>(state, p.parameters, p.keeps_floats);
-      if constexpr (kInFloats)
-        note(has_result<S, L>(state[0], p.parameters) &
-             ~is_within<L>(outcome.result, S::kSafeResults));
-      set(0, outcome.result);
-      each<S::kKept>([&](int i) POOL_LAMBDA { set(i + 1, outcome.kept[i]); });
+      const auto outcome = outcome_of<S, L>(state, parameters, min_count, keeps_floats);
+      const IntVec<T> is_unsafe = ~Forward::is_safe(state, !kInFloats) & (state[0] > 1);
+      if constexpr (kInFloats) note(is_unsafe);
+      each<S::kResults>([&](int i) POOL_LAMBDA { set(i, outcome.results[i]); });
+      if (keeps) each<S::kKept>([&](int i) POOL_LAMBDA { set(S::kResults + i, outcome.kept[i]); });
+      if (!kInFloats && keeps_floats) set(S::kResults + S::kKept, keep<T>(is_unsafe, L::splat(1)));
     } else if constexpr (Which == Phase::StartBackward) {
       Vec<T> kept[S::kKept];
       each<S::kKept>([&](int i) POOL_LAMBDA { kept[i] = get(i + 1); });
@@ -73,13 +78,15 @@ bool run_phase(const PhaseParams& params) {
         each<S::kKept>(
             [&](int i) POOL_LAMBDA { kept[i] = keep<T>(kInFloats ? ~unsafe : unsafe, kept[i]); });
       }
-      if (!kInFloats && p.keeps_floats) S::template restore<L>(kept);
-      auto state = S::template start_backward<L>(get(0), kept);
+      if (!kInFloats && keeps_floats) S::template restore<L>(kept);
+      auto state = S::template start_backward<L>(get(0), kept, which);
       each<Backward::kFields>([&](int f) POOL_LAMBDA { set(f, state[f]); });
     } else {
       typename Backward::A state = {};
       each<Backward::kFields>([&](int f) POOL_LAMBDA { state[f] = get(f); });
-      set(0, S::template finish_backward<L>(state, get(Backward::kFields)));
+      Vec<T> inputs[S::kInputs];
+      each<S::kInputs>([&](int i) POOL_LAMBDA { inputs[i] = get(Backward::kFields + i); });
+      set(0, S::template finish_backward<L>(state, inputs, which));
     }
   }
   return any(any_unsafe);

@@ -7,22 +7,21 @@ namespace torch_pool::cpu {
 
 // Each changes the fields of a Buffer in place.
 enum class Phase {
-  Start,           // from a count and a value, to a state
-  Finish,          // from a state, to the result and what is kept
+  Start,           // from a count and each input, to a state
+  Finish,          // from a state, to the results and what is kept. In doubles, a further field is
+                   // 1 where float32 would have suffered
   StartBackward,   // from a gradient and what was kept, to a state
-  FinishBackward,  // from a state and then the input, to its gradient
+  FinishBackward,  // from a state and then each input, to the gradient
 };
 
 struct PhaseParams {
   void* fields;
   int64_t field_pitch, count;
-  Parameters parameters;
-  bool keeps_floats;
-  bool only_left_out;   // in doubles, StartBackward takes just the windows that float32 leaves out
-  bool reads_integers;  // Start's values are int64
+  const Job& job;
+  bool only_left_out;  // in doubles, StartBackward takes just the windows that float32 leaves out
 };
 
-// In float32, Finish says whether some result is not safe, and StartBackward whether it has left
+// In float32, Finish says whether some state is not safe, and StartBackward whether it has left
 // out a window that needs doubles.
 using PhaseKernel = bool (*)(const PhaseParams&);
 

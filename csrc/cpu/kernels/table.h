@@ -53,6 +53,7 @@ struct Kernels {
   RangeKernel has_unsafe;
   RowsKernel (*rows)(Fold);
   SelectKernels (*select)(int key_bytes);
+  BlendKernel (*blend)(Type);  // of the elements
   HistogramKernel histograms;
 };
 

@@ -22,7 +22,8 @@ class Buffer {
                    : nullptr;
     };
     view.values = reserve(values_, (fields - 1) * view.field_pitch, bytes_of(view.format.type));
-    view.offsets = reserve(offsets_, 0, view.format.offset_bytes);
+    view.offsets = reserve(offsets_, (view.format.offset_fields - 1) * view.field_pitch,
+                           view.format.offset_bytes);
   }
 
  private:

@@ -164,9 +164,8 @@ Problem pose(Fold fold, bool backward, const Geometry& geometry, Type type, cons
 }
 
 bool needs_doubles(const Job& job, const Geometry& geometry) {
-  if (job.sums_in_doubles()) return true;
   const bool counts =
-      job.is_of(Family::Statistic) ? job.op == Op::Pool : job.divides() && job.parameters.min_count;
+      job.is_of(Family::Statistic) ? job.op == Op::Pool : job.divides() && job.min_count;
   double taps = TapCounts(geometry, is_backward(job.op)).together;
   if (geometry.footprint) taps = min(taps, geometry.footprint_taps());
   // The route for footprints adds blocks of 32 taps, and then those sums one by one.

@@ -34,7 +34,7 @@ class Runner {
  protected:
   // Whether its taps are the results of other steps; see core/reductions/fold.h.
   bool is_chained() const {
-    return step_.writes.fields > 1 ? step_.reads.fields > 1 : step_.chained;
+    return step_.writes.fields > 1 ? step_.reads.fields == step_.writes.fields : step_.chained;
   }
 
   // For a divisor that is the same for all windows. Results are divided, so that exact sums give

@@ -12,9 +12,9 @@ struct Format {
 
   Type type;
   int offset_bytes;  // 0 without offsets
-  int fields = 1;
+  int fields = 1, offset_fields = 1;
 
-  int bytes() const { return fields * bytes_of(type) + offset_bytes; }
+  int bytes() const { return fields * bytes_of(type) + offset_fields * offset_bytes; }
   bool operator!=(Format b) const { return type != b.type || offset_bytes != b.offset_bytes; }
 };
 
@@ -68,10 +68,10 @@ struct View : Memory {
     return view;
   }
 
-  // The offsets in place of the values.
-  View of_offsets() const {
+  // A field of the offsets in place of the values.
+  View of_offsets(int number = 0) const {
     View view = *this;
-    view.values = offsets;
+    view.values = advance(offsets, number * field_pitch, format.offset_bytes);
     view.format = {integer_of(format.offset_bytes), 0};
     return view;
   }

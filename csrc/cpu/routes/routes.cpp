@@ -1,8 +1,6 @@
 // The table of routes, and the crossovers between them. Those were measured on Zen 3 with AVX2.
 #include "cpu/routes/routes.h"
 
-#include <algorithm>
-
 namespace torch_pool::cpu {
 namespace {
 
@@ -52,10 +50,7 @@ void take_any_type(const Problem&, Step& step, Cut*) { step.takes_any_type = tru
 // core/reductions/extreme.h.
 bool must_scatter(const Problem& problem, const Step& step) {
   if (problem.has_any_winners && step.last > 1 && !takes_all_dimensions(problem, step)) return true;
-  const Geometry& geometry = problem.geometry;
-  return problem.source.offset_bytes > 1 ||
-         !std::all_of(geometry.axes, geometry.axes + geometry.rank,
-                      [](const Axis& axis) { return axis.plain_offsets(); });
+  return problem.source.offset_bytes > 1 || !problem.geometry.has_plain_offsets();
 }
 
 // Comparing costs every input a few instructions per window over it, but a vector at a time. The

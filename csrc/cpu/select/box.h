@@ -19,6 +19,14 @@ void for_each_tap(const Geometry& geometry, const int64_t* steps, const F& f) {
   }
 }
 
+// From a window's first position to that of the input which it ranks; see Question::OwnRank.
+inline int64_t own_distance(const PaddedGeometry& geometry, const int64_t* steps) {
+  int64_t distance = 0;
+  for (int d = 0; d < geometry.given.rank; ++d)
+    distance += geometry.given.axes[d].before / geometry.given.axes[d].dilation * steps[d];
+  return distance;
+}
+
 // It cuts each tile into slices of windows, and reads their box. That has room for ignored padding
 // too, so a tap lies at a fixed distance from its window's first.
 template <class K>

@@ -1,7 +1,8 @@
 // Selects in windows of any size, one at a time.
 //
-// A window's keys are sorted out by their leading bytes, until those that may be the result fit a
-// buffer. So scratch does not grow with the window: a huge one is only read several times.
+// A window's keys are sorted out by their leading bytes, until those that may be a result fit a
+// buffer. So scratch does not grow with the window: a huge one is only read several times. Each
+// reading serves all results.
 #pragma once
 
 #include <algorithm>
@@ -23,6 +24,10 @@ class ByDigits : public Worker {
                Filler::Unmasked) {
     if (staging.job.mask || staging.geometry.unfolded)
       ones_.emplace(staging, &Axis::input_size, ones_of(Type::Float64), Type::Float64);
+    if (!staging.job.asks(Question::OwnRank)) return;
+    own_.emplace(staging, &Axis::output_size, staging.job.source, selected_type(staging.job));
+    if (staging.job.mask)
+      own_mask_.emplace(staging, &Axis::output_size, staging.job.mask, Type::UInt8);
   }
 
   void run(const View& tile, const View& dest) override {
@@ -63,12 +68,21 @@ class ByDigits : public Worker {
     reach_ = reach_of(windows);
     is_held_ = reach_.elements() <= fitting_;
     if (is_held_) read(reach_);
+    const auto read_own = [&](TensorReader& reader, Buffer& buffer) {
+      View own = windows;
+      own.format = reader.whole().format, buffer.hold(own);
+      return reader.read_into(windows, own), own.values;
+    };
+    if (own_) own_bits_ = static_cast<const Key*>(read_own(*own_, own_buffer_));
+    if (own_mask_) own_flags_ = static_cast<const uint8_t*>(read_own(*own_mask_, own_mask_buffer_));
     run_windows(dest, 0, dest.at);
   }
 
   void run_windows(const View& dest, int dim, int64_t at) {
-    if (dim == dest.rank)
-      return staging_.job.reduction->rank ? by_rank(dest, at) : by_frequency(dest, at);
+    if (dim == dest.rank) {
+      if (staging_.job.asks(Question::AtRanks)) return by_rank(dest, at);
+      return own_ ? by_counting(dest, at) : by_frequency(dest, at);
+    }
     for (int64_t i = dest.ranges[dim].begin; i < dest.ranges[dim].end;
          ++i, at += dest.pitches[dim]) {
       taps_[dim] = geometry_.axes[dim].window(i);
@@ -77,58 +91,149 @@ class ByDigits : public Worker {
   }
 
   void by_rank(const View& dest, int64_t at) {
-    Rank<double> rank = {};
-    const std::optional<Key> key = selected(rank, 0);
-    if (!key) return results_.put_empty(dest, at);
-    const bool is_nan = results_.is_nan(*key);
-    results_.put(dest, at, *key, rank.weight > 0 ? *selected(rank, 1) : 0, rank.weight);
-    if (!dest.offsets) return;
-    int64_t winner = -1;
-    for_each_element([&](Key own, double, uint64_t offset) {
-      if (own == key && (winner < 0 || is_nan)) winner = offset;
-    });
-    results_.put_offset(dest, at, winner);
+    const Rank<double>* const ranks = search();
+    const auto wanted = [&](int result, int side) -> Wanted& {
+      return *std::lower_bound(wanted_.begin(), wanted_.end(),
+                               Wanted{results_.rank_of(ranks[result], side)});
+    };
+    int64_t last_nan = -1;
+    if (dest.offsets) {
+      for_each_element([&](Key key, double, uint64_t offset) {
+        if (results_.is_nan(key)) last_nan = offset;
+        for (Wanted& own : wanted_) {
+          if (own.key == key && own.offset < 0) own.offset = offset;
+        }
+      });
+    }
+    if (!ranks) return results_.put_empty(dest, at, last_nan);
+    for (int r = 0; r < results_.count; ++r) {
+      results_.put(dest, at + r * dest.field_pitch, wanted(r, 0).key, wanted(r, 1).key,
+                   ranks[r].weight);
+      for (int side = 0; side < results_.sides; ++side)
+        results_.put_offset(dest, at + (r * results_.sides + side) * dest.field_pitch,
+                            wanted(r, side).offset);
+    }
   }
 
   void by_frequency(const View& dest, int64_t at) {
     std::map<Key, double> counts;
     for_each_element([&](Key key, double weight, uint64_t) { counts[key] += weight; });
+    if (counts.empty() || results_.is_nan(counts.rbegin()->first))
+      return results_.put_empty(dest, at);
     const auto is_rarer = [](const auto& a, const auto& b) { return a.second < b.second; };
-    const auto best = std::max_element(counts.begin(), counts.end(), is_rarer);
-    counts.empty() ? results_.put_empty(dest, at) : results_.put(dest, at, best->first);
+    results_.put(dest, at, std::max_element(counts.begin(), counts.end(), is_rarer)->first);
   }
 
-  // Finds the window's rank, and the key that lies `further` above it.
-  std::optional<Key> selected(Rank<double>& place, int further) {
-    Key known = 0, prefix = 0;  // the bits of the result that are known, and their values
-    int64_t below = 0, rank = -1;
-    for (int shift = 8 * sizeof(Key) - 8; shift >= 0; shift -= 8) {
-      // Few keys are quicker to sort out by comparing, but then each must stand for one element.
-      const bool counts = !is_held_ || staging_.geometry.weighted;
-      double histogram[256], total = 0;
-      std::fill_n(histogram, counts ? 256 : 0, 0);
-      Key* const candidates = candidates_.reserve<Key>(fitting_ + 1);
-      int64_t count = 0;
+  void by_counting(const View& dest, int64_t at) {
+    const Key own = results_.code.key_of(*own_bits_++);
+    bool exists = !own_flags_ || *own_flags_++;
+    double below = 0, equal = 0, total = 0;
+    for_each_element([&](Key key, double weight, uint64_t) {
+      below += key < own ? weight : 0, equal += key == own ? weight : 0, total += weight;
+      exists &= !results_.is_nan(key);
+    });
+    results_.put_rank(dest, at, below, exists ? equal : 0, total);
+  }
+
+  // One of the ranks that the results need. Its key is found from the leading bytes on.
+  struct Wanted {
+    int64_t rank, offset = -1;
+    Key key = 0;
+
+    bool operator<(const Wanted& other) const { return rank < other.rank; }
+    bool operator==(const Wanted& other) const { return rank == other.rank; }
+  };
+
+  // The keys that start like those of some neighbours among the wanted ranks.
+  struct Group {
+    Key prefix;
+    int64_t below;  // elements
+    size_t first, end;
+    int64_t count = 0;  // keys, each of which may stand for many elements
+    double total = 0;
+  };
+
+  // Fills `wanted_`, and returns the results' ranks; or null if there is a NaN or no element.
+  const Rank<double>* search() {
+    const Rank<double>* ranks = nullptr;
+    wanted_.clear(), groups_.assign(1, {0, 0, 0, 0});
+    // Few keys are quicker to sort out by comparing, but then each must stand for one element.
+    const bool counts = !is_held_ || staging_.geometry.weighted;
+    Key* const candidates = candidates_.reserve<Key>(fitting_ + 2 * results_.count);
+    Key known = 0;
+    for (int shift = 8 * sizeof(Key) - 8; shift >= 0 && !groups_.empty(); shift -= 8) {
+      const int64_t room = fitting_ / groups_.size();
+      histograms_.assign(counts ? 256 * groups_.size() : 0, 0);
       bool has_nan = false;
+      // Most keys are in no group, which one byte of them tells.
+      uint64_t has_byte[4] = {};
+      const int last_shift = known ? shift + 8 : 0;
+      for (const Group& group : groups_)
+        has_byte[uint8_t(group.prefix >> last_shift) / 64] |= uint64_t(1)
+                                                              << (group.prefix >> last_shift) % 64;
       for_each_element([&](Key key, double weight, uint64_t) {
-        if ((key & known) != prefix) return;
-        has_nan |= results_.is_nan(key), total += weight;
-        candidates[min(count++, fitting_)] = key;
-        if (counts) histogram[key >> shift & 255] += weight;
+        const uint8_t byte = (key & known) >> last_shift;
+        if (!(has_byte[byte / 64] >> byte % 64 & 1)) return;
+        size_t g = 0;
+        for (size_t other = 1; other < groups_.size(); ++other) g += key >= groups_[other].prefix;
+        Group& group = groups_[g];
+        if ((key & known) != group.prefix) return;
+        has_nan |= results_.is_nan(key), group.total += weight;
+        candidates[g * (room + 1) + min(group.count++, room)] = key;
+        if (counts) histograms_[256 * g + (key >> shift & 255)] += weight;
       });
-      if (has_nan) return results_.code.kNan;
-      if (count == 0) return std::nullopt;
-      if (rank < 0)
-        rank = (place = results_.rank_among(int64_t(min(total, 0x1p62)))).lower + further;
-      if (count <= fitting_ && total == count) {
-        std::nth_element(candidates, candidates + rank - below, candidates + count);
-        return candidates[rank - below];
+      if (has_nan || groups_[0].count == 0) return nullptr;
+      if (!ranks) ranks = list_wanted(groups_[0]);
+      next_groups_.clear();
+      for (size_t g = 0; g < groups_.size(); ++g) {
+        const Group& group = groups_[g];
+        Key* const own = candidates + g * (room + 1);
+        if (group.count <= room && group.total == group.count) {
+          sort_out(own, own + group.count, group.below, group.first, group.end);
+        } else {
+          split(group, &histograms_[256 * g], shift);
+        }
       }
-      int digit = 0;
-      for (; digit < 255 && below + histogram[digit] <= rank; ++digit) below += histogram[digit];
-      known |= Key(255) << shift, prefix |= Key(digit) << shift;
+      groups_.swap(next_groups_), known |= Key(255) << shift;
     }
-    return prefix;
+    return ranks;
+  }
+
+  const Rank<double>* list_wanted(Group& all) {
+    const Rank<double>* const ranks = results_.ranks_among(int64_t(min(all.total, 0x1p62)));
+    for (int i = 0; i < 2 * results_.count; ++i)
+      wanted_.push_back({results_.rank_of(ranks[i / 2], i % 2)});
+    std::sort(wanted_.begin(), wanted_.end());
+    wanted_.erase(std::unique(wanted_.begin(), wanted_.end()), wanted_.end());
+    return all.end = wanted_.size(), ranks;
+  }
+
+  // The first of these keys has the rank `below`, once they are sorted.
+  void sort_out(Key* keys, Key* stop, int64_t below, size_t first, size_t end) {
+    if (first == end) return;
+    const size_t middle = (first + end - 1) / 2;
+    Key* const nth = keys + (wanted_[middle].rank - below);
+    if (nth == keys || nth + 1 == stop) {
+      std::iter_swap(nth,
+                     nth == keys ? std::min_element(keys, stop) : std::max_element(keys, stop));
+    } else {
+      std::nth_element(keys, nth, stop);
+    }
+    wanted_[middle].key = *nth;
+    sort_out(keys, nth, below, first, middle);
+    sort_out(nth + 1, stop, wanted_[middle].rank + 1, middle + 1, end);
+  }
+
+  void split(const Group& group, const double* histogram, int shift) {
+    int64_t below = group.below;
+    for (size_t i = group.first, digit = 0; i < group.end; ++i) {
+      for (; digit < 255 && below + histogram[digit] <= wanted_[i].rank; ++digit)
+        below += histogram[digit];
+      const Key prefix = wanted_[i].key = group.prefix | Key(digit) << shift;
+      if (i == group.first || prefix != next_groups_.back().prefix)
+        next_groups_.push_back({prefix, below, i, i});
+      ++next_groups_.back().end;
+    }
   }
 
   // Calls f(key, weight, offset) for the elements of the window at hand, in row-major order.
@@ -190,12 +295,17 @@ class ByDigits : public Worker {
   const Cut anywhere_[kMaxRank];
   Results<Key> results_;
   TensorReader input_;
-  std::optional<TensorReader> ones_;
-  Buffer buffer_, weights_buffer_;
+  std::optional<TensorReader> ones_, own_, own_mask_;  // the last two for Question::OwnRank
+  Buffer buffer_, weights_buffer_, own_buffer_, own_mask_buffer_;
+  std::vector<Wanted> wanted_;  // by rank
+  std::vector<Group> groups_, next_groups_;
+  std::vector<double> histograms_;
   Scratch candidates_;
   // Of the slice at hand:
   View reach_, keys_;
   const double* weights_ = nullptr;
+  const Key* own_bits_;  // these two are of the next window
+  const uint8_t* own_flags_ = nullptr;
   bool is_held_;  // `keys_` is all of its reach
   Taps taps_[kMaxRank];
 };

@@ -7,10 +7,12 @@ namespace torch_pool::cpu {
 
 class ByHistogram : public BoxWorker<uint8_t> {
  public:
-  explicit ByHistogram(const Staging& staging) : BoxWorker(staging), ranks_(1) {
+  explicit ByHistogram(const Staging& staging) : BoxWorker(staging), ranks_(results_.count) {
     const int64_t taps = geometry_.product(&Axis::kernel);
-    for (int64_t count = 1; count <= taps; ++count)
-      ranks_.push_back(results_.rank_among(count).lower);
+    for (int64_t count = 1; count <= taps; ++count) {
+      for (int r = 0; r < results_.count; ++r)
+        ranks_.push_back(results_.ranks_among(count)[r].lower);
+    }
   }
 
   static bool applies(const Job& job, const Geometry& geometry) {
@@ -18,8 +20,8 @@ class ByHistogram : public BoxWorker<uint8_t> {
       const Axis& axis = geometry.axes[d];
       return d < geometry.rank && axis.pooled && axis.stride == 1 && axis.dilation == 1;
     };
-    const bool has_one_rank = job.reduction->rank && !job.parameters.interpolates() && !job.offsets;
-    return bytes_of(job.type) == 1 && has_one_rank && !geometry.footprint && is_dense(1) &&
+    const bool is_plain = job.asks(Question::AtRanks) && !job.blends() && !job.offsets;
+    return bytes_of(job.type) == 1 && is_plain && !geometry.footprint && is_dense(1) &&
            is_dense(2) &&
            (geometry.rank == 3 || (geometry.rank == 4 && !geometry.axes[3].pooled)) &&
            geometry.axes[1].kernel * geometry.axes[2].kernel <= UINT16_MAX;
@@ -35,9 +37,9 @@ class ByHistogram : public BoxWorker<uint8_t> {
       const int64_t to = dest.at + plane / channels * dest.pitches[0] + plane % channels;
       kernel({keys_ + at, presence_ ? presence_ + at : nullptr, box_.pitches[1], box_.pitches[2],
               geometry_.axes[1].kernel, geometry_.axes[2].kernel, dest.ranges[1].size(),
-              dest.ranges[2].size(), ranks_.data(), scratch,
+              dest.ranges[2].size(), ranks_.data(), results_.count, scratch,
               static_cast<uint8_t*>(dest.values) + to, dest.pitches[1], dest.pitches[2],
-              results_.code.flip});
+              dest.field_pitch, results_.code.flip});
     }
   }
 

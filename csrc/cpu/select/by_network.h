@@ -1,41 +1,39 @@
 // Selects in small windows.
 //
 // Note [Network]
-// A network sorts many windows at once, as far as is needed to know the rank that a full window
-// has. Taps with no element become the least or the greatest key, so many of each that the others'
-// result lands on that rank. For the middle rank:
+// A network sorts many windows at once, as far as is needed to know the ranks that are wanted. Taps
+// with no element become the greatest key, so the others keep their ranks:
 //
-//   taps     - 7 - 3 -      filled    0 7 0 3 max      sorted    0 0 3 7 max
+//   taps     - 7 - 3 5      filled    max 7 max 3 5      sorted    3 5 7 max max
+//
+// The mode is then the longest run. An input's own rank needs no sorting, only counting.
 #pragma once
 
 #include "cpu/select/box.h"
 
 namespace torch_pool::cpu {
 
-// The steps of a sort that these ranks depend on.
-struct Network {
+// The steps of a sort that the ranks which are `needed` depend on. They leave rank i in row
+// `taps` + i.
+inline std::vector<Exchange> network_for(std::vector<char> needed) {
+  const int taps = needed.size();
+  std::vector<std::pair<int, int>> pairs;
+  for_each_exchange(taps, [&](int a, int b) { pairs.push_back({a, b}); });
   std::vector<Exchange> steps;
-  int lower_row, upper_row;
-
-  Network(int taps, int lower, int upper) {
-    std::vector<std::pair<int, int>> pairs;
-    for_each_exchange(taps, [&](int a, int b) { pairs.push_back({a, b}); });
-    std::vector<char> needed(taps), moved(taps);
-    needed[lower] = needed[upper] = true;
-    for (auto pair = pairs.rbegin(); pair != pairs.rend(); ++pair) {
-      const auto [a, b] = *pair;
-      if (!needed[a] && !needed[b]) continue;
-      steps.push_back({uint16_t(a), uint16_t(b), uint16_t(needed[a] * (taps + a)),
-                       uint16_t(needed[b] * (taps + b))});
-      needed[a] = needed[b] = true;
-    }
-    std::reverse(steps.begin(), steps.end());
-    for (Exchange& step : steps) {
-      for (uint16_t* row : {&step.a, &step.b}) *row += std::exchange(moved[*row], true) * taps;
-    }
-    lower_row = lower + moved[lower] * taps, upper_row = upper + moved[upper] * taps;
+  for (auto pair = pairs.rbegin(); pair != pairs.rend(); ++pair) {
+    const auto [a, b] = *pair;
+    if (!needed[a] && !needed[b]) continue;
+    steps.push_back({uint16_t(a), uint16_t(b), uint16_t(needed[a] * (taps + a)),
+                     uint16_t(needed[b] * (taps + b))});
+    needed[a] = needed[b] = true;
   }
-};
+  std::reverse(steps.begin(), steps.end());
+  std::vector<char> moved(taps);
+  for (Exchange& step : steps) {
+    for (uint16_t* row : {&step.a, &step.b}) *row += std::exchange(moved[*row], true) * taps;
+  }
+  return steps;
+}
 
 template <class K>
 class ByNetwork : public BoxWorker<K> {
@@ -45,14 +43,21 @@ class ByNetwork : public BoxWorker<K> {
  public:
   ByNetwork(const Staging& staging, int taps)
       : Base(staging),
-        rank_(results_.rank_among(taps).lower),
-        network_(taps, rank_, min(rank_ + results_.interpolates, taps - 1)) {
-    this->fitting_ = staging.machine.tuning.staged / 3 / sizeof(K);
-    for (int count = taps; count > 0; --count) {
-      const Rank<double> rank = results_.rank_among(count);
-      lows_.push_back(rank_ - rank.lower), weights_.push_back(rank.weight);
+        asks_(staging.job.reduction->asks),
+        wanted_(asks_ == Question::OwnRank ? 2 : results_.count * results_.sides),
+        ranks_((taps + 1) * wanted_),
+        weights_((taps + 1) * results_.count, NAN) {
+    this->fitting_ = staging.machine.tuning.staged / (2 + wanted_) / sizeof(K);
+    std::vector<char> needed(taps, asks_ == Question::MostFrequent);
+    for (int missing = 0; missing < taps; ++missing) {
+      for (int i = 0; asks_ == Question::AtRanks && i < wanted_; ++i) {
+        const Rank<double> rank = results_.ranks_among(taps - missing)[i / results_.sides];
+        needed[ranks_[missing * wanted_ + i] = results_.rank_of(rank, i % results_.sides)] = true;
+        weights_[i / results_.sides * (taps + 1) + missing] = rank.weight;
+      }
+      if (missing == 0) networks_[0] = network_for(needed);
     }
-    lows_.push_back(taps);
+    networks_[1] = network_for(needed);
   }
 
  private:
@@ -68,9 +73,11 @@ class ByNetwork : public BoxWorker<K> {
     for_each_tap(geometry_, steps, [&](int64_t at, int64_t offset) {
       taps_.push_back(at), offsets_.push_back(offset);
     });
-    offsets_.push_back(-1);
+    own_ = own_distance(this->staging_.geometry, steps);
+    offsets_.resize(UINT8_MAX + 1, -1);
     // It is quicker to take every position for a window than to gather, unless most are none.
-    if (windows.extent() <= (sizeof(K) < 4 ? 16 : 4) * windows.elements())
+    if (asks_ == Question::OwnRank ||
+        windows.extent() <= (sizeof(K) < 4 ? 16 : 4) * windows.elements())
       return sort(this->keys_, this->presence_, taps_.data(), windows, dest);
     const Cut anywhere[kMaxRank];
     for_each_slice(
@@ -101,49 +108,100 @@ class ByNetwork : public BoxWorker<K> {
   void sort(const K* keys, const K* presence, const int64_t* taps, const View& windows,
             const View& dest) {
     const int tap_count = taps_.size();
-    const int64_t count = windows.extent(), size = count + kRowBytes;
-    K* const lower = selected_.reserve<K>(3 * size);
-    K* const upper = results_.interpolates ? lower + size : nullptr;
-    K* const missing = upper && presence ? lower + 2 * size : nullptr;
-    K* const winners = dest.offsets ? lower + size : nullptr;
-    const Exchange* steps = network_.steps.data();
-    this->kernels_.network({keys, presence, taps, tap_count, rank_, count, steps,
-                            steps + network_.steps.size(), network_.lower_row, network_.upper_row,
-                            lows_.data(), this->has_nans_, results_.empty_key(),
-                            rows_.reserve((2 * tap_count + 16) * kRowBytes), lower, upper, missing,
-                            winners});
-    if (upper) {
+    const int64_t count = windows.extent(), pitch = round_up(count, kRowBytes) + kRowBytes / 4;
+    K* const answers = answers_.reserve<K>(wanted_ * pitch);
+    uint8_t* const bytes = bytes_.reserve<uint8_t>((1 + wanted_) * pitch);
+    uint8_t *const missing = presence ? bytes : nullptr, *const winners =
+                                                             dest.offsets ? bytes + pitch : nullptr;
+    const auto steps = [&](int i) {
+      return Exchanges{networks_[i].data(), networks_[i].data() + networks_[i].size()};
+    };
+    if (missing) memset(missing + count, 0, kRowBytes / 4);  // which a last vector reads
+    this->kernels_.network({asks_,
+                            keys,
+                            presence,
+                            taps,
+                            tap_count,
+                            count,
+                            own_,
+                            {steps(0), steps(1)},
+                            wanted_,
+                            ranks_.data(),
+                            this->has_nans_,
+                            results_.empty_key(),
+                            rows_.reserve((2 * tap_count + 16) * kRowBytes),
+                            pitch,
+                            answers,
+                            winners,
+                            missing});
+    if (asks_ == Question::OwnRank) {
       return for_each_pair(windows, dest, [&](int64_t from, int64_t to) {
-        const int lacking = missing ? missing[from] : 0;
-        lacking == tap_count ? results_.put_empty(dest, to)
-                             : results_.put(dest, to, lower[from], upper[from], weights_[lacking]);
+        results_.put_rank(dest, to, int(answers[from]), int(answers[pitch + from]),
+                          tap_count - (missing ? missing[from] : 0));
       });
     }
+    for (int r = 0; r < results_.count; ++r) {
+      K* const lower = answers + r * results_.sides * pitch;
+      if (results_.sides == 1) put_elements(lower, windows, dest.field(r));
+      if (results_.sides == 2)
+        put_blends(lower, pitch, missing, &weights_[r * (tap_count + 1)], windows, dest.field(r));
+    }
+    for (int i = 0; winners && i < wanted_; ++i)
+      put_offsets(winners + i * pitch, windows, dest.of_offsets(i));
+  }
+
+  void to_elements(const K* keys, void* to, const Slabs& runs, int64_t length) const {
+    this->kernels_.from_keys({keys, to, runs, length, results_.code.flip, results_.code.infinity});
+  }
+
+  void put_elements(const K* keys, const View& windows, const View& dest) const {
     for_each_slabs(windows, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
-      const KeyCode<K> code = results_.code;
-      if (length > 3)
-        return void(
-            this->kernels_.from_keys({lower, dest.values, runs, length, code.flip, code.infinity}));
+      if (length > 3) return to_elements(keys, dest.values, runs, length);
       for (int64_t run = 0; run < runs.count; ++run) {
         for (int64_t i = 0; i < length; ++i)
-          results_.put(dest, runs.to(run) + i, lower[runs.from(run) + i]);
+          results_.put(dest, runs.to(run) + i, keys[runs.from(run) + i]);
       }
-    });
-    if (!winners) return;
-    visit_width(dest.format.offset_bytes, [&](auto tag) {
-      auto* const offsets = static_cast<typename decltype(tag)::type*>(dest.offsets);
-      const int64_t* const of_tap = offsets_.data();
-      for_each_pair(windows, dest,
-                    [=](int64_t from, int64_t to) { offsets[to] = of_tap[winners[from]]; });
     });
   }
 
-  const int rank_;
-  const Network network_;
-  std::vector<uint8_t> lows_;  // these two by the number of missing elements
-  std::vector<double> weights_;
+  void put_blends(K* lower, int64_t pitch, const uint8_t* missing, const double* weights,
+                  const View& windows, const View& dest) const {
+    to_elements(lower, lower, {2, 0, 0, pitch, pitch}, windows.extent());
+    for_each_slabs(windows, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
+      blend_({lower, lower + pitch, missing, weights, dest.values, runs, length});
+    });
+  }
+
+  void put_offsets(const uint8_t* winners, const View& windows, const View& dest) const {
+    const int bytes = bytes_of(dest.format.type);
+    const int64_t* const of_tap = offsets_.data();
+    const bool are_alike = bytes == 1 && of_tap[taps_.size() - 1] + 1 == int64_t(taps_.size());
+    visit_width(bytes, [&](auto tag) {
+      auto* const offsets = static_cast<typename decltype(tag)::type*>(dest.values);
+      for_each_slabs(windows, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
+        for (int64_t run = 0; run < runs.count; ++run) {
+          const uint8_t* const from = winners + runs.from(run);
+          auto* const to = offsets + runs.to(run);
+          if (are_alike && length > 8) {
+            memcpy(to, from, length);
+          } else {
+            for (int64_t i = 0; i < length; ++i) to[i] = of_tap[from[i]];
+          }
+        }
+      });
+    });
+  }
+
+  const Question asks_;
+  const int wanted_;
+  const BlendKernel blend_ =
+      kernels(this->staging_.machine.isa, Type::Float32).blend(selected_type(this->staging_.job));
+  std::vector<uint8_t> ranks_;   // [missing elements, winner]
+  std::vector<double> weights_;  // [result, missing elements]
+  std::vector<Exchange> networks_[2];
   std::vector<int64_t> taps_, offsets_, places_;
-  Scratch rows_, selected_, gathered_;
+  int64_t own_;
+  Scratch rows_, answers_, bytes_, gathered_;
 };
 
 }  // namespace torch_pool::cpu

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cpu/select/box.h"
+#include "cpu/select/sliding_windows.h"
 #include "cpu/select/sorted_box.h"
 
 namespace torch_pool::cpu {
@@ -48,6 +49,7 @@ class BySliding : public BoxWorker<K> {
       positions_ *= along.size;
     }
     if (has_changed) find_edges(pitches);
+    own_ = own_distance(this->staging_.geometry, pitches);
     for_each_lattice(0, 0, dest.at);
   }
 
@@ -114,31 +116,46 @@ class BySliding : public BoxWorker<K> {
   void run_lattice(int64_t box_at, int64_t dest_at) {
     sorted_.start(positions_);
     sorted_.sort(gather(1, box_at, 0, 0));
-    this->staging_.job.reduction->rank ? by_rank(dest_at) : by_frequency(dest_at);
+    const Question asks = this->staging_.job.reduction->asks;
+    if (asks == Question::OwnRank) return by_totals(dest_at);
+    if (asks == Question::MostFrequent) return by_frequency(dest_at);
+    if (results_.count == 1) return by_rank<1>(0, dest_at);
+    for (int first = 0; first < results_.count; first += 8) by_rank<8>(first, dest_at);
   }
 
-  void by_rank(int64_t dest_at) {
+  // For up to that many results, from the `first` on.
+  template <int Cursors>
+  void by_rank(int first, int64_t dest_at) {
     words_.assign(sorted_.size / 64 + 1, 0);
     const uint32_t none = sorted_.size;
     const bool has_nans = none && results_.is_nan(sorted_.key_of(none - 1));
     const uint32_t first_nan = has_nans ? sorted_.first_like(none - 1) : none;
+    const int count = Cursors == 1 ? 1 : min(results_.count - first, Cursors),
+              sides = results_.sides;
     const View& dest = *dest_;
-    slide(RankSet{words_.data(), none}, dest_at,
-          [&](RankSet& window, int64_t corner, int64_t at) POOL_LAMBDA {
+    slide(RankSet<Cursors>{words_.data(), none}, dest_at,
+          [&](RankSet<Cursors>& window, int64_t corner, int64_t at) POOL_LAMBDA {
+            const auto offset_of = [&](uint32_t member) POOL_LAMBDA {
+              return offset_at_[sorted_.position_of(member) - corner] -
+                     (has_plain_offsets_ ? 0 : skipped());
+            };
             if (window.size == 0) return results_.put_empty(dest, at);
-            uint32_t winner = has_nans ? window.last_from(first_nan) : none;
-            if (winner == none) {
-              const Rank<double> rank = results_.rank_among(window.size);
-              winner = window.member(rank.lower);
-              const K upper = rank.weight > 0 ? sorted_.key_of(window.first_from(winner + 1)) : 0;
-              results_.put(dest, at, sorted_.key_of(winner), upper, rank.weight);
-              if (dest.offsets) winner = window.first_from(sorted_.first_like(winner));
-            } else {
-              results_.put(dest, at, results_.code.kNan);
+            if (const uint32_t nan = has_nans ? window.last_from(first_nan) : none; nan != none)
+              return results_.put_empty(dest, at, offset_of(nan));
+            const Rank<double>* const ranks = results_.ranks_among(window.size) + first;
+            for (int r = 0; r < count; ++r) {
+              const Rank<double> rank = ranks[r];
+              const uint32_t lower = window.member(window.cursors[r], window.below[r], rank.lower);
+              const uint32_t upper = rank.weight > 0 ? window.first_from(lower + 1) : lower;
+              window.cursors[r] = lower, window.below[r] = rank.lower;
+              results_.put(dest, at + (first + r) * dest.field_pitch, sorted_.key_of(lower),
+                           sorted_.key_of(upper), rank.weight);
+              for (int side = 0; dest.offsets && side < sides; ++side) {
+                const uint32_t own = side ? upper : lower, like = sorted_.first_like(own);
+                results_.put_offset(dest, at + ((first + r) * sides + side) * dest.field_pitch,
+                                    offset_of(like == own ? own : window.first_from(like)));
+              }
             }
-            if (dest.offsets)
-              results_.put_offset(dest, at,
-                                  offset_at_[sorted_.position_of(winner) - corner] - skipped());
           });
   }
 
@@ -155,23 +172,49 @@ class BySliding : public BoxWorker<K> {
     return offset;
   }
 
-  void by_frequency(int64_t dest_at) {
-    distinct_.clear();
+  // Gives equal keys one number, in place of their ranks. A NaN's is the last.
+  void number_keys() {
+    distinct_.resize(sorted_.size + 1);
+    uint32_t number = -1;
     for (uint32_t rank = 0; rank < sorted_.size; ++rank) {
-      if (distinct_.empty() || distinct_.back() != sorted_.key_of(rank))
-        distinct_.push_back(sorted_.key_of(rank));
-      sorted_.ranks[sorted_.position_of(rank)] = distinct_.size() - 1;
+      const K key = sorted_.key_of(rank);
+      number += rank == 0 || key != sorted_.key_of(rank - 1);
+      distinct_[number] = key, sorted_.ranks[sorted_.position_of(rank)] = number;
     }
+    distinct_.resize(uint32_t(number + 1));
+    has_nan_ = sorted_.size && results_.is_nan(distinct_.back());
+  }
+
+  void by_totals(int64_t dest_at) {
+    number_keys();
+    Totals totals = {{}, 0, sorted_.size};
+    counts_.assign(totals.none + totals.none / 8 + Totals::kGroup * (Totals::kMaxLevels + 1), 0);
+    for (uint32_t last = totals.none, at = 0; last || !totals.depth; last >>= Totals::kShift)
+      totals.levels[totals.depth++] = counts_.data() + at, at += round_up(last + 1, Totals::kGroup);
+    const int32_t *const counts = counts_.data(), *const nans =
+                                                      counts + distinct_.size() - has_nan_;
+    const bool has_nan = has_nan_;
+    slide(totals, dest_at, [&](Totals& window, int64_t corner, int64_t at) POOL_LAMBDA {
+      const uint32_t own = sorted_.ranks[corner + own_];
+      const bool exists = own != window.none && !(has_nan && *nans);
+      results_.put_rank(*dest_, at, window.below(own), exists ? counts[own] : 0, window.size);
+    });
+  }
+
+  void by_frequency(int64_t dest_at) {
+    number_keys();
     const size_t candidates = min(distinct_.size(), taps_.size());
-    candidates > kScannedPerChange* directions_[order_[0]].leaving.size() ? by_tournament(dest_at)
-                                                                          : by_scanning(dest_at);
+    if (candidates > kScannedPerChange * directions_[order_[0]].leaving.size())
+      return by_tournament(dest_at);
+    by_scanning(dest_at);
   }
 
   void by_tournament(int64_t dest_at) {
     ratings_.assign(2 * distinct_.size(), 0);
     slide(Tournament{ratings_.data(), uint32_t(distinct_.size()), sorted_.size}, dest_at,
           [&](Tournament& window, int64_t, int64_t at) POOL_LAMBDA {
-            if (window.size == 0) return results_.put_empty(*dest_, at);
+            if (window.size == 0 || (has_nan_ && ratings_.back() >> 32))
+              return results_.put_empty(*dest_, at);
             results_.put(*dest_, at, distinct_[window.best()]);
           });
   }
@@ -182,8 +225,9 @@ class BySliding : public BoxWorker<K> {
     uint32_t best = 0;
     slide(Tally{counts_.data(), none}, dest_at,
           [&](Tally& window, int64_t corner, int64_t at) POOL_LAMBDA {
-            if (window.size == 0) return results_.put_empty(*dest_, at);
             const int32_t* counts = window.counts;
+            if (window.size == 0 || (has_nan_ && counts[distinct_.size() - 1]))
+              return results_.put_empty(*dest_, at);
             if (2 * counts[best] <= window.size) {  // a majority stays the most frequent
               uint64_t rating = 0;
               const auto rate = [&](uint32_t number) {
@@ -244,7 +288,9 @@ class BySliding : public BoxWorker<K> {
   const View* dest_;
   Direction directions_[kMaxRank];
   std::vector<int> order_;  // of the pooled dimensions, from the one that steps most often
-  int64_t positions_;
+  int64_t positions_, own_;
+  const bool has_plain_offsets_ = geometry_.has_plain_offsets();
+  bool has_nan_;                           // among the distinct keys
   std::vector<int32_t> taps_, offset_at_;  // the latter by distance; -1 where there is no tap
   SortedBox<K> sorted_;
   std::vector<uint64_t> words_;

@@ -17,19 +17,29 @@ inline Type selected_type(const Job& job) {
   return job.source.type == Type::Bool ? Type::UInt8 : job.source.type;
 }
 
-// `at` is a position in `dest`.
+// `at` is a position in `dest`, which has a field for each result. A result has a side for each of
+// its winners: the lower, and if it blends the higher.
 template <class K>
 class Results {
  public:
   explicit Results(const Job& job)
       : code(code_for<K>(job.source.type)),
-        interpolates(job.reduction->rank && job.parameters.interpolates()),
-        job_(job) {}
+        count(job.stacked()),
+        sides(1 + job.blends()),
+        job_(job),
+        ranks_(kCached * count) {}
 
-  // Neighbouring windows mostly have as many elements.
-  POOL_INLINE Rank<double> rank_among(int64_t count) {
-    if (count != count_) rank_ = job_.reduction->rank(count_ = count, job_.parameters);
-    return rank_;
+  // Of each result. Neighbouring windows mostly have about as many elements.
+  POOL_INLINE const Rank<double>* ranks_among(int64_t elements) {
+    Rank<double>* const ranks = ranks_.data() + uint64_t(elements) % kCached * count;
+    if (std::exchange(cached_[uint64_t(elements) % kCached], elements) == elements) return ranks;
+    for (int r = 0; r < count; ++r) ranks[r] = job_.reduction->rank(job_.parameters, r, elements);
+    return ranks;
+  }
+
+  // The rank of one of a result's winners.
+  static int64_t rank_of(Rank<double> rank, int side) {
+    return rank.lower + (side && rank.weight > 0);
   }
 
   bool is_nan(K key) const { return code.infinity && key == code.kNan; }
@@ -39,16 +49,30 @@ class Results {
 
   POOL_INLINE void put(const View& dest, int64_t at, K lower, K upper = 0,
                        double weight = 0) const {
-    if (!interpolates) return void(static_cast<K*>(dest.values)[at] = code.bits_of(lower));
-    put_number(dest, at, interpolated(number_of(lower), number_of(upper), weight));
+    if (sides == 1) return void(static_cast<K*>(dest.values)[at] = code.bits_of(lower));
+    put_number(dest, at, interpolated<double>(number_of(lower), number_of(upper), weight));
   }
 
-  void put_empty(const View& dest, int64_t at) const {
-    interpolates ? put_number(dest, at, NAN) : put(dest, at, empty_key());
-    put_offset(dest, at, -1);
+  // See Question::OwnRank. With no equal element, the input itself is none, or it is a NaN.
+  POOL_INLINE void put_rank(const View& dest, int64_t at, double below, double equal,
+                            double elements) const {
+    put_number(dest, at,
+               equal ? job_.reduction->score(job_.parameters, below, equal, elements) : NAN);
   }
 
-  static void put_offset(const View& dest, int64_t at, int64_t offset) {
+  // For a window with no element, or with that NaN as its winner.
+  void put_empty(const View& dest, int64_t at, int64_t offset = -1) const {
+    for (int r = 0; r < count; ++r) {
+      if (is_float(dest.format.type)) {
+        put_number(dest, at + r * dest.field_pitch, NAN);
+      } else {
+        put(dest, at + r * dest.field_pitch, empty_key());
+      }
+    }
+    for (int w = 0; w < count * sides; ++w) put_offset(dest, at + w * dest.field_pitch, offset);
+  }
+
+  static POOL_INLINE void put_offset(const View& dest, int64_t at, int64_t offset) {
     if (!dest.offsets) return;
     visit_width(dest.format.offset_bytes, [&](auto tag) {
       static_cast<typename decltype(tag)::type*>(dest.offsets)[at] = offset;
@@ -56,9 +80,11 @@ class Results {
   }
 
   const KeyCode<K> code;
-  const bool interpolates;
+  const int count, sides;
 
  private:
+  static constexpr int kCached = 64;
+
   POOL_INLINE double number_of(K key) const {
     const K bits = code.bits_of(key);
     if (!code.infinity) return code.flip ? double(std::make_signed_t<K>(bits)) : double(bits);
@@ -76,8 +102,8 @@ class Results {
   }
 
   const Job& job_;
-  int64_t count_ = 0;
-  Rank<double> rank_ = {};
+  int64_t cached_[kCached] = {};  // the numbers of elements that `ranks_` are for
+  std::vector<Rank<double>> ranks_;
 };
 
 }  // namespace torch_pool::cpu

@@ -47,7 +47,8 @@ Method choose_method(const Staging& staging) {
   const Job& job = staging.job;
   const Geometry& geometry = staging.geometry.padded;
   const Axis* axes = geometry.axes;
-  if (staging.geometry.weighted ||
+  const bool ranks_own = job.asks(Question::OwnRank);
+  if (staging.geometry.weighted || (ranks_own && staging.geometry.unfolded) ||
       std::any_of(axes, axes + geometry.rank, [](auto& a) { return a.adaptive(); }))
     return kDigits;
   const double elements = min(job.most_elements(), TapCounts(geometry, false).together);
@@ -60,14 +61,16 @@ Method choose_method(const Staging& staging) {
   };
   if (!fits(small) && !fits(large)) return kDigits;
   const int64_t taps = taps_of(geometry);
-  const bool has_plain_offsets =
-      std::all_of(axes, axes + geometry.rank, [](auto& a) { return a.plain_offsets(); });
   const int bytes = bytes_of(job.source.type);
   const double depth = std::log2(taps + 1.0);
-  double costs[] = {100 + (job.reduction->rank ? 14 : 50) * elements, INFINITY, INFINITY, INFINITY};
-  if (job.reduction->rank && taps <= kMaxNetworkTaps && fits(small) &&
-      (has_plain_offsets || !job.offsets)) {
-    const double positions = small.size / small.windows, steps = taps * depth * depth / 5.5;
+  double costs[] = {100 + (ranks_own                     ? 3
+                           : job.asks(Question::AtRanks) ? 14
+                                                         : 50) *
+                              elements,
+                    INFINITY, INFINITY, INFINITY};
+  if (taps <= kMaxNetworkTaps && fits(small) && (geometry.has_plain_offsets() || !job.offsets)) {
+    const double positions = small.size / small.windows,
+                 steps = ranks_own ? taps / 2 : taps * depth * depth / 5.5;
     costs[kNetwork] = steps * bytes / (bytes < 8 ? 14 : 7) * min(positions, 2) +
                       (positions > 4 ? 2 * taps : 0) + positions;
   }
@@ -102,10 +105,10 @@ void select(const Job& job, const Machine& machine) {
     extent = max(extent * machine.tuning.tile / Tuning{}.tile, 1);
   }
   const Plan own = staging.plan;
-  if (job.parameters.min_count) add_counts(staging);
+  if (job.min_count) add_counts(staging);
   staging.choose_cuts();
   staging.plan = own;  // the counts limit only the tiles, and not their slices
-  run_tiles(staging, {job.type, job.offsets ? job.offset_bytes() : 0},
+  run_tiles(staging, {job.type, job.offsets ? job.offset_bytes() : 0, job.stacked(), job.winners()},
             [&]() -> std::unique_ptr<Worker> {
               if (method == kHistogram) return std::make_unique<ByHistogram>(staging);
               return visit_width(bytes_of(type), [&](auto tag) -> std::unique_ptr<Worker> {

@@ -1,4 +1,4 @@
-// The elements of a box in sorted order, and the window as a set of their ranks.
+// The elements of a box in sorted order.
 #pragma once
 
 #include <algorithm>
@@ -95,92 +95,6 @@ class SortedBox {
 
   std::vector<uint64_t> spare_;
   std::vector<K> by_rank_;
-};
-
-// A set of ranks, with a cursor that stays near the one that was last asked for.
-struct RankSet {
-  uint64_t* words;  // bits, with room for the rank that stands for no element
-  uint32_t none;    // that rank
-  uint32_t cursor = 0;
-  int32_t below = 0, size = 0;  // how many members lie below the cursor, and how many there are
-
-  template <bool MayLack>
-  POOL_INLINE void change(uint32_t rank, int by) {
-    words[rank / 64] ^= uint64_t(1) << rank % 64;
-    below += by * (rank < cursor);
-    if (MayLack) size += by * (rank != none);
-  }
-
-  // The member that has `wanted` below it.
-  POOL_INLINE uint32_t member(int32_t wanted) {
-    if (below > wanted) {
-      uint32_t word = cursor / 64;
-      for (uint64_t bits = words[word] & ~(~uint64_t(0) << cursor % 64); below > wanted; --below) {
-        while (!bits) bits = words[--word];
-        const int bit = 63 - __builtin_clzll(bits);
-        bits ^= uint64_t(1) << bit, cursor = 64 * word + bit;
-      }
-      return cursor;
-    }
-    uint32_t word = cursor / 64;
-    for (uint64_t bits = words[word] & ~uint64_t(0) << cursor % 64;; bits &= bits - 1, ++below) {
-      while (!bits) bits = words[++word];
-      if (below == wanted) return cursor = 64 * word + __builtin_ctzll(bits);
-    }
-  }
-
-  // The first member from this rank on. There must be one.
-  uint32_t first_from(uint32_t rank) const {
-    uint32_t word = rank / 64;
-    uint64_t bits = words[word] & ~uint64_t(0) << rank % 64;
-    while (!bits) bits = words[++word];
-    return 64 * word + __builtin_ctzll(bits);
-  }
-
-  // The greatest member, if it is not below this rank; and else `none`.
-  uint32_t last_from(uint32_t rank) const {
-    uint32_t word = none / 64;
-    uint64_t bits = words[word] & ~(~uint64_t(0) << none % 64);
-    while (!bits && word > rank / 64) bits = words[--word];
-    const uint32_t last = bits ? 64 * word + 63 - __builtin_clzll(bits) : none;
-    return last >= rank ? last : none;
-  }
-};
-
-// How often each distinct key occurs, by its number.
-struct Tally {
-  int32_t* counts;  // with room for the number that stands for no element
-  uint32_t none;
-  int32_t size = 0;
-
-  template <bool MayLack>
-  POOL_INLINE void change(uint32_t number, int by) {
-    counts[number] += by;
-    if (MayLack) size += by * (number != none);
-  }
-};
-
-// The same as a tournament, for many distinct keys. Each node holds the better of its children's
-// ratings, and a change climbs only as far as it changes one.
-struct Tournament {
-  uint64_t* ratings;  // node i has the children 2i and 2i + 1; those from `leaves` on are the keys'
-  uint32_t leaves, none;
-  int32_t size = 0;
-
-  static uint64_t rating(int32_t count, uint32_t number) { return uint64_t(count) << 32 | ~number; }
-  uint32_t best() const { return ~uint32_t(ratings[1]); }
-
-  template <bool MayLack>
-  POOL_INLINE void change(uint32_t number, int by) {
-    if (MayLack && number == none) return;
-    if (MayLack) size += by;
-    uint32_t node = leaves + number;
-    uint64_t winner = ratings[node] = rating(int32_t(ratings[node] >> 32) + by, number);
-    for (; node > 1; node /= 2) {
-      winner = max(winner, ratings[node ^ 1]);
-      if (std::exchange(ratings[node / 2], winner) == winner) return;
-    }
-  }
 };
 
 }  // namespace torch_pool::cpu

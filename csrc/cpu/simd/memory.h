@@ -35,7 +35,7 @@ POOL_INLINE Vec<T> load(const E* from) {
     return load_bytes<Vec<T>>(from);
   } else if constexpr (kFloat && std::is_same_v<E, BFloat16>) {
     return Vec<T>(load<uint32_t>(reinterpret_cast<const uint16_t*>(from)) << 16);
-  } else if constexpr (kFloat && std::is_integral_v<E>) {
+  } else if constexpr (kFloat && std::is_integral_v<E> && !std::is_same_v<E, uint32_t>) {
     return __builtin_convertvector(load<int32_t>(from), Vec<T>);
 #if POOL_X86 == 64
   } else if constexpr (kFloat && std::is_same_v<E, Half>) {
@@ -45,6 +45,11 @@ POOL_INLINE Vec<T> load(const E* from) {
   } else if constexpr (sizeof(T) == 4 && std::is_same_v<E, uint8_t>) {
     return Vec<T>(_mm512_maskz_cvtepu8_epi32(0xffff, load_bytes<__m128i>(from)));
 #elif POOL_X86 == 32
+  } else if constexpr (std::is_same_v<T, double> && std::is_same_v<E, float>) {
+    return _mm256_cvtps_pd(load_bytes<__m128>(from));
+  } else if constexpr (std::is_same_v<T, double> && std::is_integral_v<E> && sizeof(E) < 4) {
+    return _mm256_cvtepi32_pd(
+        __m128i(__builtin_convertvector(load_bytes<Packed<T, E>>(from), Vec<int32_t, 16>)));
   } else if constexpr (kFloat && std::is_same_v<E, Half>) {
     return _mm256_cvtph_ps(load_bytes<__m128i>(from));
   } else if constexpr (sizeof(T) == 4 && std::is_same_v<E, uint16_t>) {

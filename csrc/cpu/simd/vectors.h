@@ -87,10 +87,16 @@ POOL_INLINE Vec<T> keep(IntVec<T> mask, Vec<T> vector) {
 // Whether any bit is set.
 template <class V>
 POOL_INLINE bool any(V vector) {
+#if POOL_X86 == 32
+  return !_mm256_testz_si256(__m256i(vector), __m256i(vector));
+#elif POOL_X86 == 64
+  return _mm512_test_epi64_mask(__m512i(vector), __m512i(vector));
+#else
   const auto words = Vec<uint64_t>(vector);
   uint64_t bits = 0;
   each<kLanes<uint64_t>>([&](int i) POOL_LAMBDA { bits |= words[i]; });
   return bits;
+#endif
 }
 
 // The minimum or the maximum of two, and b if either is NaN, as on x86.
@@ -128,6 +134,7 @@ POOL_INLINE Vec<T> square_root(Vec<T> value) {
   if constexpr (std::is_same_v<T, float>) return _mm512_maskz_sqrt_ps(0xffff, value);
 #elif POOL_X86 == 32
   if constexpr (std::is_same_v<T, float>) return _mm256_sqrt_ps(value);
+  if constexpr (std::is_same_v<T, double>) return _mm256_sqrt_pd(value);
 #endif
   for (int i = 0; i < kLanes<T>; ++i) value[i] = std::sqrt(value[i]);
   return value;

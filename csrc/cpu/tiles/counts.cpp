@@ -9,7 +9,7 @@ Job sum_of_ones(const Job& job, Type lane) {
   sum.type = lane, sum.geometry = job.geometry, sum.padding = job.padding, sum.mask = job.mask;
   // An average of this kind counts the padding that it ignores.
   if (job.counting == Counting::Padded && job.padding == Padding::Ignore && !job.mask &&
-      !job.parameters.min_count)
+      !job.min_count)
     sum.padding = Padding::Zeros;
   return sum;
 }
@@ -121,8 +121,7 @@ bool Counter::are_all_full(const View& windows) const {
       return false;
     taps *= axis.kernel;
   }
-  return !staging_.job.mask && !staging_.geometry.given.footprint &&
-         taps >= staging_.job.parameters.min_count;
+  return !staging_.job.mask && !staging_.geometry.given.footprint && taps >= staging_.job.min_count;
 }
 
 void Counter::fill_where_too_few(const View& windows, double value) {
@@ -138,16 +137,20 @@ void Counter::fill_where_too_few(const View& windows, double value) {
           const int64_t to = runs.to(run) + (at - first);
           const int64_t few = std::find_if(at + 1, end, [=](auto n) { return n >= least; }) - at;
           visit_width(bytes, [&](auto tag) {
-            std::fill_n(static_cast<typename decltype(tag)::type*>(windows.values) + to, few, bits);
+            auto* const values = static_cast<typename decltype(tag)::type*>(windows.values) + to;
+            for (int f = 0; f < windows.format.fields; ++f)
+              std::fill_n(values + f * windows.field_pitch, few, bits);
           });
-          if (offset_bytes)
-            memset(advance(windows.offsets, to, offset_bytes), 0xff, few * offset_bytes);
+          for (int f = 0; offset_bytes && f < windows.format.offset_fields; ++f) {
+            memset(advance(windows.offsets, to + f * windows.field_pitch, offset_bytes), 0xff,
+                   few * offset_bytes);
+          }
           at += few;
         }
       }
     });
   };
-  const double least = staging_.job.parameters.min_count;
+  const double least = staging_.job.min_count;
   counts.format.type == Type::Float32 ? fill(static_cast<const float*>(counts.values), least)
                                       : fill(static_cast<const double*>(counts.values), least);
 }

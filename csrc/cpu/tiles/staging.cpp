@@ -37,8 +37,7 @@ class Finisher {
       offsets_.emplace(whole, nullptr, whole.offsets ? job_.offsets.strides : Strides{}, Operand{},
                        isa);
     }
-    if (!is_backward(job_.op) && staging.counts && job_.parameters.min_count)
-      counter_.emplace(staging);
+    if (!is_backward(job_.op) && staging.counts && job_.min_count) counter_.emplace(staging);
   }
 
   void run(const View& tile) {
@@ -47,8 +46,10 @@ class Finisher {
     worker_->run(tile, dest);
     if (counter_) counter_->fill_where_too_few(dest, job_.op == Op::Pool ? NAN : 0);
     if (!values_) return;
-    values_->write(tile.values, tile, dest);
-    if (tile.offsets) offsets_->write(tile.offsets, tile, dest.of_offsets());
+    for (int f = 0; f < dest.format.fields; ++f)
+      values_->write(tile.field(f).values, tile, dest.field(f));
+    for (int f = 0; tile.offsets && f < dest.format.offset_fields; ++f)
+      offsets_->write(tile.of_offsets(f).values, tile, dest.of_offsets(f));
   }
 
  private:
@@ -81,6 +82,7 @@ void Staging::choose_cuts() {
   const int bytes = bytes_of(job.type);
   keep_runs((backward ? job.dest : job.source).strides, bytes, whole(&Axis::input_size), inputs);
   keep_runs(job.input.strides, bytes, whole(&Axis::input_size), inputs);
+  keep_runs(job.other.strides, bytes, whole(&Axis::input_size), inputs);
   keep_runs(job.mask.strides, 4, whole(&Axis::input_size), inputs);
   keep_runs((backward ? job.source : job.dest).strides, bytes, whole(&Axis::output_size), outputs);
 
@@ -92,15 +94,16 @@ void Staging::choose_cuts() {
     cuts[d] = plan.cuts[d];
     cuts[d].min_extent = max(cuts[d].min_extent, cuts[d].run);
   }
-  if (!job.dest.strides.empty()) buffer_bytes = max(buffer_bytes, bytes_of(plan.problem.lane));
+  if (!job.dest.strides.empty())
+    buffer_bytes = max(buffer_bytes, job.stacked() * bytes_of(plan.problem.lane));
 }
 
 void run_tiles(const Staging& staging, Format format, WorkerFactory make_worker,
                const void* captures) {
   const Job& job = staging.job;
   const auto side = is_backward(job.op) ? &Axis::input_size : &Axis::output_size;
-  const View whole =
-      View::whole(staging.geometry.given, side, format, job.dest.data, job.offsets.data);
+  View whole = View::whole(staging.geometry.given, side, format, job.dest.data, job.offsets.data);
+  whole.field_pitch = job.pitch;
   const Tiling tiling(staging.plan, whole, staging.cuts, staging.buffer_bytes);
   tiling.share([&](Range tiles) {
     Finisher finisher(staging, whole, make_worker(captures));

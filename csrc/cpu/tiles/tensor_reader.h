@@ -92,11 +92,11 @@ class Pass {
         pipeline_(plan, &reader),
         whole_(whole_source(plan.problem)) {}
 
-  // The results of these windows, in a Buffer.
-  const View& run(const View& windows) {
+  // The results of these windows, in a Buffer with room for that many fields.
+  const View& run(const View& windows, int fields = 1) {
     results_ = windows;
     results_.format = format_;
-    buffer_.hold(results_);
+    buffer_.hold(results_, max(fields, format_.fields));
     if (results_.size > 0) pipeline_.fill(whole_, results_);
     return results_;
   }

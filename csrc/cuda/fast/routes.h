@@ -134,8 +134,7 @@ bool run_type(const Job& job, const Image& image, Device& device) {
 template <class Device>
 bool run_fast(const Job& job, Device& device) {
   const bool has_options = job.mask || job.input || job.padding != Padding::Ignore ||
-                           job.parameters.min_count || job.geometry.footprint ||
-                           job.sums_in_doubles();
+                           job.min_count || job.geometry.footprint;
   if (has_options || job.only_indexes() || job.is_of(Family::Statistic) || !job.source ||
       job.source.type != job.type || job.geometry.larger_side() > kMaxFastElements)
     return false;

@@ -27,19 +27,9 @@ struct Band {
 
 // Note [Alarms]
 // float32 may overflow or underflow on the way; see Note [Range] in core/reductions/statistic.h. So
-// kernels raise one alarm if an element is unsafe, and another if a result is. The same fold in
-// doubles follows, but starts only if both were raised, and replaces only the unsafe results.
-struct Alarms {
-  int* raised;  // null if the fold has none
-  SafeRange elements, results;
-
-  POOL_DEVICE void check_element(float element) const {
-    const float size = fabsf(element);
-    if (((size > 0) & (size < elements.low)) | ((size > elements.high) & (size < INFINITY)))
-      raised[0] = 1;
-  }
-  POOL_DEVICE bool is_safe(float result) const { return is_within<Scalar<float>>(result, results); }
-};
+// a statistic's kernels raise one alarm if a source is unsafe, and another if a result is. The same
+// fold in doubles follows, but starts only if both were raised, and replaces only those results.
+enum Alarm { kUnsafeSource, kUnsafeResult, kAlarms };
 
 // Sums of integers run in 128 bits, but their tensors hold 64.
 template <class L>
@@ -53,6 +43,7 @@ struct Item {
   typename L::Int position;  // or kPaddedZero
   typename L::Int kind;      // negative if there is no element, or if it is masked
   typename L::Lane count, divisor;
+  Number<L> other = 0;
 };
 
 template <class L>
@@ -64,19 +55,21 @@ struct Result {
 template <class L, class T = typename L::Lane, class I = typename L::Int>
 struct Call {
   Views<I> views;
+  View<I> other;
   void* cells[2];  // for each side, the buffer in place of its tensors
   I first[2];      // for each side, the position of the first plane in its tensors
   Band<I> band;
   int folded;  // forward, the first pooled dimension that earlier launches have folded
-  void* kept[kMaxKept];
+  void *further[kMaxResults - 1], *kept;
+  int64_t windows;  // from one field of `kept` to the next
   Type kept_type;
   // For a derivative: each window's count of elements, or its ties and their key.
   const void *counts, *keys;
-  bool has_short_ties;  // those two have 32 bits, whatever the lanes
-  Alarms alarms;
-  struct {
-    T min_count, correction;
-  } parameters;
+  bool has_short_ties;           // those two have 32 bits, whatever the lanes
+  int* alarms;                   // null if the fold has none
+  T parameters[kMaxParameters];  // holds a statistic's own struct
+  int which;
+  T min_count;
   T zero;             // the value of a padded zero: 1 if a missing source stands for ones
   T divisor;          // if it is constant, and otherwise 1
   Counting counting;  // where the geometry tells the divisors, and otherwise Constant
@@ -87,7 +80,7 @@ struct Call {
   I taps;  // offsets from here on mean that there is no winner
 
   POOL_DEVICE Item<L> padded_zero() const { return {Number<L>(zero), 0, 0, kPaddedZero, 0, 0, 0}; }
-  POOL_DEVICE bool has_too_few(T count) const { return count < parameters.min_count; }
+  POOL_DEVICE bool has_too_few(T count) const { return count < min_count; }
 };
 
 // The product of a window's factors along the pooled dimensions from `from` to before `to`.
@@ -128,6 +121,13 @@ POOL_DEVICE void read_items(const Call<L>& call, const Places& places, Item<L> (
     read(kValues, Number<L>{}, [](Item<L>& item, auto value) { item.value = value; });
   if constexpr (!kHasWindows && E::kReadsInput)
     read(kInput, Number<L>{}, [](Item<L>& item, auto input) { item.input = input; });
+  if constexpr (!kHasWindows && E::kReadsOther) {  // a tile's table has no room for its addresses
+    const auto& other = call.other;
+    Number<L> numbers[N];
+    other.load(0, [&](int j) { return other.address(items[j].position); }, numbers);
+    POOL_UNROLL
+    for (int j = 0; j < N; ++j) items[j].other = numbers[j];
+  }
   if (has_mask) {
     POOL_UNROLL
     for (int j = 0; j < N; ++j) items[j].kind = flags[j] ? items[j].kind : kAbsent;

@@ -14,7 +14,7 @@ struct Cell {
   // As it lies in a tile or between two launches, without the members that the fold does not use.
   static constexpr bool kHasOffset = R::kReadsOffsets || R::kWritesOffsets;
   static constexpr int kWords = R::kFields + kHasOffset + Counts;
-  struct alignas(kWords % 2 ? sizeof(T) : kWords == 2 && sizeof(T) == 4 ? 8 : 16) Packed {
+  struct alignas(kWords % 2 ? sizeof(T) : kWords % 4 && sizeof(T) == 4 ? 8 : 16) Packed {
     typename R::Lane words[kWords];
   };
 

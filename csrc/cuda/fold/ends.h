@@ -15,37 +15,22 @@ struct Ends {
   using Lanes = L;
   using R = Fold;
   using Cell = cuda::Cell<R, typename L::Lane, Counts>;
-  static constexpr bool kBackward = Backward, kReadsInput = false, kDivides = false;
+  static constexpr bool kBackward = Backward, kReadsInput = false, kReadsOther = false,
+                        kDivides = false;
 };
 
-// See Note [Alarms] in call.h. Returns false if an earlier, safe result is to stay; it is then in
-// `result`.
-template <class L, class T>
-POOL_DEVICE bool settle(const Call<L>& call, const Item<L>& item, T& result) {
-  if constexpr (kIsNarrow<L>) {
-    if (item.kind >= 0 && !call.alarms.is_safe(result)) call.alarms.raised[1] = 1;
-  } else if (call.alarms.raised && item.kind >= 0) {
-    const float earlier = call.views.values[kDests].template get<float>(item.position);
-    if (call.alarms.is_safe(earlier)) return result = earlier, false;
-  }
-  return item.kind >= 0;
-}
-
-// With `HasAlarms`, it does not overflow on the way.
-template <class L, bool Counts, bool HasAlarms = !kIsNarrow<L>, class T = typename L::Lane>
+template <class L, bool Counts, class T = typename L::Lane>
 struct Sums : Ends<L, Add<L, false>, false, Counts> {
   static constexpr bool kDivides = true;
 
-  static POOL_DEVICE State<L> start(const Call<L>& call, const Item<L>& item) {
-    if constexpr (kIsNarrow<L> && HasAlarms) call.alarms.check_element(item.value);
+  static POOL_DEVICE State<L> start(const Call<L>&, const Item<L>& item) {
     return {T(item.value), 0};
   }
 
   static POOL_DEVICE Result<L> finish(const Call<L>& call, State<L> sum, const Item<L>& item) {
     const T divisor = Counts && call.by_counts ? max(item.count, 1) : item.divisor;
     if constexpr (kIsFloat<T>) {
-      T mean = quotient(sum.value, divisor);
-      if (HasAlarms) settle(call, item, mean);
+      const T mean = quotient(sum.value, divisor);
       return {Counts && call.has_too_few(item.count) ? T(call.is_jvp ? 0 : NAN) : mean};
     } else {
       const bool negates = Int128(divisor) < 0;
@@ -99,6 +84,11 @@ using ExtremeFold =
     std::conditional_t<!kIsNarrow<L>, WideWinner<L>,
                        std::conditional_t<HasOffsets, KeyWinner, Maximum::Forward<Keys, true>>>;
 
+// The bits of an integer, changed so that the best is the greatest as an int64. It undoes itself.
+POOL_DEVICE int64_t in_signed_order(int64_t bits, Type type, bool is_least) {
+  return bits ^ (type == Type::UInt64 ? kLowest<int64_t> : 0) ^ -int64_t(is_least);
+}
+
 // A minimum is the maximum of the values in reversed order.
 template <class L, bool HasOffsets, bool Counts, class R = ExtremeFold<L, HasOffsets>,
           class T = typename L::Lane>
@@ -107,7 +97,7 @@ struct Extremes : Ends<L, R, false, Counts> {
     if constexpr (kIsFloat<T>) {
       return value * T(call.is_least ? -1 : 1);
     } else {
-      return call.is_least ? ~value : value;
+      return in_signed_order(value, call.views.values[kSources].type, call.is_least);
     }
   }
 
@@ -176,68 +166,13 @@ struct TiedSums : Ends<L, Tied<L, false>, Backward, Counts> {
     const T input = item.input * T(call.is_least ? -1 : 1);
     if constexpr (!kIsNarrow<L>) {
       if (call.has_short_ties) return unsigned(key_of<Scalar<float, int>, false>(input));
-      if (call.views.input.type == Type::Int64) {  // which a double does not hold
+      if (const Type type = call.views.input.type; is_long(type)) {
         const int64_t value =
             item.position < 0 ? 0 : call.views.input.template get<int64_t>(item.position);
-        return key_of<Scalar<int64_t>, false>(call.is_least ? ~value : value);
+        return key_of<Scalar<int64_t>, false>(in_signed_order(value, type, call.is_least));
       }
     }
     return key_of<L, false>(input);
-  }
-};
-
-template <class S, class L, class R = typename S::template Forward<L, true>,
-          class T = typename L::Lane>
-struct Statistics : Ends<L, R, false> {
-  static POOL_DEVICE typename R::A start(const Call<L>& call, const Item<L>& item) {
-    const auto& source = call.views.values[kSources];
-    if constexpr (kIsNarrow<L>) {
-      call.alarms.check_element(item.value);
-    } else if (source.type == Type::Int64 && item.position >= 0) {
-      const int64_t element = source.template get<int64_t>(item.position);
-      return R::start(element & ~kLowerBits, element & kLowerBits, 1);
-    }
-    return R::start(item.value, 0, 1);
-  }
-
-  static POOL_DEVICE Result<L> finish(const Call<L>& call, typename R::A state,
-                                      const Item<L>& item) {
-    const bool has_floats = kIsNarrow<L> || call.kept_type == Type::Float32;
-    auto outcome = outcome_of<S, L>(state, call.parameters, has_floats);
-    if (!settle(call, item, outcome.result) || !call.kept[0]) return {outcome.result};
-    POOL_UNROLL
-    for (int f = 0; f < S::kKept; ++f) {
-      if (has_floats) static_cast<float*>(call.kept[f])[item.position] = outcome.kept[f];
-      if (!has_floats) static_cast<T*>(call.kept[f])[item.position] = outcome.kept[f];
-    }
-    return {outcome.result};
-  }
-};
-
-template <class S, class L, class R = typename S::template Backward<L, true>,
-          class T = typename L::Lane>
-struct StatisticGradients : Ends<L, R, true> {
-  static constexpr bool kReadsInput = true;
-
-  static POOL_DEVICE typename R::A start(const Call<L>& call, const Item<L>& item) {
-    const bool has_floats = kIsNarrow<L> || call.kept_type == Type::Float32;
-    T kept[S::kKept], gradient = item.value;
-    POOL_UNROLL
-    for (int f = 0; f < S::kKept; ++f) {
-      kept[f] = has_floats ? static_cast<const float*>(call.kept[f])[item.position]
-                           : static_cast<const T*>(call.kept[f])[item.position];
-    }
-    // A NaN makes all results unsafe that depend on this window.
-    if (kIsNarrow<L> && S::template needs_doubles<L>(gradient, kept))
-      call.alarms.raised[0] = 1, gradient = NAN;
-    if (!kIsNarrow<L> && has_floats) S::template restore<L>(kept);
-    return S::template start_backward<L>(gradient, kept);
-  }
-
-  static POOL_DEVICE Result<L> finish(const Call<L>& call, typename R::A state,
-                                      const Item<L>& item) {
-    T gradient = S::template finish_backward<L>(state, item.input);
-    return settle(call, item, gradient), Result<L>{gradient};
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/fold/folder.h"
+#include "cuda/fold/statistic_ends.h"
 
 namespace torch_pool::cuda {
 
@@ -9,7 +10,7 @@ namespace torch_pool::cuda {
 inline bool fits_floats(const Job& job, const PaddedGeometry& geometry) {
   const Type type = job.input ? job.input.type : job.source ? job.source.type : Type::Float32;
   if (!floats_hold(type) || !fits_32_bits(job, geometry)) return false;
-  if (job.parameters.min_count > kMaxExact / 2 || job.most_elements() > 0x1p60) return false;
+  if (job.min_count > kMaxExact / 2 || job.most_elements() > 0x1p60) return false;
   if (job.op == Op::Pool && job.is_of(Family::Extreme)) return true;
   if (job.is_of(Family::Linear) && !is_float(type))  // those are summed exactly
     return is_float(job.type) && std::ldexp(job.most_elements(), 8 * bytes_of(type)) <= kMaxExact;
@@ -27,8 +28,8 @@ void with_flag(bool flag, const F& f) {
 }
 
 template <class L, class Device, class T = typename L::Lane>
-void fold_in(const Job& job, const PaddedGeometry& geometry, Alarms alarms, Device& device) {
-  const bool backward = is_backward(job.op), has_least = job.parameters.min_count > 0;
+void fold_in(const Job& job, const PaddedGeometry& geometry, int* alarms, Device& device) {
+  const bool backward = is_backward(job.op), has_least = job.min_count > 0;
   Call<L> call = call_of<L>(job, geometry);
   call.alarms = alarms;
   const auto run = [&](auto ends) {
@@ -49,7 +50,10 @@ void fold_in(const Job& job, const PaddedGeometry& geometry, Alarms alarms, Devi
   if (job.is_of(Family::Statistic)) {
     Reductions::visit<Family::Statistic>(*job.reduction, [&](auto tag) {
       using S = typename decltype(tag)::type;
-      backward ? run(StatisticGradients<S, L>{}) : run(Statistics<S, L>{});
+      const auto parameters = S::template Parameters<T>::of(job.parameters);
+      static_assert(sizeof(parameters) <= sizeof(call.parameters));
+      memcpy(call.parameters, &parameters, sizeof(parameters));
+      backward ? run(StatisticGradients<typename S::Gradient, L>{}) : run(Statistics<S, L>{});
     });
   } else if (job.finds_winners()) {
     with_flag<L>(has_least, [&](auto counts) {
@@ -60,8 +64,6 @@ void fold_in(const Job& job, const PaddedGeometry& geometry, Alarms alarms, Devi
   } else if (job.is_of(Family::Linear) && backward) {
     if (call.by_counts || has_least) count(Sums<L, !kIsNarrow<L>>{}, true, false);
     run(SumGradients<L>{});
-  } else if (job.sums_in_doubles()) {
-    run(Sums<L, true, true>{});
   } else if (job.is_of(Family::Linear)) {
     with_flag<L>(call.by_counts || has_least, [&](auto counts) { run(Sums<L, counts>{}); });
   } else if (backward) {
@@ -78,7 +80,7 @@ template <class Device>
 void fold(Job job, Device& device) {
   // An average that counts the padding that it ignores has as many taps as zeros would give it.
   if (divides_by_counts(job) && job.counting == Counting::Padded && !job.mask &&
-      job.padding == Padding::Ignore && !job.parameters.min_count)
+      job.padding == Padding::Ignore && !job.min_count)
     job.padding = Padding::Zeros;
   const PaddedGeometry geometry = padded_geometry_of(job);
   const auto run = [&](auto ends) {
@@ -93,13 +95,9 @@ void fold(Job job, Device& device) {
       require_summable(job.most_elements());
     return run(Sums<Scalar<UInt128>, true>{});
   }
-  if (!job.is_of(Family::Statistic) && !job.sums_in_doubles())
-    return fold_in<Scalar<float, int>>(job, geometry, {}, device);
+  if (!job.is_of(Family::Statistic)) return fold_in<Scalar<float, int>>(job, geometry, {}, device);
   // See Note [Alarms] in call.h.
-  int* const raised = static_cast<int*>(device.allocate_zeros(2, sizeof(int)));
-  Alarms alarms = {raised, {0, 0x1p60f}, {0, std::numeric_limits<float>::max()}};
-  if (job.op == Op::Pool && job.is_of(Family::Statistic))
-    alarms.elements = job.reduction->safe_elements, alarms.results = job.reduction->safe_results;
+  int* const alarms = static_cast<int*>(device.allocate_zeros(kAlarms, sizeof(int)));
   fold_in<Scalar<float, int>>(job, geometry, alarms, device);
   fold_in<Scalar<double>>(job, geometry, alarms, device);
 }

@@ -15,10 +15,12 @@ inline bool divides_by_counts(const Job& job) {
 template <class L, class T = typename L::Lane, class I = typename L::Int>
 Call<L> call_of(const Job& job, const PaddedGeometry& geometry) {
   Call<L> call = {};
-  call.views = Views<I>::of(job), call.band.width = Divider<I>::by(1);
-  for (int f = 0; f < kMaxKept; ++f) call.kept[f] = job.kept[f].data;
-  call.kept_type = job.kept_type();
-  call.parameters = {T(job.parameters.min_count), T(job.parameters.correction)};
+  call.views = Views<I>::of(job), call.other = View<I>::of(job.other);
+  call.band.width = Divider<I>::by(1);
+  for (size_t i = 0; i < job.further.size(); ++i) call.further[i] = job.further[i].data;
+  call.kept = job.kept.data, call.kept_type = job.kept_type();
+  call.windows = job.geometry.product(&Axis::output_size);
+  call.which = job.which, call.min_count = T(job.min_count);
   call.zero = !job.source, call.by_counts = divides_by_counts(job);
   call.divisor = job.counting == Counting::Constant ? job.divisor : 1;
   if (job.counting != Counting::Constant && !call.by_counts) {
@@ -180,7 +182,7 @@ class Folder {
   template <class Body>
   void launch(const char* route, const Body& body, int64_t blocks) {
     if constexpr (std::is_same_v<typename L::Lane, double>) {
-      device_.launch_if(call_.alarms.raised, route, body, blocks);
+      device_.launch_if(call_.alarms, route, body, blocks);
     } else {
       device_.launch(route, body, blocks);
     }

@@ -13,10 +13,14 @@ namespace torch_pool::cuda {
 template <class I>
 struct Divisors {
   struct {
-    BasicAxis<I> axis;
+    I inputs, kernel;
+    int stride, dilation, before, after;
     Divider<I> outputs, gap;
 
-    POOL_DEVICE const BasicAxis<I>& given() const { return axis; }
+    POOL_DEVICE BasicAxis<I> given() const {
+      return {inputs, outputs.divisor, kernel, stride, dilation, before,
+              after,  kernel,          1,      1,      0,        true};
+    }
   } dims[kMaxPooled];
   int rank;
 
@@ -24,7 +28,14 @@ struct Divisors {
     Divisors own = {{}, walk.rank};
     for (int d = 0; d < walk.rank; ++d) {
       const Axis& given = walk.dims[d].padding.given;
-      own.dims[d] = {given.cast<I>(), Divider<I>::by(given.output_size), walk.dims[d].gap};
+      own.dims[d] = {I(given.input_size),
+                     I(given.kernel),
+                     int(given.stride),
+                     int(given.dilation),
+                     int(given.before),
+                     int(given.after),
+                     Divider<I>::by(given.output_size),
+                     walk.dims[d].gap};
     }
     return own;
   }
@@ -40,7 +51,7 @@ struct TileFold {
   using Packed = typename Cell::Packed;
   static constexpr bool kBackward = E::kBackward;
   // Odd, so that neighbouring threads start in different banks.
-  static constexpr int kTogether = kIsNarrow<L> ? 7 : 3;
+  static constexpr int kTogether = kIsNarrow<L> && Cell::kWords < 6 ? 7 : 3;
   // Blocks that share 96 KB of shared memory and a multiprocessor's registers.
   static constexpr int kBlocks = !kIsNarrow<L> || sizeof(Packed) > 8 ? 2
                                  : sizeof(Packed) == 8               ? 3

@@ -27,7 +27,6 @@ struct ByNetwork {
 
   SelectTile<S> tile;
   int taps, shifts[Taps], offsets[Taps];
-  Ranks<S, Taps> ranks;
   bool takes_shortcut;
 
   template <class Device>
@@ -47,14 +46,13 @@ struct ByNetwork {
     const bool is_square =
         kHasShortcut && geometry.given.rank > 2 && is_side(axes[1]) && is_side(axes[2]);
     if (!body.tile.plan(job, geometry, needs, limit, is_square ? kBatch : 1, add)) return false;
-    body.ranks.list(body.tile.selector);
+    const auto place = body.tile.selector.when_full[0];
     const Tiling<typename S::I>& tiling = body.tile.tiling;
     body.takes_shortcut = is_square && body.taps == Taps && !tiling.boxes[kDests].is_long &&
                           tiling.axes[kHeight].windows.kernel == kSide &&
                           tiling.span(kHeight, kDests).extent.divisor % kBatch == 0 &&
-                          tiling.axes[kDepth].windows.kernel == 1 &&
-                          body.ranks.places[Taps].rank == Taps / 2 &&
-                          body.ranks.places[Taps].weight == 0 && job.parameters.min_count <= Taps;
+                          tiling.axes[kDepth].windows.kernel == 1 && job.stacked() == 1 &&
+                          place.rank == Taps / 2 && place.weight == 0 && job.min_count <= Taps;
     return device.launch("network", body, body.tile.tiling.blocks), true;
   }
 
@@ -88,7 +86,7 @@ struct ByNetwork {
       POOL_LOOP
       for (int i = thread; i < count; i += kBlockThreads) {
         self->tile.select(index, table, has_list ? others[i] : i, [&](int start) {
-          return self->ranks.window(self->tile.selector, [=](int t) {
+          return small_window<Taps>(self->tile.selector, [=](int t) {
             const int at = start + self->shifts[t];
             const Key key = t < self->taps ? keys[at] - 1 : 0;
             return Candidate<Key>{key, kIsNarrow ? key != 0 : t < self->taps && flags[at],
@@ -124,6 +122,7 @@ struct ByNetwork {
     tile.tiling.template for_each_batch<kBatch>(
         block, kDests, table, thread, [&](const auto& own_places) {
           typename S::Selected results[kBatch];
+          Key winners[kBatch] = {};
           bool is_done[kBatch];
           if (own_places.kind(0) < 0) return;
           const Keys first = keys + address_of(own_places, kInput, 0);
@@ -139,21 +138,26 @@ struct ByNetwork {
           for (int j = 0; j < kBatch; ++j) {
             Key least = 0;
             const Key middle = middle_of(rows + j, least);
-            results[j] = {0, tile.selector.number_of(middle - 1), 0};
+            results[j] = {0, tile.selector.number_of(middle - 1)};
             if (tile.selector.wants_offsets()) {
               POOL_UNROLL
               for (int y = kSide - 1; y >= 0; --y) {
                 Keys next = first + (j + y) * shifts[kSide] + shifts[kSide - 1];
                 POOL_UNROLL
                 for (int x = kSide - 1; x >= 0; --x, next = next + -shifts[1]) {
-                  if (next[0] == middle) results[j].offset = y * kSide + x;
+                  if (next[0] == middle) winners[j] = y * kSide + x;
                 }
               }
             }
             is_done[j] = own_places.kind(j) >= 0 && least > 1;
             if (least <= 1) leave(own_places.first + j * own_places.step);
           }
-          tile.selector.write(own_places, results, [&](int j) { return is_done[j]; });
+          const S& selector = tile.selector;
+          const auto exists = [&](int j) { return is_done[j]; };
+          selector.write(own_places, results, exists);
+          POOL_LOOP
+          for (int side = 0; selector.wants_offsets() && side < selector.sides; ++side)
+            selector.views.store(kBeside, own_places, winners, exists, side * selector.pitch);
         });
   }
 };
@@ -167,13 +171,12 @@ struct ByGathering {
   S selector;
   Walk<typename S::I> walk;
   typename S::I windows;
-  Ranks<S, kTaps> ranks;
 
   template <class Device>
   static void launch(const Job& job, const PaddedGeometry& geometry, Device& device) {
-    ByGathering body = {S::of(job), Walk<typename S::I>::of(geometry), 0, {}};
+    ByGathering body = {S::of(job, geometry), Walk<typename S::I>::of(geometry), 0};
     body.walk.footprint = uploaded_footprint(geometry.given, device);
-    body.windows = job.geometry.product(&Axis::output_size), body.ranks.list(body.selector);
+    body.windows = job.geometry.product(&Axis::output_size);
     device.launch("gather", body, ceil_div(body.windows, kThreads));
   }
 
@@ -187,7 +190,7 @@ struct ByGathering {
       self->selector.for_each_element(self->walk, number, 0, 1, [&](Key key, int offset) {
         keys[offset * kThreads + thread] = key, held |= 1u << offset;
       });
-      auto window = self->ranks.window(self->selector, [=](int t) {
+      auto window = small_window<kTaps>(self->selector, [=](int t) {
         const bool exists = held >> t & 1;
         return Candidate<Key>{exists ? keys[t * kThreads + thread] : 0, exists, t};
       });

@@ -30,8 +30,8 @@ struct Sequence {
 
   // The bits that have no level are ones in a negative number, and in a NaN.
   POOL_DEVICE Key completed(Key key) const {
-    const Key kept = S::kZero | (2 * mask_of(2) - mask_of(depth - 1));
-    return key < S::kZero || selector.is_nan(key | ~kept) ? key | ~kept : key;
+    const Key kept = S::kSign | (2 * mask_of(2) - mask_of(depth - 1));
+    return key < S::kSign || selector.is_nan(key | ~kept) ? key | ~kept : key;
   }
 
   // `row` is the position of the line's first element.
@@ -53,7 +53,7 @@ struct Sequence {
   };
 
   POOL_DEVICE Item operator()(I i) const {
-    Item item = {*this, inputs, S::kZero, true};
+    Item item = {*this, inputs, selector.zero, true};
     if (i == inputs) return item;
     selector.template read<1>(
         Position<I>{selector.views, kSources, i},
@@ -74,6 +74,7 @@ struct ByWavelet {
     I begin, end;
     Count weight;
   };
+  static constexpr bool kHasParts = S::kAsks == Question::MostFrequent;
   static constexpr int kRuns = (32 << 10) / sizeof(Run);
 
   Sequence<S> sequence;
@@ -91,7 +92,7 @@ struct ByWavelet {
     Walk<I>& walk = body.walk = Walk<I>::of(geometry);
     walk.footprint = uploaded_footprint(geometry.given, device);
     const Dimension<I>& dim = walk.dims[walk.last];
-    const S selector = S::of(job);
+    const S selector = S::of(job, geometry);
     const int width = 8 * sizeof(Key), bits = 8 * bytes_of(job.source.type);
     const int depth = 1 + min(bits + (!selector.has_floats ? 1 : width == 32 ? 8 : 11), width);
     const I inputs = job.geometry.product(&Axis::input_size);
@@ -107,7 +108,7 @@ struct ByWavelet {
     body.windows = job.geometry.product(&Axis::output_size), body.runs = most_runs(geometry, walk);
     const int64_t taps = TapCounts(geometry.padded, false).together;
     const int64_t parts = min(kBusyThreads / body.windows, taps / 64);
-    if (!S::kRanks && parts > 1 && !geometry.weighted && taps <= INT32_MAX) {
+    if (kHasParts && parts > 1 && !geometry.weighted && taps <= INT32_MAX) {
       body.modes = static_cast<Atomic*>(device.allocate_zeros(body.windows, sizeof(Atomic)));
       body.search(parts, device);
     }
@@ -138,7 +139,7 @@ struct ByWavelet {
       for (I i = index * self->searchers + thread; i < self->windows * self->parts.divisor;
            i += self->blocks * self->searchers) {
         Window window = {*self, runs, i};
-        if constexpr (!S::kRanks) {
+        if constexpr (kHasParts) {
           if (self->parts.divisor > 1) {
             window.propose(peel(window.number, self->parts));
             continue;
@@ -238,7 +239,6 @@ struct ByWavelet {
       });
       return all;
     }
-    POOL_DEVICE auto place(Count count) const { return body.sequence.selector.place_among(count); }
 
     POOL_DEVICE bool has_nan() const {
       const auto& selector = body.sequence.selector;
@@ -276,6 +276,18 @@ struct ByWavelet {
     }
 
     POOL_DEVICE Key nth(Count rank) {
+      return descend([&](int, Count below_ones) { return rank >= below_ones; });
+    }
+
+    POOL_DEVICE void compare(Key own, Count& lesser, Count& same) {
+      descend([&](int level, Count) { return own & body.sequence.mask_of(level); });
+      lesser = end - equal, same = equal;
+    }
+
+    // Finds a key of the window. Where it has keys with either bit, takes_one(level, the elements
+    // below those with a 1) chooses.
+    template <class F>
+    POOL_DEVICE Key descend(const F& takes_one) {
       const Wavelet<I>& matrix = body.matrix;
       size = 0;
       body.for_each_chord(number, [&](const Chord& chord) {
@@ -296,7 +308,7 @@ struct ByWavelet {
             zeros += own.weight * Count(own.end - own.begin - count),
                 ones += own.weight * Count(count);
           }
-          bit = ones > 0 && (zeros == 0 || rank >= below + zeros);
+          bit = ones > 0 && (zeros == 0 || takes_one(level, below + zeros));
           below += bit ? zeros : 0, left = bit ? ones : zeros;
           I kept = 0;
           POOL_LOOP

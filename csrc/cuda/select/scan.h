@@ -18,7 +18,6 @@ struct ByScan {
   SelectTile<S> tile;
   uint32_t has_taps[kWords];  // a bit for each place after a window's start
   int taps;
-  typename S::Place when_full;
 
   template <class Device>
   static bool launch(const Job& job, const PaddedGeometry& geometry, double limit, Device& device) {
@@ -32,7 +31,6 @@ struct ByScan {
       body.has_taps[shift / 32] |= 1u << shift % 32, ++body.taps;
     };
     if (!body.tile.plan(job, geometry, needs, limit, 1, add)) return false;
-    body.when_full = body.tile.selector.place_among(body.taps);
     return device.launch("scan", body, body.tile.tiling.blocks), true;
   }
 
@@ -87,6 +85,7 @@ struct ByScan {
     Places places;
     Bits bits;
     int start, size;
+    int first = 0;           // in the list, after the places that have no element
     int next = 0, seen = 0;  // in the list; how many of the window's elements lie before that
 
     POOL_DEVICE int holds(int i) const {
@@ -98,10 +97,7 @@ struct ByScan {
       int holes = 0;
       POOL_LOOP
       for (; next < size && places[next] < kPresent; ++next) holes += holds(next);
-      return start += kPresent, body.taps - holes;
-    }
-    POOL_DEVICE typename S::Place place(int count) const {
-      return count == body.taps ? body.when_full : body.tile.selector.place_among(count);
+      return first = next, start += kPresent, body.taps - holes;
     }
 
     POOL_DEVICE bool has_nan() {
@@ -112,9 +108,10 @@ struct ByScan {
       return false;
     }
 
-    // The ranks must rise from call to call.
+    // It goes on from the last call, if the ranks rise.
     POOL_DEVICE Key nth(int rank) {
       constexpr int kTogether = 16;
+      if (rank + 1 < seen) next = first, seen = 0;
       POOL_LOOP
       for (; next + kTogether <= size; next += kTogether) {
         int more = seen;
@@ -136,6 +133,15 @@ struct ByScan {
         if (run > most) best = keys[i], most = run;
       }
       return best;
+    }
+
+    POOL_DEVICE void compare(Key own, typename S::Count& below, typename S::Count& equal) const {
+      int lesser = 0, same = 0, i = first;
+      POOL_LOOP
+      for (; keys[i] < own; ++i) lesser += holds(i);
+      POOL_LOOP
+      for (; i < size && keys[i] == own; ++i) same += holds(i);
+      below = lesser, equal = same;
     }
 
     POOL_DEVICE typename S::I offset_of(Key found, bool is_last) const {

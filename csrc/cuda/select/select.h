@@ -35,18 +35,36 @@ void select_with(const Job& job, const PaddedGeometry& geometry, Device& device)
   if (!geometry.weighted && geometry.padded.taps() <= ByGathering<S>::kTaps)
     return ByGathering<S>::launch(job, geometry, device);
   if constexpr (S::kRanks) {
-    if (!geometry.weighted && min(taps, box) >= 1024 && windows * box <= 4 * inputs)
-      return ByRadix<S>::launch(job, geometry, box, device);
+    if (!geometry.weighted && min(taps, box) >= 1024 && windows * box <= 4 * inputs &&
+        ByRadix<S>::launch(job, geometry, box, device))
+      return;
   }
   if (!ByScan<S>::launch(job, geometry, limit, device)) ByWavelet<S>::launch(job, geometry, device);
 }
 
+inline Job some_results(Job job, int first, int count) {
+  const auto list = job.parameters.begin() + (job.reduction->parameter_count - 1);
+  job.parameters.erase(list + first + count, job.parameters.end());
+  job.parameters.erase(list, list + first);
+  job.dest.data = advance(job.dest.data, first * job.pitch, bytes_of(job.dest.type));
+  job.offsets.data =
+      advance(job.offsets.data, first * (1 + job.blends()) * job.pitch, bytes_of(job.offsets.type));
+  return job;
+}
+
 template <class Device>
 void select(const Job& job, Device& device) {
+  if (const int stacked = job.stacked(); stacked > kMaxStacked) {  // which take turns
+    for (int first = 0; first < stacked; first += kMaxStacked) {
+      const Scratch::Scope scope(device);
+      select(some_results(job, first, min(stacked - first, kMaxStacked)), device);
+    }
+    return;
+  }
   const PaddedGeometry geometry = padded_geometry_of(job);
   const Type type = job.source.type;
-  const bool is_narrow =
-      !device.is_wide && floats_hold(type) && !geometry.weighted && fits_32_bits(job, geometry);
+  const bool is_narrow = !device.is_wide && floats_hold(type) && floats_hold(job.type) &&
+                         !geometry.weighted && fits_32_bits(job, geometry);
   Reductions::visit<Family::Rank>(*job.reduction, [&](auto tag) {
     using R = typename decltype(tag)::type;
     is_narrow ? select_with<Selector<R, Scalar<float, int>>>(job, geometry, device)

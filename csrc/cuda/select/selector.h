@@ -5,6 +5,8 @@
 
 namespace torch_pool::cuda {
 
+constexpr int kMaxStacked = 8;  // results of one launch
+
 // R is a reduction of the family Rank. Elements become keys as wide as the lanes L; see Note [Ties]
 // in core/reductions/extreme.h. Floats, and in narrow lanes all elements, leave the key 0 unused.
 template <class R, class L>
@@ -14,8 +16,10 @@ struct Selector {
   using Key = typename L::Unsigned;
   // Wide lanes also serve padding whose elements no integer could count.
   using Count = std::conditional_t<kIsNarrow<L>, int, double>;
-  static constexpr bool kRanks = !std::is_null_pointer_v<decltype(R::kRank)>;
-  static constexpr Key kNan = ~Key(0), kZero = Key(kLowest<I>);
+  static constexpr Question kAsks = R::kAsks;
+  static constexpr bool kRanks = kAsks == Question::AtRanks;
+  static constexpr int kStacked = R::kStacks ? kMaxStacked : 1;
+  static constexpr Key kNan = ~Key(0), kSign = Key(kLowest<I>);
 
   // `weight` of the way from the element of this rank to the next.
   struct Place {
@@ -26,27 +30,34 @@ struct Selector {
   struct Selected {
     Key key;
     T number;  // for a result that is a float, and in narrow lanes for any
-    Key offset;
   };
 
   Views<I> views;
-  Parameters parameters;
-  Count min_count;
+  R reductions[kStacked];  // one for each result
+  int stacked, sides;      // a result has a winner for each side
+  I pitch;                 // see Job
+  Count taps, min_count;
+  Place when_full[kStacked];
+  Key zero;
   bool has_floats, has_zeros;
 
-  static Selector of(const Job& job) {
-    const double least = min(job.parameters.min_count, kHighest<I>);
-    return {Views<I>::of(job), job.parameters, Count(max(least, 1)),
-            kIsNarrow<L> || is_float(job.source.type), job.padding == Padding::Zeros};
+  static Selector of(const Job& job, const PaddedGeometry& geometry) {
+    Selector own = {};
+    own.views = Views<I>::of(job), own.pitch = job.pitch;
+    own.stacked = job.stacked(), own.sides = 1 + job.blends();
+    own.taps = geometry.given.footprint ? geometry.given.footprint_taps() : geometry.padded.taps();
+    own.min_count = clamp(job.min_count, 1, kHighest<I>);
+    for (int r = 0; r < own.stacked; ++r) {
+      own.reductions[r] = R::of(job.parameters, r);
+      if constexpr (kRanks) own.when_full[r] = own.find_place(r, own.taps);
+    }
+    own.zero = job.source.type == Type::UInt64 ? 0 : kSign;
+    own.has_floats = kIsNarrow<L> || is_float(job.source.type);
+    return own.has_zeros = job.padding == Padding::Zeros, own;
   }
 
-  POOL_INLINE Place place_among(Count count) const {
-    if constexpr (kRanks) {
-      if constexpr (!kIsNarrow<L>) count = min(count, 0x1p62);
-      const Rank<T> rank = R::template rank<T>(int64_t(count), parameters);
-      return {Count(rank.lower), rank.weight};
-    }
-    return {};
+  POOL_INLINE Place place_among(int result, Count count) const {
+    return count == taps ? when_full[result] : find_place(result, count);
   }
 
   POOL_DEVICE bool is_nan(Key key) const { return has_floats && key == kNan; }
@@ -63,7 +74,8 @@ struct Selector {
       views.load(kSources, kValues, places, values);
       POOL_UNROLL
       for (int j = 0; j < N; ++j)
-        keys[j] = key_of<decltype(lanes), false>(values[j]), kinds[j] = places.kind(j);
+        keys[j] = key_of<decltype(lanes), false>(values[j]) ^ (kIsNarrow<L> ? 0 : kSign ^ zero),
+        kinds[j] = places.kind(j);
     };
     kIsNarrow<L> || has_floats ? load(L{}) : load(Scalar<I, I>{});
     if (views.beside[kSources].data) {
@@ -72,56 +84,80 @@ struct Selector {
     }
     POOL_UNROLL
     for (int j = 0; has_zeros && j < N; ++j) {
-      if (places.kind(j) == kPaddedZero) keys[j] = kZero, kinds[j] = 0;
+      if (places.kind(j) == kPaddedZero) keys[j] = zero, kinds[j] = 0;
     }
     POOL_UNROLL
     for (int j = 0; j < N; ++j) f(j, kinds[j] < 0 ? 0 : keys[j], kinds[j] >= 0);
   }
 
   template <int N, class Places, class Exists>
-  POOL_DEVICE void write(const Places& places, const Selected (&results)[N],
-                         const Exists& exists) const {
-    const auto store = [&](int tensor, auto member) {
+  POOL_DEVICE void write(const Places& places, const Selected (&results)[N], const Exists& exists,
+                         int result = 0) const {
+    const auto store = [&](auto member) {
       decltype(member(results[0])) numbers[N];
       POOL_UNROLL
       for (int j = 0; j < N; ++j) numbers[j] = member(results[j]);
-      views.store(tensor, places, numbers, exists);
+      views.store(kValues, places, numbers, exists, result * pitch);
     };
-    if (kIsNarrow<L> || views.values[kDests].type <= Type::BFloat16) {
-      store(kValues, [](const Selected& result) { return result.number; });
+    if (kIsNarrow<L> || gives_floats()) {
+      store([](const Selected& own) { return own.number; });
     } else {
-      store(kValues, [](const Selected& result) { return whole_of(result.key); });
+      store([&](const Selected& own) { return I(own.key ^ zero); });
     }
-    if (wants_offsets()) store(kBeside, [](const Selected& result) { return result.offset; });
   }
 
-  POOL_DEVICE bool wants_offsets() const { return views.beside[kDests].data; }
+  POOL_DEVICE bool wants_offsets() const { return kRanks && views.beside[kDests].data; }
 
   POOL_DEVICE T number_of(Key key) const {
-    return kIsNarrow<L> || has_floats ? float_of<L>(key) : T(whole_of(key));
+    return kIsNarrow<L> || has_floats ? float_of<L>(key) : zero ? T(I(key ^ zero)) : T(key);
   }
 
-  // A window has count(), place(count), has_nan(), most_frequent(count), nth(rank), and
-  // offset_of(key, is_last) for the first or the last element with the key that it has just found.
-  template <class Window>
-  POOL_DEVICE Selected select(Window& window) const {
+  // Writes a window's results to one place. A window has count() and has_nan(), and as the question
+  // needs them:
+  //   nth(rank)                    a key
+  //   offset_of(key, is_last)      of the first or the last element with the key just found
+  //   most_frequent(count)         a key
+  //   compare(key, below, equal)   counts those elements
+  template <class Places, class Window>
+  POOL_DEVICE void select(const Places& place, Window& window) const {
+    const auto always = [](int) { return true; };
     const Count count = window.count();
-    if (count < min_count)
-      return {kZero, views.values[kDests].type <= Type::BFloat16 ? T(NAN) : 0, ~Key(0)};
-    const Place place = window.place(count);
-    const bool has_nan = kRanks && window.has_nan();
-    const Key key = has_nan ? kNan : kRanks ? window.nth(place.rank) : window.most_frequent(count);
-    Selected result = {key, number_of(key),
-                       kRanks && wants_offsets() ? Key(window.offset_of(key, has_nan)) : 0};
-    if (place.weight > 0 && !has_nan)
-      result.number =
-          interpolated(result.number, number_of(window.nth(place.rank + 1)), place.weight);
-    return result;
+    const bool has_nan = count >= min_count && window.has_nan(),
+               exists = count >= min_count && !has_nan;
+    Key offset[] = {has_nan && wants_offsets() ? Key(window.offset_of(kNan, true)) : ~Key(0)};
+    POOL_LOOP
+    for (int r = 0; r < (R::kStacks ? stacked : 1); ++r) {
+      Selected result = {zero, gives_floats() ? T(NAN) : 0};
+      if constexpr (kRanks) {
+        const Place own = exists ? place_among(r, count) : Place{};
+        POOL_LOOP
+        for (int side = 0; side < sides; ++side) {
+          if (exists && (side == 0 || own.weight > 0)) {
+            const Key key = window.nth(own.rank + side);
+            result = {key, side ? interpolated<T>(result.number, number_of(key), own.weight)
+                                : number_of(key)};
+            if (wants_offsets()) offset[0] = window.offset_of(key, false);
+          }
+          if (wants_offsets())
+            views.store(kBeside, place, offset, always, (r * sides + side) * pitch);
+        }
+      } else if constexpr (kAsks == Question::MostFrequent) {
+        if (exists) result.key = window.most_frequent(count), result.number = number_of(result.key);
+      } else if (exists) {
+        const Position<I> input = {views, kSources, address_of(place, kPositions, 0)};
+        read<1>(input, [&](int, Key key, bool is_element) {
+          Count below = 0, equal = 0;
+          if (is_element) window.compare(key, below, equal);
+          if (is_element) result.number = reductions[0].score(T(below), T(equal), T(count));
+        });
+      }
+      write<1>(place, {result}, always, r);
+    }
   }
 
   template <class Window>
   POOL_DEVICE void write_at(I position, Window& window) const {
-    write<1>(Position<I>{views, kDests, position}, {select(window)}, [](int) { return true; });
+    select(Position<I>{views, kDests, position}, window);
   }
 
   // Calls f(key, offset) for every few of a window's elements, without a tile.
@@ -148,7 +184,13 @@ struct Selector {
   }
 
  private:
-  static POOL_DEVICE I whole_of(Key key) { return I(key ^ kZero); }
+  POOL_DEVICE bool gives_floats() const { return views.values[kDests].type <= Type::BFloat16; }
+
+  POOL_INLINE Place find_place(int result, Count count) const {
+    if constexpr (!kIsNarrow<L>) count = min(count, 0x1p62);
+    const Rank<T> rank = reductions[result].template rank<T>(int64_t(count));
+    return {Count(rank.lower), rank.weight};
+  }
 };
 
 }  // namespace torch_pool::cuda

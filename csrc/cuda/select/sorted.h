@@ -29,67 +29,70 @@ struct Candidate {
   int offset;
 };
 
-// For windows of up to that many taps. S is a Selector.
-template <class S, int Taps, class Key = typename S::Key>
-struct Ranks {
-  typename S::Place places[Taps + 1];  // for each count
+// A window of up to that many taps, for Selector::select. tap(t) gives each Candidate.
+template <class S, int Taps, class TapAt, class Key = typename S::Key>
+struct SmallWindow {
+  const S& selector;
+  TapAt tap;
+  int holes = 0;
+  Key keys[Taps] = {};  // sorted, unless they are only to be compared
 
-  void list(const S& selector) {
-    for (int count = 1; count <= Taps; ++count) places[count] = selector.place_among(count);
+  POOL_DEVICE int count() {
+    POOL_UNROLL
+    for (int t = 0; t < Taps; ++t) {
+      const Candidate<Key> own = tap(t);
+      keys[t] = own.key, holes += !own.exists;
+    }
+    if constexpr (S::kAsks != Question::OwnRank) sort(keys);
+    return Taps - holes;
   }
 
-  template <class TapAt>
-  struct Window {
-    const Ranks& ranks;
-    const S& selector;
-    TapAt tap;
-    int holes = 0;
-    Key sorted[Taps] = {};
+  POOL_DEVICE bool has_nan() const {
+    Key greatest = keys[Taps - 1];
+    POOL_UNROLL
+    for (int i = 0; S::kAsks == Question::OwnRank && i < Taps; ++i)
+      greatest = max(greatest, keys[i]);
+    return selector.is_nan(greatest);
+  }
 
-    POOL_DEVICE int count() {
-      POOL_UNROLL
-      for (int t = 0; t < Taps; ++t) {
-        const Candidate<Key> own = tap(t);
-        sorted[t] = own.key, holes += !own.exists;
-      }
-      return sort(sorted), Taps - holes;
+  POOL_DEVICE Key nth(int rank) const {
+    Key found = 0;
+    POOL_UNROLL
+    for (int i = 0; i < Taps; ++i) found = i <= holes + rank ? keys[i] : found;
+    return found;
+  }
+
+  POOL_DEVICE Key most_frequent(int) const {
+    Key best = 0;
+    POOL_UNROLL
+    for (int i = 0, run = 0, most = 0; i < Taps; ++i) {
+      run = i < holes ? 0 : i > 0 && keys[i] == keys[i - 1] ? run + 1 : 1;
+      if (run > most) best = keys[i], most = run;
     }
-    POOL_DEVICE typename S::Place place(int count) const { return ranks.places[count]; }
-    POOL_DEVICE bool has_nan() const { return selector.is_nan(sorted[Taps - 1]); }
+    return best;
+  }
 
-    POOL_DEVICE Key nth(int rank) const {
-      Key found = 0;
-      POOL_UNROLL
-      for (int i = 0; i < Taps; ++i) found = i <= holes + rank ? sorted[i] : found;
-      return found;
+  POOL_DEVICE void compare(Key own, typename S::Count& below, typename S::Count& equal) const {
+    int lesser = own ? -holes : 0, same = own ? 0 : -holes;
+    POOL_UNROLL
+    for (const Key key : keys) lesser += key < own, same += key == own;
+    below = lesser, equal = same;
+  }
+
+  POOL_DEVICE int offset_of(Key found, bool is_last) const {
+    int winner = -1;
+    POOL_LOOP
+    for (int t = 0; t < Taps; ++t) {
+      const Candidate<Key> own = tap(t);
+      if (own.exists && own.key == found && (is_last || winner < 0)) winner = own.offset;
     }
-
-    POOL_DEVICE Key most_frequent(int) const {
-      Key best = 0;
-      POOL_UNROLL
-      for (int i = 0, run = 0, most = 0; i < Taps; ++i) {
-        run = i < holes ? 0 : i > 0 && sorted[i] == sorted[i - 1] ? run + 1 : 1;
-        if (run > most) best = sorted[i], most = run;
-      }
-      return best;
-    }
-
-    POOL_DEVICE int offset_of(Key found, bool is_last) const {
-      int winner = -1;
-      POOL_LOOP
-      for (int t = 0; t < Taps; ++t) {
-        const Candidate<Key> own = tap(t);
-        if (own.exists && own.key == found && (is_last || winner < 0)) winner = own.offset;
-      }
-      return winner;
-    }
-  };
-
-  // tap(t) gives each Candidate.
-  template <class TapAt>
-  POOL_DEVICE Window<TapAt> window(const S& selector, const TapAt& tap) const {
-    return {*this, selector, tap};
+    return winner;
   }
 };
+
+template <int Taps, class S, class TapAt>
+POOL_DEVICE SmallWindow<S, Taps, TapAt> small_window(const S& selector, const TapAt& tap) {
+  return {selector, tap};
+}
 
 }  // namespace torch_pool::cuda

@@ -36,7 +36,7 @@ struct SelectTile {
                          given.product(&Axis::input_size, last + 1)};
     Planner<I> planner(group, kBatch, together);
     if (!planner.choose(needs) || planner.cost > limit) return false;
-    selector = S::of(job);
+    selector = S::of(job, geometry);
     const int tensors[] = {2, 2};
     const auto planned = planner.tiling(selector.views, tensors, [](I pitch) { return pitch; });
     if (!planned) return false;
@@ -105,7 +105,7 @@ struct SelectTile {
         {tiling.locate(kDests, table, width_origin(block), index)}, {}, 0, 0};
     if (place.kind(0) < 0) return;
     auto window = window_at(address_of(place, kInput, 0));
-    selector.template write<1>(place, {selector.select(window)}, [](int) { return true; });
+    selector.select(place, window);
   }
 };
 

@@ -16,10 +16,12 @@ class Scratch {
   // The limit is three times the input and the result together, but no less than `least`. A
   // footprint comes on top of that.
   Scratch(const Job& job, int64_t least, Allocate allocate) : allocate_(std::move(allocate)) {
-    const int input_bytes = bytes_of(job.op == Op::Pool ? job.source.type : job.type);
-    limit_ = max(3 * (job.geometry.product(&Axis::input_size) * input_bytes +
-                      job.geometry.product(&Axis::output_size) * bytes_of(job.type)),
-                 least);
+    const int input_bytes =
+        job.reduction->inputs * bytes_of(job.op == Op::Pool ? job.source.type : job.type);
+    limit_ =
+        max(3 * (job.geometry.product(&Axis::input_size) * input_bytes +
+                 job.geometry.product(&Axis::output_size) * job.stacked() * bytes_of(job.type)),
+            least);
     if (job.geometry.footprint) limit_ += job.geometry.taps();
   }
 

@@ -48,7 +48,8 @@ struct View {
   }
 
   // Loads the elements at base + at(0), base + at(1) and so on. They share one branch on the type,
-  // so that none waits for another. T must hold them; an unsigned T gets their bits.
+  // so that none waits for another. T must hold them; an unsigned T gets their bits, as
+  // does an int64 those of a uint64.
   template <class T, int N, class At>
   POOL_DEVICE void load(I base, const At& at, T (&values)[N]) const {
     const auto as = [&](auto tag, auto& into) {
@@ -67,7 +68,8 @@ struct View {
     POOL_UNROLL
     for (int j = 0; j < N; ++j) {
       const Whole<T> whole = type == Type::Bool ? bits[j] != 0 : (bits[j] ^ sign) - sign;
-      values[j] = std::is_unsigned_v<T> ? T(bits[j]) : T(whole);
+      values[j] =
+          std::is_unsigned_v<T> || (sizeof(T) == 8 && type == Type::UInt64) ? T(bits[j]) : T(whole);
     }
   }
 
@@ -100,13 +102,22 @@ struct View {
     store(address(position), [](int) { return 0; }, values, [](int) { return true; });
   }
 
+  // Writes a float to a dense tensor of the same type.
+  template <class T>
+  POOL_DEVICE void set_in(void* dense, I position, T value) const {
+    visit_float<T>([&](auto tag) {
+      using E = typename decltype(tag)::type;
+      static_cast<E*>(dense)[position] = narrow<E>(value);
+    });
+  }
+
  private:
   template <class T>
   using Whole = std::conditional_t<sizeof(T) == 4, int, int64_t>;
 
   template <class T>
   POOL_DEVICE Whole<T> lowest() const {
-    const bool is_signed = type == Type::Int8 || type >= Type::Int16;
+    const bool is_signed = bytes == 8 || !is_unsigned(type);
     return is_signed ? kLowest<Whole<T>> >> 8 * (sizeof(T) - min(size_t(bytes), sizeof(T))) : 0;
   }
 
@@ -175,9 +186,11 @@ struct Views {
 
   template <class Places, class T, int N, class Exists>
   POOL_DEVICE void store(int tensor, const Places& places, const T (&numbers)[N],
-                         const Exists& exists) const {
+                         const Exists& exists, I shift = 0) const {
     get(kDests, tensor)
-        .store(places.base(tensor), [&](int j) { return places.row(tensor, j); }, numbers, exists);
+        .store(
+            places.base(tensor) + shift, [&](int j) { return places.row(tensor, j); }, numbers,
+            exists);
   }
 };
 
@@ -202,7 +215,8 @@ POOL_DEVICE auto address_of(const Places& places, int tensor, int j) {
 
 // Whether no view of the job reaches further than that many elements.
 inline bool views_are_within(const Job& job, int64_t limit) {
-  for (const Operand* tensor : {&job.source, &job.dest, &job.input, &job.mask, &job.offsets}) {
+  for (const Operand* tensor :
+       {&job.source, &job.dest, &job.input, &job.other, &job.mask, &job.offsets}) {
     double extent = 1;
     for (const Stride dim : tensor->strides) extent += double(dim.size - 1) * dim.step;
     if (extent > limit) return false;

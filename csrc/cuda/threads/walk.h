@@ -26,7 +26,8 @@ inline bool fits_32_bits(const Job& job, const PaddedGeometry& geometry) {
     elements *= std::max({axis.input_size, axis.output_size, geometry.given.axes[d].input_size});
     taps *= axis.offset_range;
   }
-  return elements <= kLimit && taps <= kLimit && views_are_within(job, kLimit);
+  return elements <= kLimit && double(job.pitch) * job.winners() <= 2 * kLimit && taps <= kLimit &&
+         views_are_within(job, kLimit);
 }
 
 constexpr int kPaddedZero = -1, kAbsent = -2;  // in place of a position in the input
