@@ -47,7 +47,8 @@ def _rolling(window: int, series_are_rows: bool) -> None:
         numpy.hstack([x, y]), [f"{v}{i}" for v in "xy" for i in columns], orient="row"
     )
     pairs = [polars.rolling_corr(f"x{i}", f"y{i}", window_size=window) for i in columns]
-    tensors, own = (torch.from_numpy(x), torch.from_numpy(y)), {"dims": 0, "min_count": window}
+    tensors = torch.from_numpy(x), torch.from_numpy(y)
+    own: dict[str, Any] = {"dims": 0, "min_count": window}
     layout = "each series adjacent" if series_are_rows else "time first"
 
     correlate = functools.partial(P.corr_pool, *tensors, window, 1, "causal", **own)

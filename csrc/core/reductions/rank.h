@@ -36,37 +36,55 @@ struct Quantile : ReductionDefaults {
   }
 
   // As in torch, q * (count - 1) is rounded to q's type, so that 0.7f * 10 gives 7 and not 6.99.
-  // Integers do that here, since most GPUs are slow in float64. The product is `place` / 2^shift.
   template <class T>
   POOL_INLINE Rank<T> rank(int64_t count) const {
-    constexpr uint64_t kOne = uint64_t(1) << 52;
-    const uint64_t bits = bit_cast<uint64_t>(q);
-    const int exponent = bits >> 52 & 0x7ff;
-    const UInt128 product = UInt128(bits % kOne + (exponent ? kOne : 0)) * uint64_t(count - 1);
-    const int digits = q_is_float && count - 1 <= int64_t(kMaxExact) ? 24 : 53;
-    const int excess = max(bit_width(product) - digits, 0),
-              shift = 1075 - max(exponent, 1) - excess;
-    const uint64_t place = shifted_to_nearest(product, excess);
-    if (shift <= 0) return {min(int64_t(place << -shift), count - 1), 0};
-    const int64_t below = place >> min(shift, 63);
-    const uint64_t rest = place - (below << min(shift, 63));
+    const Place<T> place =
+        place_among(count - 1, q_is_float && count <= int64_t(kMaxExact) + 1, T{});
+    const int64_t below = min(place.below, count - 1);
     switch (interpolation) {
-      case Interpolation::Linear: return {below, std::ldexp(T(rest), -shift)};
-      case Interpolation::Midpoint: return {below, T(rest ? 0.5 : 0)};
-      case Interpolation::Higher: return {below + (rest > 0), 0};
-      case Interpolation::Nearest: return {int64_t(shifted_to_nearest(place, min(shift, 63))), 0};
+      case Interpolation::Linear: return {below, place.rest};
+      case Interpolation::Midpoint: return {below, T(place.is_between ? 0.5 : 0)};
+      case Interpolation::Higher: return {below + place.is_between, 0};
+      case Interpolation::Nearest: return {below + place.rounds_up, 0};
       default: return {below, 0};
     }
   }
 
  private:
+  template <class T>
+  struct Place {
+    int64_t below;
+    T rest;
+    bool is_between, rounds_up;  // halves go to the even neighbour
+  };
+
   template <class = void>
-  static POOL_INLINE int bit_width(UInt128 number) {
-    const uint64_t upper = number >> 64;
-    return upper ? 128 - __builtin_clzll(upper) : 64 - __builtin_clzll(uint64_t(number) | 1);
+  POOL_INLINE Place<double> place_among(int64_t steps, bool in_floats, double) const {
+    const double product = q * double(steps), place = in_floats ? float(product) : product;
+    const int64_t below = int64_t(place);
+    const double rest = place - double(below);
+    return {below, rest, rest > 0, rest > 0.5 || (rest == 0.5 && below % 2)};
   }
 
-  // Halves go to the even neighbour.
+  // The same in integers, since most GPUs are slow in float64. The product is `place` / 2^shift.
+  template <class = void>
+  POOL_INLINE Place<float> place_among(uint32_t steps, bool in_floats, float) const {
+    constexpr uint64_t kOne = uint64_t(1) << 52;
+    const uint64_t bits = bit_cast<uint64_t>(q);
+    const int exponent = bits >> 52 & 0x7ff;
+    const UInt128 product = UInt128(bits % kOne + (exponent ? kOne : 0)) * steps;
+    const uint64_t upper = product >> 64;
+    const int width =
+        upper ? 128 - __builtin_clzll(upper) : 64 - __builtin_clzll(uint64_t(product) | 1);
+    const int excess = max(width - (in_floats ? 24 : 53), 0),
+              shift = 1075 - max(exponent, 1) - excess;
+    const uint64_t place = shifted_to_nearest(product, excess);
+    if (shift <= 0) return {int64_t(place << -shift), 0, false, false};
+    const uint64_t below = place >> min(shift, 63), rest = place - (below << min(shift, 63));
+    return {int64_t(below), std::ldexp(float(rest), -shift), rest > 0,
+            shifted_to_nearest(place, min(shift, 63)) > below};
+  }
+
   template <class U>
   static POOL_INLINE U shifted_to_nearest(U number, int shift) {
     return shift ? (number + (U(1) << (shift - 1)) - 1 + (number >> shift & 1)) >> shift : number;

@@ -40,8 +40,10 @@ struct Bins {
   }
 };
 
-inline void by_histograms(const HistogramParams& params) {
+template <bool IsStacked>
+void slide_histograms(const HistogramParams& params) {
   const HistogramParams p = params;  // a copy, which no store can alias
+  const int stacked = IsStacked ? p.stacked : 1;
   const int64_t span = p.columns + p.width - 1;
   Bins steps[16];  // what one element adds
   for (int i = 0; i < 16 * 16; ++i) {
@@ -70,8 +72,8 @@ inline void by_histograms(const HistogramParams& params) {
       window.add(coarse[x + p.width - 1]);
       const Bins counts = window;
       const int count = p.presence ? counts[15] : p.height * p.width;
-      for (int r = 0; r < p.stacked; ++r) {
-        const int rank = p.ranks[count * p.stacked + r];
+      for (int r = 0; r < stacked; ++r) {
+        const int rank = p.ranks[count * stacked + r];
         if (count == 0) {
           result[r * p.result_field_pitch] = 0;
           continue;
@@ -92,6 +94,10 @@ inline void by_histograms(const HistogramParams& params) {
       }
     }
   }
+}
+
+inline void by_histograms(const HistogramParams& p) {
+  p.stacked > 1 ? slide_histograms<true>(p) : slide_histograms<false>(p);
 }
 
 }  // namespace torch_pool::POOL_TARGET

@@ -36,6 +36,7 @@ class Sorter {
   using V = Vec<K>;
   static constexpr int kColumns = kRowBytes / sizeof(K), kVectors = kRowBytes / kVectorBytes;
   using Row = V[kVectors];
+  using HalfKey = std::conditional_t<sizeof(K) == 8, uint32_t, K>;
 
  public:
   static void run(const NetworkParams& params) {
@@ -59,9 +60,13 @@ class Sorter {
         continue;
       }
       if (!has_middles || lacks) {
-        interpret(p, p.networks[lacks], rows);
+        if (differ_in_one_half(p, rows)) {
+          interpret<HalfKey>(p, p.networks[lacks], rows);
+        } else {
+          interpret<K>(p, p.networks[lacks], rows);
+        }
         if (p.asks == Question::AtRanks) pick(p, at, sorted, lacks);
-        if (p.asks == Question::MostFrequent) find_longest_runs(p, at, sorted, missing);
+        if (p.asks == Question::MostFrequent) find_longest_runs(p, at, sorted, lacks, missing);
       }
       if (lacks || p.has_nans) mend(p, at, missing);
       for (int i = 0; p.winners && i < p.wanted; ++i) find_winners(p, i, at, lacks);
@@ -99,6 +104,26 @@ class Sorter {
     return true;
   }
 
+  // Labels and counts in 64 bits do. Their halves can then be sorted by themselves, for which AVX2
+  // has instructions.
+  static POOL_INLINE bool differ_in_one_half(const NetworkParams& p, const K* const* rows) {
+    if (sizeof(K) < 8 || POOL_X86 == 64) return false;
+    V differences = {};
+    const auto do_so = [&] {
+      K all = 0;
+      for (int lane = 0; lane < kLanes<K>; ++lane) all |= differences[lane];
+      return HalfKey(all) == 0 || HalfKey(all) == all;
+    };
+    for (int tap = 1; tap < p.tap_count; ++tap) {
+      each<kVectors>([&](int u) POOL_LAMBDA {
+        differences |= load<K>(rows[tap] + u * kLanes<K>) ^ load<K>(rows[0] + u * kLanes<K>);
+      });
+      if (tap == 1 && !do_so()) return false;
+    }
+    return do_so();
+  }
+
+  template <class Part>
   static void interpret(const NetworkParams& p, Exchanges network, const K* const* rows) {
     K* const scratch = static_cast<K*>(p.rows);
     for (const Exchange* next = network.begin; next != network.end; ++next) {
@@ -107,9 +132,11 @@ class Sorter {
       const auto exchange = [&](bool lesser, bool greater) POOL_LAMBDA {
         each<kVectors>([&](int u) POOL_LAMBDA {
           const int at = u * kLanes<K>;
-          const V x = load<K>(a + at), y = load<K>(b + at);
-          if (lesser) store<K>(scratch + step.lesser * kColumns + at, extreme_of<K, true>(x, y));
-          if (greater) store<K>(scratch + step.greater * kColumns + at, extreme_of<K, false>(x, y));
+          const auto x = Vec<Part>(load<K>(a + at)), y = Vec<Part>(load<K>(b + at));
+          if (lesser)
+            store<K>(scratch + step.lesser * kColumns + at, V(extreme_of<Part, true>(x, y)));
+          if (greater)
+            store<K>(scratch + step.greater * kColumns + at, V(extreme_of<Part, false>(x, y)));
         });
       };
       if (step.lesser && step.greater) {
@@ -135,18 +162,30 @@ class Sorter {
   }
 
   static POOL_INLINE void find_longest_runs(const NetworkParams& p, int64_t at,
-                                            const K* const* sorted, const Row& missing) {
-    for (int u = 0; u < kVectors; ++u) {
-      V key = load<K>(sorted[0] + u * kLanes<K>), best = key, run = {}, longest = {};
-      V left = K(p.tap_count) - missing[u];
-      for (int rank = 1; rank < p.tap_count; ++rank) {
-        const V next = load<K>(sorted[rank] + u * kLanes<K>);
-        left += V(left != 0);
-        run = (run + 1) & V(next == key) & V(left != 0), key = next;
-        const auto is_longer = run == longest + 1;
-        best = is_longer ? key : best, longest -= V(is_longer);
-      }
-      store<K>(answer(p, 0, at + u * kLanes<K>), best);
+                                            const K* const* sorted, bool lacks,
+                                            const Row& missing) {
+    for (int first = 0; first < kColumns; first += 2 * kLanes<K>) {
+      V keys[2], best[2], runs[2] = {}, longest[2] = {}, left[2];
+      each<2>([&](int u) POOL_LAMBDA {
+        best[u] = keys[u] = load<K>(sorted[0] + first + u * kLanes<K>);
+        left[u] = K(p.tap_count) - missing[first / kLanes<K> + u];
+      });
+      const auto go_through = [&](bool may_lack) POOL_LAMBDA {
+        for (int rank = 1; rank < p.tap_count; ++rank) {
+          each<2>([&](int u) POOL_LAMBDA {
+            const V next = load<K>(sorted[rank] + first + u * kLanes<K>);
+            V goes_on = V(next == keys[u]);
+            keys[u] = next;
+            if (may_lack) left[u] += V(left[u] != 0), goes_on &= V(left[u] != 0);
+            const V is_longer = V(runs[u] == longest[u]) & goes_on;
+            best[u] ^= (best[u] ^ next) & is_longer;
+            runs[u] = (runs[u] - goes_on) & goes_on, longest[u] -= is_longer;
+          });
+        }
+      };
+      lacks ? go_through(true) : go_through(false);
+      each<2>([&](int u)
+                  POOL_LAMBDA { store<K>(answer(p, 0, at + first + u * kLanes<K>), best[u]); });
     }
   }
 

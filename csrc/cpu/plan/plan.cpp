@@ -114,9 +114,12 @@ void allow_for_halos(Plan& plan) {
       // Backward, a long stride of destinations shares its sources, which makes a halo cheap.
       const int64_t thinning = axis.backward ? max(axis.axis.stride / kLongStride, 1) : 1;
       const int64_t overlap = is_thin ? 0 : axis.overlap() / thinning;
-      const bool is_first = &step == &plan.steps.front() && d == step.last && !step.nested;
-      // The halo is an eighth of a tile, or a quarter where tiles would otherwise be too few.
-      const int64_t ample = max(4 * overlap, min(8 * overlap, 64));
+      // Beside states of many fields, a halo of single values is cheap to transpose.
+      const bool is_cheap = !step.nested || plan.problem.starts_statistic();
+      const bool is_first = &step == &plan.steps.front() && d == step.last && is_cheap;
+      // The halo is an eighth of a tile, or a quarter where tiles would otherwise be too few, or
+      // too large.
+      const int64_t ample = max(4 * overlap, min(8 * overlap, 64) / plan.problem.dest.fields);
       plan.cuts[d].min_extent = max(plan.cuts[d].min_extent, is_first ? overlap + 1 : ample);
     }
   }

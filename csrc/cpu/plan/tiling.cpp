@@ -91,7 +91,7 @@ void Tiling::cut_to_fit() {
       const int64_t run = tuning.tile / 16 / bytes_of(problem_.source.type);
       const int64_t wanted = for_buffers >= 1                   ? run
                              : problem_.geometry.axes[d].pooled ? 1
-                                                                : run / 8;
+                                                                : run / 8 / problem_.dest.fields;
       cut.min_extent = max(cut.min_extent, tiles_ > 1 ? wanted : min(wanted, extents_[d] / 2));
     }
     shrink(d, min(for_buffers, for_threads), cut);

@@ -165,22 +165,17 @@ class ByDigits : public Worker {
       const int64_t room = fitting_ / groups_.size();
       histograms_.assign(counts ? 256 * groups_.size() : 0, 0);
       bool has_nan = false;
-      // Most keys are in no group, which one byte of them tells.
-      uint64_t has_byte[4] = {};
-      const int last_shift = known ? shift + 8 : 0;
-      for (const Group& group : groups_)
-        has_byte[uint8_t(group.prefix >> last_shift) / 64] |= uint64_t(1)
-                                                              << (group.prefix >> last_shift) % 64;
-      for_each_element([&](Key key, double weight, uint64_t) {
-        const uint8_t byte = (key & known) >> last_shift;
-        if (!(has_byte[byte / 64] >> byte % 64 & 1)) return;
+      Group* const groups = groups_.data();
+      const size_t last = groups_.size() - 1;
+      double* const histograms = histograms_.data();
+      for_each_element([&, groups, last, known, shift](Key key, double weight, uint64_t) {
         size_t g = 0;
-        for (size_t other = 1; other < groups_.size(); ++other) g += key >= groups_[other].prefix;
-        Group& group = groups_[g];
+        for (size_t other = last; other > 0; --other) g += key >= groups[other].prefix;
+        Group& group = groups[g];
         if ((key & known) != group.prefix) return;
         has_nan |= results_.is_nan(key), group.total += weight;
         candidates[g * (room + 1) + min(group.count++, room)] = key;
-        if (counts) histograms_[256 * g + (key >> shift & 255)] += weight;
+        if (counts) histograms[256 * g + (key >> shift & 255)] += weight;
       });
       if (has_nan || groups_[0].count == 0) return nullptr;
       if (!ranks) ranks = list_wanted(groups_[0]);

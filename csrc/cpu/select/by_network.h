@@ -13,6 +13,11 @@
 
 namespace torch_pool::cpu {
 
+// For each window, measured with AVX2, which has no minimum of 64 bits.
+inline double cycles_per_exchange(int key_bytes) {
+  return key_bytes / (key_bytes < 8 ? 14.0 : 7.0);
+}
+
 // The steps of a sort that the ranks which are `needed` depend on. They leave rank i in row
 // `taps` + i.
 inline std::vector<Exchange> network_for(std::vector<char> needed) {
@@ -47,7 +52,7 @@ class ByNetwork : public BoxWorker<K> {
         wanted_(asks_ == Question::OwnRank ? 2 : results_.count * results_.sides),
         ranks_((taps + 1) * wanted_),
         weights_((taps + 1) * results_.count, NAN) {
-    this->fitting_ = staging.machine.tuning.staged / (2 + wanted_) / sizeof(K);
+    this->fitting_ = staging.machine.tuning.staged / 3 / sizeof(K);
     std::vector<char> needed(taps, asks_ == Question::MostFrequent);
     for (int missing = 0; missing < taps; ++missing) {
       for (int i = 0; asks_ == Question::AtRanks && i < wanted_; ++i) {
@@ -75,34 +80,57 @@ class ByNetwork : public BoxWorker<K> {
     });
     own_ = own_distance(this->staging_.geometry, steps);
     offsets_.resize(UINT8_MAX + 1, -1);
-    // It is quicker to take every position for a window than to gather, unless most are none.
-    if (asks_ == Question::OwnRank ||
-        windows.extent() <= (sizeof(K) < 4 ? 16 : 4) * windows.elements())
-      return sort(this->keys_, this->presence_, taps_.data(), windows, dest);
+    // It may be quicker to take every position for a window than to gather their taps.
+    const bool is_middle =
+        taps_.size() < 50 && 2 * ranks_[0] + 1u == taps_.size();  // see middles.h
+    const double sorting =
+        (networks_[0].size() + taps_.size()) * cycles_per_exchange(sizeof(K)) / (is_middle ? 2 : 1);
+    const double positions = double(windows.extent()) / windows.elements();
+    const bool gathers = asks_ != Question::OwnRank && (positions - 1) * sorting > taps_.size();
+    // What is gathered and what is found should stay in the cache.
+    const int64_t bytes = sizeof(K) * (gathers ? taps_.size() + wanted_ : wanted_);
+    const int64_t most = max(this->staging_.machine.tuning.buffer / bytes,
+                             kRowBytes / sizeof(K) * (gathers ? 2 : 16));
     const Cut anywhere[kMaxRank];
     for_each_slice(
         windows, anywhere,
-        [&](const View& part) { return part.elements() > int64_t(2 * kRowBytes / sizeof(K)); },
-        [&](const View& part) { gather_and_sort(part, dest.sliced(part)); });
+        [&](const View& part) { return (gathers ? part.elements() : part.extent()) > most; },
+        [&](View part) {
+          if (gathers) return gather_and_sort(part, dest.sliced(part));
+          const int64_t at = std::exchange(part.at, 0);
+          sort(this->keys_ + at, this->presence_ ? this->presence_ + at : nullptr, taps_.data(),
+               part, dest.sliced(part));
+        });
   }
 
   void gather_and_sort(const View& windows, const View& dest) {
     View dense = windows;
     dense.make_dense();
-    const int64_t size = dense.size * taps_.size() + kRowBytes;
+    const int64_t pitch =
+        round_up(dense.size, 64 / sizeof(K)) | 64 / sizeof(K);  // an odd number of lines
+    const int64_t size = pitch * taps_.size() + kRowBytes;
     K *keys = gathered_.reserve<K>(2 * size), *presence = this->presence_ ? keys + size : nullptr;
-    places_.clear();
-    for_each_pair(windows, dense, [&](int64_t from, int64_t) { places_.push_back(from); });
     int64_t rows[kMaxNetworkTaps];
-    for (size_t tap = 0; tap < taps_.size(); ++tap) {
-      rows[tap] = tap * dense.size;
-      const auto gather = [&](const K* from, K* to) {
-        for (const int64_t place : places_) *to++ = from[place];
-      };
-      gather(this->keys_ + taps_[tap], keys + rows[tap]);
-      if (presence) gather(this->presence_ + taps_[tap], presence + rows[tap]);
-    }
+    for (size_t tap = 0; tap < taps_.size(); ++tap) rows[tap] = tap * pitch;
+    for_each_slabs(windows, dense, 0, -1, [&](const Slabs& runs, int64_t length) {
+      for (size_t tap = 0; tap < taps_.size(); ++tap) {
+        gather(this->keys_ + taps_[tap], keys + rows[tap], runs, length);
+        if (presence) gather(this->presence_ + taps_[tap], presence + rows[tap], runs, length);
+      }
+    });
     sort(keys, presence, rows, dense, dest);
+  }
+
+  // The runs lie end to end in `to`.
+  static void gather(const K* from, K* to, const Slabs& runs, int64_t length) {
+    const int64_t count = runs.count, step = runs.source_pitch;
+    from += runs.source_at, to += runs.dest_at;
+    for (int64_t run = 0; length * sizeof(K) >= 32 && run < count; ++run)
+      memcpy(to + run * length, from + run * step, length * sizeof(K));
+    for (int64_t i = 0; length * sizeof(K) < 32 && i < length; ++i) {
+      _Pragma("GCC unroll 4") for (int64_t run = 0; run < count; ++run) to[run * length + i] =
+          from[run * step + i];
+    }
   }
 
   void sort(const K* keys, const K* presence, const int64_t* taps, const View& windows,
@@ -199,7 +227,7 @@ class ByNetwork : public BoxWorker<K> {
   std::vector<uint8_t> ranks_;   // [missing elements, winner]
   std::vector<double> weights_;  // [result, missing elements]
   std::vector<Exchange> networks_[2];
-  std::vector<int64_t> taps_, offsets_, places_;
+  std::vector<int64_t> taps_, offsets_;
   int64_t own_;
   Scratch rows_, answers_, bytes_, gathered_;
 };

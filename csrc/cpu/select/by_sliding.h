@@ -119,44 +119,79 @@ class BySliding : public BoxWorker<K> {
     const Question asks = this->staging_.job.reduction->asks;
     if (asks == Question::OwnRank) return by_totals(dest_at);
     if (asks == Question::MostFrequent) return by_frequency(dest_at);
+    if (results_.sides > 1) list_numbers();
     if (results_.count == 1) return by_rank<1>(0, dest_at);
     for (int first = 0; first < results_.count; first += 8) by_rank<8>(first, dest_at);
+  }
+
+  void list_numbers() {
+    const Slabs one = {1, 0, 0, 0, 0};
+    const KeyCode<K> code = results_.code;
+    numbers_.resize(sorted_.size), distinct_.resize(sorted_.size);
+    if (sorted_.size == 0) return;
+    this->kernels_.from_keys(
+        {sorted_.by_rank(), distinct_.data(), one, sorted_.size, code.flip, code.infinity});
+    to_doubles_({distinct_.data(), numbers_.data(), one, sorted_.size, nullptr});
   }
 
   // For up to that many results, from the `first` on.
   template <int Cursors>
   void by_rank(int first, int64_t dest_at) {
+    const int64_t start = first * dest_->field_pitch;
+    const auto blend = [=, numbers = numbers_.data()](auto* values) {
+      return [=](int64_t at, uint32_t lower, uint32_t upper, double weight) POOL_LAMBDA {
+        const double low = numbers[lower], high = numbers[upper];
+        values[start + at] = min(low + weight * (high - low), high);
+      };
+    };
+    // Most results are floats between finite numbers, which need no care.
+    const bool is_tame = !numbers_.empty() && std::isfinite(numbers_.back() - numbers_[0]);
+    if (is_tame && dest_->format.type == Type::Float32)
+      return by_rank<Cursors>(first, dest_at, blend(static_cast<float*>(dest_->values)));
+    if (is_tame && dest_->format.type == Type::Float64)
+      return by_rank<Cursors>(first, dest_at, blend(static_cast<double*>(dest_->values)));
+    by_rank<Cursors>(
+        first, dest_at, [=](int64_t at, uint32_t lower, uint32_t upper, double weight) POOL_LAMBDA {
+          results_.put(*dest_, start + at, sorted_.key_of(lower), sorted_.key_of(upper), weight);
+        });
+  }
+
+  template <int Cursors, class Put>
+  void by_rank(int first, int64_t dest_at, const Put& put) {
     words_.assign(sorted_.size / 64 + 1, 0);
     const uint32_t none = sorted_.size;
     const bool has_nans = none && results_.is_nan(sorted_.key_of(none - 1));
     const uint32_t first_nan = has_nans ? sorted_.first_like(none - 1) : none;
-    const int count = Cursors == 1 ? 1 : min(results_.count - first, Cursors),
-              sides = results_.sides;
+    const int count = Cursors == 1 ? 1 : min(results_.count - first, Cursors);
     const View& dest = *dest_;
+    const int64_t pitch = dest.field_pitch;
+    const bool has_offsets = dest.offsets;
     slide(RankSet<Cursors>{words_.data(), none}, dest_at,
-          [&](RankSet<Cursors>& window, int64_t corner, int64_t at) POOL_LAMBDA {
-            const auto offset_of = [&](uint32_t member) POOL_LAMBDA {
-              return offset_at_[sorted_.position_of(member) - corner] -
-                     (has_plain_offsets_ ? 0 : skipped());
-            };
+          [=, &dest](RankSet<Cursors>& window, int64_t corner, int64_t at) POOL_LAMBDA {
             if (window.size == 0) return results_.put_empty(dest, at);
             if (const uint32_t nan = has_nans ? window.last_from(first_nan) : none; nan != none)
-              return results_.put_empty(dest, at, offset_of(nan));
+              return results_.put_empty(dest, at, offset_of(nan, corner));
             const Rank<double>* const ranks = results_.ranks_among(window.size) + first;
+            uint32_t winners[Cursors][2];
+            for (int r = 0; r < count; ++r) winners[r][0] = window.member(r, ranks[r].lower);
             for (int r = 0; r < count; ++r) {
-              const Rank<double> rank = ranks[r];
-              const uint32_t lower = window.member(window.cursors[r], window.below[r], rank.lower);
-              const uint32_t upper = rank.weight > 0 ? window.first_from(lower + 1) : lower;
-              window.cursors[r] = lower, window.below[r] = rank.lower;
-              results_.put(dest, at + (first + r) * dest.field_pitch, sorted_.key_of(lower),
-                           sorted_.key_of(upper), rank.weight);
-              for (int side = 0; dest.offsets && side < sides; ++side) {
-                const uint32_t own = side ? upper : lower, like = sorted_.first_like(own);
-                results_.put_offset(dest, at + ((first + r) * sides + side) * dest.field_pitch,
-                                    offset_of(like == own ? own : window.first_from(like)));
+              const uint32_t lower = winners[r][0];
+              winners[r][1] = ranks[r].weight > 0 ? window.first_from(lower + 1) : lower;
+              put(at + r * pitch, lower, winners[r][1], ranks[r].weight);
+            }
+            for (int r = 0; has_offsets && r < count; ++r) {
+              for (int side = 0, sides = results_.sides; side < sides; ++side) {
+                const uint32_t own = side ? winners[r][1] : winners[r][0],
+                               like = sorted_.first_like(own);
+                results_.put_offset(dest, at + ((first + r) * sides + side) * pitch,
+                                    offset_of(like == own ? own : window.first_from(like), corner));
               }
             }
           });
+  }
+
+  POOL_INLINE int64_t offset_of(uint32_t rank, int64_t corner) const {
+    return offset_at_[sorted_.position_of(rank) - corner] - (has_plain_offsets_ ? 0 : skipped());
   }
 
   // Offsets that are not plain start at the first tap inside the input; see Note [Offsets].
@@ -294,6 +329,9 @@ class BySliding : public BoxWorker<K> {
   std::vector<int32_t> taps_, offset_at_;  // the latter by distance; -1 where there is no tap
   SortedBox<K> sorted_;
   std::vector<uint64_t> words_;
+  const ConvertKernel to_doubles_ = kernels(this->staging_.machine.isa, Type::Float64)
+                                        .convert(selected_type(this->staging_.job), true);
+  std::vector<double> numbers_;  // by rank, if results blend
   std::vector<K> distinct_;
   std::vector<int32_t> counts_;
   std::vector<uint64_t> ratings_;

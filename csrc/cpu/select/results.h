@@ -31,10 +31,7 @@ class Results {
 
   // Of each result. Neighbouring windows mostly have about as many elements.
   POOL_INLINE const Rank<double>* ranks_among(int64_t elements) {
-    Rank<double>* const ranks = ranks_.data() + uint64_t(elements) % kCached * count;
-    if (std::exchange(cached_[uint64_t(elements) % kCached], elements) == elements) return ranks;
-    for (int r = 0; r < count; ++r) ranks[r] = job_.reduction->rank(job_.parameters, r, elements);
-    return ranks;
+    return elements == last_count_ ? last_ranks_ : look_up(elements);
   }
 
   // The rank of one of a result's winners.
@@ -79,11 +76,26 @@ class Results {
     });
   }
 
+  static POOL_INLINE void put_number(const View& dest, int64_t at, double number) {
+    const Type type = dest.format.type;
+    if (type == Type::Float64) return void(static_cast<double*>(dest.values)[at] = number);
+    if (type == Type::Float32) return void(static_cast<float*>(dest.values)[at] = number);
+    static_cast<uint16_t*>(dest.values)[at] = bits_of(number, type);
+  }
+
   const KeyCode<K> code;
   const int count, sides;
 
  private:
   static constexpr int kCached = 64;
+
+  const Rank<double>* look_up(int64_t elements) {
+    const int slot = (last_count_ = elements) & (kCached - 1);
+    Rank<double>* const ranks = last_ranks_ = ranks_.data() + slot * count;
+    if (std::exchange(cached_[slot], elements) == elements) return ranks;
+    for (int r = 0; r < count; ++r) ranks[r] = job_.reduction->rank(job_.parameters, r, elements);
+    return ranks;
+  }
 
   POOL_INLINE double number_of(K key) const {
     const K bits = code.bits_of(key);
@@ -94,16 +106,11 @@ class Results {
                                       : widen(BFloat16{uint16_t(bits)});
   }
 
-  static POOL_INLINE void put_number(const View& dest, int64_t at, double number) {
-    const Type type = dest.format.type;
-    if (type == Type::Float64) return void(static_cast<double*>(dest.values)[at] = number);
-    if (type == Type::Float32) return void(static_cast<float*>(dest.values)[at] = number);
-    static_cast<uint16_t*>(dest.values)[at] = bits_of(number, type);
-  }
-
   const Job& job_;
   int64_t cached_[kCached] = {};  // the numbers of elements that `ranks_` are for
   std::vector<Rank<double>> ranks_;
+  int64_t last_count_ = 0;
+  Rank<double>* last_ranks_ = nullptr;
 };
 
 }  // namespace torch_pool::cpu

@@ -71,7 +71,7 @@ Method choose_method(const Staging& staging) {
   if (taps <= kMaxNetworkTaps && fits(small) && (geometry.has_plain_offsets() || !job.offsets)) {
     const double positions = small.size / small.windows,
                  steps = ranks_own ? taps / 2 : taps * depth * depth / 5.5;
-    costs[kNetwork] = steps * bytes / (bytes < 8 ? 14 : 7) * min(positions, 2) +
+    costs[kNetwork] = steps * cycles_per_exchange(bytes) * min(positions, 2) +
                       (positions > 4 ? 2 * taps : 0) + positions;
   }
   if (fits(large))

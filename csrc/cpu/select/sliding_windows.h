@@ -8,7 +8,22 @@ namespace torch_pool::cpu {
 
 typedef int32_t Four __attribute__((vector_size(16)));
 
-// A set of ranks. It has up to Cursors, each of which stays near the member that it last found.
+// For each byte, where its first 1 bit lies, its second, and so on.
+struct PlacesOfOnes {
+  uint8_t places[256][8] = {};
+
+  constexpr PlacesOfOnes() {
+    for (int byte = 0; byte < 256; ++byte) {
+      for (int bit = 0, count = 0; bit < 8; ++bit) {
+        if (byte >> bit & 1) places[byte][count++] = bit;
+      }
+    }
+  }
+};
+
+inline constexpr PlacesOfOnes kOnes;
+
+// A set of ranks. It has up to Cursors, each at the word in which it last found a member.
 template <int Cursors>
 struct RankSet {
   uint64_t* words;  // bits, with room for the rank that stands for no element
@@ -18,29 +33,29 @@ struct RankSet {
 
   template <bool MayLack>
   POOL_INLINE void change(uint32_t rank, int by) {
-    words[rank / 64] ^= uint64_t(1) << rank % 64;
-    if constexpr (Cursors == 1) below[0] += by * (int32_t(rank) < cursors[0]);
+    const int32_t word = rank / 64;
+    words[word] ^= uint64_t(1) << rank % 64;
+    if constexpr (Cursors == 1) below[0] += by * (word < cursors[0]);
+    POOL_UNROLL
     for (int i = 0; i < Cursors / 4; ++i)
-      reinterpret_cast<Four*>(below)[i] -=
-          by * (int32_t(rank) < reinterpret_cast<Four*>(cursors)[i]);
+      reinterpret_cast<Four*>(below)[i] -= by * (word < reinterpret_cast<Four*>(cursors)[i]);
     if (MayLack) size += by * (rank != none);
   }
 
-  // The member that has `wanted` below it, starting from a cursor that has `passed` below it.
-  POOL_INLINE uint32_t member(uint32_t cursor, int32_t passed, int32_t wanted) const {
-    uint32_t word = cursor / 64;
-    if (passed > wanted) {
-      for (uint64_t bits = words[word] & ~(~uint64_t(0) << cursor % 64);;) {
-        while (!bits) bits = words[--word];
-        const int bit = 63 - __builtin_clzll(bits);
-        if (--passed == wanted) return 64 * word + bit;
-        bits ^= uint64_t(1) << bit;
-      }
+  // The member that has `wanted` below it. Within a word it takes no branch, since none could be
+  // predicted.
+  POOL_INLINE uint32_t member(int cursor, int32_t wanted) {
+    int32_t word = cursors[cursor], left = wanted - below[cursor];
+    uint64_t totals = totals_of(words[word]);
+    if (__builtin_expect(uint32_t(left) >= totals >> 56, 0)) {
+      while (left < 0) totals = totals_of(words[--word]), left += totals >> 56;
+      while (left >= int32_t(totals >> 56)) left -= totals >> 56, totals = totals_of(words[++word]);
+      cursors[cursor] = word, below[cursor] = wanted - left;
     }
-    for (uint64_t bits = words[word] & ~uint64_t(0) << cursor % 64;; bits &= bits - 1, ++passed) {
-      while (!bits) bits = words[++word];
-      if (passed == wanted) return 64 * word + __builtin_ctzll(bits);
-    }
+    // The byte is the first whose total exceeds what is left.
+    const int shift = __builtin_ctzll((totals + (127 - left) * kEachByte) & 128 * kEachByte) - 7;
+    return 64 * word + shift +
+           kOnes.places[words[word] >> shift & 255][left - (totals << 8 >> shift & 255)];
   }
 
   // The first member from this rank on. There must be one.
@@ -58,6 +73,16 @@ struct RankSet {
     while (!bits && word > rank / 64) bits = words[--word];
     const uint32_t last = bits ? 64 * word + 63 - __builtin_clzll(bits) : none;
     return last >= rank ? last : none;
+  }
+
+ private:
+  static constexpr uint64_t kEachByte = 0x0101010101010101;
+
+  // Each byte counts the 1 bits in it and in the lower bytes.
+  static POOL_INLINE uint64_t totals_of(uint64_t bits) {
+    bits -= bits >> 1 & 0x55 * kEachByte;
+    bits = (bits & 0x33 * kEachByte) + (bits >> 2 & 0x33 * kEachByte);
+    return ((bits + (bits >> 4)) & 0x0f * kEachByte) * kEachByte;
   }
 };
 

@@ -44,6 +44,7 @@ class SortedBox {
   }
 
   uint32_t position_of(uint32_t rank) const { return uint32_t(items[rank]); }
+  const K* by_rank() const { return by_rank_.data(); }
   K key_of(uint32_t rank) const { return by_rank_[rank]; }
 
   // The lowest rank that has the same key.
