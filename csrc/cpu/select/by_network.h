@@ -90,7 +90,7 @@ class ByNetwork : public BoxWorker<K> {
     // What is gathered and what is found should stay in the cache.
     const int64_t bytes = sizeof(K) * (gathers ? taps_.size() + wanted_ : wanted_);
     const int64_t most = max(this->staging_.machine.tuning.buffer / bytes,
-                             kRowBytes / sizeof(K) * (gathers ? 2 : 16));
+                             kRowBytes / sizeof(K) * (gathers ? 4 : 16));
     const Cut anywhere[kMaxRank];
     for_each_slice(
         windows, anywhere,

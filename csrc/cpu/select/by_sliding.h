@@ -151,7 +151,7 @@ class BySliding : public BoxWorker<K> {
     if (is_tame && dest_->format.type == Type::Float64)
       return by_rank<Cursors>(first, dest_at, blend(static_cast<double*>(dest_->values)));
     by_rank<Cursors>(
-        first, dest_at, [=](int64_t at, uint32_t lower, uint32_t upper, double weight) POOL_LAMBDA {
+        first, dest_at, [&](int64_t at, uint32_t lower, uint32_t upper, double weight) POOL_LAMBDA {
           results_.put(*dest_, start + at, sorted_.key_of(lower), sorted_.key_of(upper), weight);
         });
   }
@@ -167,7 +167,8 @@ class BySliding : public BoxWorker<K> {
     const int64_t pitch = dest.field_pitch;
     const bool has_offsets = dest.offsets;
     slide(RankSet<Cursors>{words_.data(), none}, dest_at,
-          [=, &dest](RankSet<Cursors>& window, int64_t corner, int64_t at) POOL_LAMBDA {
+          [&, none, has_nans, first_nan, count, pitch, has_offsets, put](
+              RankSet<Cursors>& window, int64_t corner, int64_t at) POOL_LAMBDA {
             if (window.size == 0) return results_.put_empty(dest, at);
             if (const uint32_t nan = has_nans ? window.last_from(first_nan) : none; nan != none)
               return results_.put_empty(dest, at, offset_of(nan, corner));
