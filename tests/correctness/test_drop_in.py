@@ -30,8 +30,8 @@ def assert_same_form(ours, theirs):
 
 
 def exactly(input):
-    """Where torch is right: it fails on small integers in channels-last, and at times on CUDA."""
-    return input.cpu().double().contiguous()
+    """Where torch is right: it has faults in channels-last, even of one channel, and on CUDA."""
+    return input.cpu().double().clone(memory_format=torch.contiguous_format)
 
 
 def check_gradient(rng, ours, theirs, input, output):

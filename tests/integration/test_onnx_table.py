@@ -139,7 +139,7 @@ def test_it_loads_and_agrees(dtype):
         actual = session.run(None, {model.graph.input[0].name: input.numpy()})
         for found, (name, wanted) in zip(actual, by_name(input), strict=True):
             with support.described(name=name, input=input):
-                found = torch.tensor(found)
+                found = torch.tensor(found.view(found.dtype.name))
                 assert found.dtype == wanted.dtype
                 if wanted.dtype == carrier:
                     found, wanted = found.to(dtype), wanted.to(dtype)

@@ -17,6 +17,7 @@ from torch_pool._base import check
 from torch_pool._base.check import Ints, Padding, PoolError
 from torch_pool._base.dtypes import FLOATS
 from torch_pool._base.symbolic import statically_known
+from torch_pool._base.torch_private import is_exporting
 from torch_pool._geometry.memory_order import memory_order
 from torch_pool._geometry.pooling import Pooling, pooling_of
 from torch_pool._geometry.windows import check_size, general, output_shape_of, sliding_or_whole
@@ -86,7 +87,10 @@ def _paired(input: Tensor, other: Tensor, mask: Tensor | None) -> tuple[Any, ...
     if input.dim() != other.dim() or not all(
         statically_known(a == b) for a, b in zip(input.shape, other.shape, strict=True)
     ):
-        input, other = torch.broadcast_tensors(input, other)
+        if is_exporting() and input.dtype == torch.bfloat16:  # which ONNX Runtime cannot expand
+            input, other = (t.bfloat16() for t in torch.broadcast_tensors(input.float(), other.float()))
+        else:
+            input, other = torch.broadcast_tensors(input, other)
     return *with_full_mask(input, mask), other
 
 

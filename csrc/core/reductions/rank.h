@@ -68,11 +68,11 @@ struct Quantile : ReductionDefaults {
 
   // The same in integers, since most GPUs are slow in float64. The product is `place` / 2^shift.
   template <class = void>
-  POOL_INLINE Place<float> place_among(uint32_t steps, bool in_floats, float) const {
+  POOL_INLINE Place<float> place_among(int64_t steps, bool in_floats, float) const {
     constexpr uint64_t kOne = uint64_t(1) << 52;
     const uint64_t bits = bit_cast<uint64_t>(q);
     const int exponent = bits >> 52 & 0x7ff;
-    const UInt128 product = UInt128(bits % kOne + (exponent ? kOne : 0)) * steps;
+    const UInt128 product = UInt128(bits % kOne + (exponent ? kOne : 0)) * uint32_t(steps);
     const uint64_t upper = product >> 64;
     const int width =
         upper ? 128 - __builtin_clzll(upper) : 64 - __builtin_clzll(uint64_t(product) | 1);
