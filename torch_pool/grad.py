@@ -40,7 +40,15 @@ def max_pool(
     ties: _Ties = "first",
     min_count: int | None = None,
 ) -> _Tensor:
-    """The gradient of `functional.max_pool` at `input`."""
+    """The gradient of `functional.max_pool` at `input`.
+
+    `grad_output` is a float tensor shaped like that pooling's result, and the other arguments are
+    the pooling's own.
+
+    >>> x = torch.tensor([3.0, 1.0, 4.0, 2.0])
+    >>> grad.max_pool(torch.tensor([1.0, 10.0]), x, (2,))
+    tensor([ 1.,  0., 10.,  0.])
+    """
     window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (mask, window, padding_mode, min_count)
     return _general.gradient_at_input(_extreme.MAX, grad_output, input, *call, ties=ties)
@@ -63,7 +71,15 @@ def min_pool(
     ties: _Ties = "first",
     min_count: int | None = None,
 ) -> _Tensor:
-    """The gradient of `functional.min_pool` at `input`."""
+    """The gradient of `functional.min_pool` at `input`.
+
+    `grad_output` is a float tensor shaped like that pooling's result, and the other arguments are
+    the pooling's own.
+
+    >>> x = torch.tensor([3.0, 1.0, 4.0, 2.0])
+    >>> grad.min_pool(torch.tensor([1.0, 10.0]), x, (2,))
+    tensor([ 0.,  1.,  0., 10.])
+    """
     window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (mask, window, padding_mode, min_count)
     return _general.gradient_at_input(_extreme.MIN, grad_output, input, *call, ties=ties)
@@ -85,7 +101,15 @@ def sum_pool(
     footprint: _Footprint | None = None,
     min_count: int | None = None,
 ) -> _Tensor:
-    """The gradient of `functional.sum_pool` for an input of shape `input_size`."""
+    """The gradient of `functional.sum_pool` for an input of shape `input_size`.
+
+    `grad_output` is a float tensor shaped like that pooling's result, and the other arguments are
+    the pooling's own.
+
+    >>> x = torch.tensor([3.0, 1.0, 4.0, 2.0])
+    >>> grad.sum_pool(torch.tensor([1.0, 10.0]), x.shape, (2,))
+    tensor([ 1.,  1., 10., 10.])
+    """
     window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (mask, window, padding_mode, min_count)
     return _general.gradient_for_size(_sum.SUM, grad_output, input_size, *call)
@@ -109,7 +133,15 @@ def avg_pool(
     divisor_override: int | None = None,
     min_count: int | None = None,
 ) -> _Tensor:
-    """The gradient of `functional.avg_pool` for an input of shape `input_size`."""
+    """The gradient of `functional.avg_pool` for an input of shape `input_size`.
+
+    `grad_output` is a float tensor shaped like that pooling's result, and the other arguments are
+    the pooling's own.
+
+    >>> x = torch.tensor([3.0, 1.0, 4.0, 2.0])
+    >>> grad.avg_pool(torch.tensor([1.0, 10.0]), x.shape, (2,))
+    tensor([0.5000, 0.5000, 5.0000, 5.0000])
+    """
     window = (footprint, kernel_size, stride, padding, dilation, ceil_mode, dims)
     call = (mask, window, padding_mode, min_count)
     return _general.gradient_for_size(

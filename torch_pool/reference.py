@@ -235,21 +235,39 @@ def _extreme_grad(
 def max_pool(
     input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> _Any:
-    """The greatest element of each window."""
+    """The greatest element of each window.
+
+    It takes the arguments of `torch_pool.functional.max_pool`, and computes in plain NumPy.
+
+    >>> reference.max_pool([3.0, 1.0, 4.0, 2.0], (2,))
+    array([3., 4.])
+    """
     return _extreme(_np.maximum, input, kernel_size, stride, padding, **options)
 
 
 def min_pool(
     input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> _Any:
-    """The least element of each window."""
+    """The least element of each window.
+
+    It takes the arguments of `torch_pool.functional.min_pool`, and computes in plain NumPy.
+
+    >>> reference.min_pool([3.0, 1.0, 4.0, 2.0], (2,))
+    array([1., 2.])
+    """
     return _extreme(_np.minimum, input, kernel_size, stride, padding, **options)
 
 
 def sum_pool(
     input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> _Array:
-    """The sum of each window's elements."""
+    """The sum of each window's elements.
+
+    It takes the arguments of `torch_pool.functional.sum_pool`, and computes in plain NumPy.
+
+    >>> reference.sum_pool([3.0, 1.0, 4.0, 2.0], (2,))
+    array([4., 6.])
+    """
     input = _np.asarray(input)
     windows = _Windows(input.shape, kernel_size, stride, padding, **options)
     if input.dtype.kind == "f":
@@ -268,7 +286,13 @@ def avg_pool(
     divisor_override: int | None = None,
     **options: _Any,
 ) -> _Array:
-    """The sum of each window's elements over its divisor."""
+    """The sum of each window's elements over its divisor.
+
+    It takes the arguments of `torch_pool.functional.avg_pool`, and computes in plain NumPy.
+
+    >>> reference.avg_pool([3.0, 1.0, 4.0, 2.0], (2,))
+    array([2., 3.])
+    """
     input = _np.asarray(input)
     windows = _Windows(input.shape, kernel_size, stride, padding, **options)
     divisor = windows.divisor(count_include_pad, divisor_override)
@@ -316,7 +340,13 @@ def _as_float(result: _Array, input: _Array) -> _Array:
 def var_mean_pool(
     input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> tuple[_Array, _Array]:
-    """The variance and the mean of each window's elements."""
+    """The variance and the mean of each window's elements.
+
+    It takes the arguments of `torch_pool.functional.var_mean_pool`, and computes in plain NumPy.
+
+    >>> reference.var_mean_pool([3.0, 1.0, 4.0, 2.0], (2,))
+    (array([2., 2.]), array([2., 3.]))
+    """
     input = _np.asarray(input)
     variances, means = _moments(input, kernel_size, stride, padding, **options)
     return _as_float(variances, input), _as_float(means, input)
@@ -325,14 +355,26 @@ def var_mean_pool(
 def var_pool(
     input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> _Array:
-    """The squared deviations of each window's elements, over their number less `correction`."""
+    """The squared deviations of each window's elements, over their number less `correction`.
+
+    It takes the arguments of `torch_pool.functional.var_pool`, and computes in plain NumPy.
+
+    >>> reference.var_pool([3.0, 1.0, 4.0, 2.0], (2,))
+    array([2., 2.])
+    """
     return var_mean_pool(input, kernel_size, stride, padding, **options)[0]
 
 
 def std_pool(
     input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> _Array:
-    """The square root of `var_pool`."""
+    """The square root of `var_pool`.
+
+    It takes the arguments of `torch_pool.functional.std_pool`, and computes in plain NumPy.
+
+    >>> reference.std_pool([3.0, 1.0, 4.0, 2.0], (2,))
+    array([1.41421356, 1.41421356])
+    """
     input = _np.asarray(input)
     return _as_float(_np.sqrt(_moments(input, kernel_size, stride, padding, **options)[0]), input)
 
@@ -356,7 +398,13 @@ def cov_pool(
     correction: float = 1,
     **options: _Any,
 ) -> _Array:
-    """Each window's products of two inputs' deviations, over their number less `correction`."""
+    """Each window's products of two inputs' deviations, over their number less `correction`.
+
+    It takes the arguments of `torch_pool.functional.cov_pool`, and computes in plain NumPy.
+
+    >>> reference.cov_pool([3.0, 1.0, 4.0, 2.0], [0.0, 1.0, 2.0, 5.0], (2,))
+    array([-1., -3.])
+    """
     windows, x, y, dtype = _of_two(input, other, kernel_size, stride, padding, **options)
     return _covariances(windows, x, y, correction).astype(dtype)
 
@@ -371,7 +419,13 @@ def corr_pool(
     eps: float = 0.0,
     **options: _Any,
 ) -> _Array:
-    """The covariance in each window, over the root of `eps` plus the product of the variances."""
+    """The covariance in each window, over the root of `eps` plus the product of the variances.
+
+    It takes the arguments of `torch_pool.functional.corr_pool`, and computes in plain NumPy.
+
+    >>> reference.corr_pool([3.0, 1.0, 4.0, 2.0], [0.0, 1.0, 2.0, 5.0], (2,))
+    array([-1., -1.])
+    """
     windows, x, y, dtype = _of_two(input, other, kernel_size, stride, padding, **options)
     xx, xy, yy = (_covariances(windows, *pair, 0) for pair in ((x, x), (x, y), (y, y)))
     divisor = _np.hypot(_np.sqrt(xx) * _np.sqrt(yy), _np.sqrt(eps))
@@ -387,7 +441,13 @@ def median_pool(
     return_indices: bool = False,
     **options: _Any,
 ) -> _Any:
-    """The lower median of each window's elements."""
+    """The lower median of each window's elements.
+
+    It takes the arguments of `torch_pool.functional.median_pool`, and computes in plain NumPy.
+
+    >>> reference.median_pool([3.0, 1.0, 4.0, 2.0], (2,))
+    array([1., 2.])
+    """
     input = _np.asarray(input)
     windows = _Windows(input.shape, kernel_size, stride, padding, **options)
     values, counts = windows.read(input), windows.is_element.sum(-1, keepdims=True)
@@ -411,7 +471,13 @@ def quantile_pool(
     interpolation: str = "linear",
     **options: _Any,
 ) -> _Array:
-    """The value that lies `q` of the way through each window's sorted elements."""
+    """The value that lies `q` of the way through each window's sorted elements.
+
+    It takes the arguments of `torch_pool.functional.quantile_pool`, and computes in plain NumPy.
+
+    >>> reference.quantile_pool([3.0, 1.0, 4.0, 2.0], 0.25, (2,))
+    array([1.5, 2.5])
+    """
     input, q = _np.asarray(input), _np.asarray(q)
     if not ((q >= 0) & (q <= 1)).all():
         raise _PoolError(f"q must be from 0 to 1, got {q}")
@@ -448,7 +514,13 @@ def quantile_pool(
 def mode_pool(
     input: _Any, kernel_size: _Any = None, stride: _Any = None, padding: _Any = 0, **options: _Any
 ) -> _Array:
-    """The most frequent of each window's elements, and the least of several such."""
+    """The most frequent of each window's elements, and the least of several such.
+
+    It takes the arguments of `torch_pool.functional.mode_pool`, and computes in plain NumPy.
+
+    >>> reference.mode_pool([7, 7, 2, 5], (2,))
+    array([7, 2])
+    """
     input = _np.asarray(input)
     windows = _Windows(input.shape, kernel_size, stride, padding, **options)
     values = windows.read(input)
@@ -469,7 +541,13 @@ def max_pool_grad(
     padding: _Any = 0,
     **options: _Any,
 ) -> _Array:
-    """The gradient of `max_pool` at `input`."""
+    """The gradient of `max_pool` at `input`.
+
+    It takes the arguments of `torch_pool.grad.max_pool`, and computes in plain NumPy.
+
+    >>> reference.max_pool_grad([1.0, 10.0], [3.0, 1.0, 4.0, 2.0], (2,))
+    array([ 1.,  0., 10.,  0.])
+    """
     return _extreme_grad(_np.maximum, grad_output, input, kernel_size, stride, padding, **options)
 
 
@@ -481,7 +559,13 @@ def min_pool_grad(
     padding: _Any = 0,
     **options: _Any,
 ) -> _Array:
-    """The gradient of `min_pool` at `input`."""
+    """The gradient of `min_pool` at `input`.
+
+    It takes the arguments of `torch_pool.grad.min_pool`, and computes in plain NumPy.
+
+    >>> reference.min_pool_grad([1.0, 10.0], [3.0, 1.0, 4.0, 2.0], (2,))
+    array([ 0.,  1.,  0., 10.])
+    """
     return _extreme_grad(_np.minimum, grad_output, input, kernel_size, stride, padding, **options)
 
 
@@ -493,7 +577,13 @@ def sum_pool_grad(
     padding: _Any = 0,
     **options: _Any,
 ) -> _Array:
-    """The gradient of `sum_pool` for an input of shape `input_size`."""
+    """The gradient of `sum_pool` for an input of shape `input_size`.
+
+    It takes the arguments of `torch_pool.grad.sum_pool`, and computes in plain NumPy.
+
+    >>> reference.sum_pool_grad([1.0, 10.0], [4], (2,))
+    array([ 1.,  1., 10., 10.])
+    """
     windows = _Windows(input_size, kernel_size, stride, padding, **options)
     return windows.backward(_np.asarray(grad_output), windows.is_element, 1)
 
@@ -509,7 +599,13 @@ def avg_pool_grad(
     divisor_override: int | None = None,
     **options: _Any,
 ) -> _Array:
-    """The gradient of `avg_pool` for an input of shape `input_size`."""
+    """The gradient of `avg_pool` for an input of shape `input_size`.
+
+    It takes the arguments of `torch_pool.grad.avg_pool`, and computes in plain NumPy.
+
+    >>> reference.avg_pool_grad([1.0, 10.0], [4], (2,))
+    array([0.5, 0.5, 5. , 5. ])
+    """
     windows = _Windows(input_size, kernel_size, stride, padding, **options)
     divisor = windows.divisor(count_include_pad, divisor_override)
     return windows.backward(_np.asarray(grad_output), windows.is_element, divisor)

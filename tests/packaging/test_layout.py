@@ -20,7 +20,8 @@ LAYERS = [
     ["_pooling"],
     ["_frontend"],
     ["functional", "grad", "nn", "reference"],
-    ["_adoption"],
+    ["_filters", "_adoption"],
+    ["ndimage"],
     ["__init__", "__version__", "__main__"],
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

@@ -19,7 +19,13 @@ def public_names(module):
 
 @pytest.mark.parametrize(
     "module",
-    [torch_pool, torch_pool.functional, torch_pool.grad, torch_pool.nn, torch_pool.reference],
+    [
+        torch_pool,
+        *(
+            getattr(torch_pool, name)
+            for name in ("functional", "grad", "ndimage", "nn", "reference")
+        ),
+    ],
 )
 def test_nothing_is_public_by_accident(module):
     assert public_names(module) == set(module.__all__)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import jedi
 import pytest
 
 import torch_pool
@@ -56,3 +57,17 @@ def test_signatures_name_every_option_briefly(module):
         for parameter in inspect.signature(getattr(module, name)).parameters.values():
             assert parameter.kind != parameter.VAR_KEYWORD, name
             assert "SupportsIndex" not in str(parameter), name
+
+
+@pytest.mark.parametrize("module", [torch_pool.functional, torch_pool.ndimage, torch_pool.grad])
+def test_an_editor_shows_each_signature_and_docstring(module):
+    project = jedi.Project(ROOT)
+    for name in module.__all__:
+        function = getattr(module, name)
+        code = f"from {module.__name__} import {name}\n{name}("
+        script = jedi.Script(code, project=project, environment=jedi.InterpreterEnvironment())
+        signature = script.get_signatures()[-1]
+        assert [each.name for each in signature.params] == list(
+            inspect.signature(function).parameters
+        )
+        assert script.help(2, 1)[-1].docstring(raw=True) == inspect.getdoc(function), name

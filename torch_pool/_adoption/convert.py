@@ -33,6 +33,10 @@ def convert(model: _Model) -> _Model:
     options included. Subclasses and functional calls stay as they are.
 
     A pickle of the whole model needs this package, unless you call `revert` first.
+
+    >>> model = torch.nn.Sequential(torch.nn.MaxPool2d(2))
+    >>> torch_pool.convert(model)(torch.ones(1, 4, 4)).shape
+    torch.Size([1, 2, 2])
     """
     for module in filter(is_convertible, _modules_of(model)):
         ours, attributes = _OURS[type(module)], vars(module)
@@ -45,6 +49,10 @@ def revert(model: _Model) -> _Model:
     """Undoes `convert`, and turns our own modules into torch's, in place.
 
     A module whose arguments torch would refuse stays as it is.
+
+    >>> model = torch.nn.Sequential(torch_pool.nn.MaxPool2d(2))
+    >>> type(torch_pool.revert(model)[0]) is torch.nn.MaxPool2d
+    True
     """
     for module in _modules_of(model):
         attributes, converted = vars(module), nn._Converted.of(module)

@@ -144,6 +144,10 @@ def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
     `function` is a model or any callable, compiled or not, and runs several times. If pooling in it
     needs a gradient, the times include the backward pass: the function's own, or else one from its
     result. Modules, tensors, gradients, optimizers and the random state are put back afterwards.
+
+    >>> report = torch_pool.profile(torch.nn.MaxPool2d(2), torch.rand(4, 8, 32, 32))
+    >>> "max_pool2d" in str(report)
+    True
     """
     if not callable(function):
         raise TypeError(f"function must be callable, got {type(function).__name__}")

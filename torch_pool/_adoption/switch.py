@@ -46,6 +46,10 @@ def enable(devices: Iterable[Device] | Device = ("cpu",)) -> AbstractContextMana
     so you may switch at any moment. Compiled code keeps the kernels that it was compiled with.
 
     The result is a context manager that restores the earlier state.
+
+    >>> with torch_pool.enable():
+    ...     torch.nn.functional.max_pool2d(torch.ones(1, 4, 4), 2).shape
+    torch.Size([1, 2, 2])
     """
     if not isinstance(devices, Iterable):
         raise TypeError(f"devices must be a sequence of str, got {devices!r}")
@@ -59,10 +63,20 @@ def enable(devices: Iterable[Device] | Device = ("cpu",)) -> AbstractContextMana
 
 
 def disable() -> None:
-    """Undoes `enable`, for all devices."""
+    """Gives torch its own pooling kernels back, on all devices. That undoes `enable`.
+
+    >>> torch_pool.disable()
+    >>> torch_pool.is_enabled()
+    False
+    """
     switch_to(Setting())
 
 
 def is_enabled() -> bool:
-    """Whether `enable` is in force, for any device."""
+    """Whether `enable` has our kernels doing torch's pooling, on any device.
+
+    >>> with torch_pool.enable():
+    ...     torch_pool.is_enabled()
+    True
+    """
     return bool(stand_in.setting.devices)

@@ -3,8 +3,6 @@
 While a graph is compiled or exported, each first asks whether to call torch's own function.
 """
 
-from __future__ import annotations  # so that `help` shows the short names
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -161,19 +159,12 @@ def _maximum(
 def max_pool(
     rank: int,
     input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-    *,
-    padding_mode: PaddingMode = "ignore",
-    mask: Tensor | None = None,
-    ties: Ties = "first",
+    window: tuple[Any, ...],
+    return_indices: bool,
+    padding_mode: PaddingMode,
+    mask: Tensor | None,
+    ties: Ties,
 ) -> Any:
-    """`torch.nn.functional.max_pool{rank}d`, with the padding and options of `max_pool`."""
-    window = (kernel_size, stride, padding, dilation, ceil_mode)
     if (
         is_compiling()
         and (mask is None and padding_mode == "ignore" and ties == "first")
@@ -188,22 +179,13 @@ def max_pool(
 def avg_pool(
     rank: int,
     input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-    *,
-    dilation: Ints = 1,
-    padding_mode: PaddingMode = "ignore",
-    mask: Tensor | None = None,
+    window: tuple[Any, ...],
+    count_include_pad: bool,
+    divisor_override: int | None,
+    padding_mode: PaddingMode,
+    mask: Tensor | None,
 ) -> Tensor:
-    """`torch.nn.functional.avg_pool{rank}d`, with the padding and options of `avg_pool`.
-
-    TensorFlow's "same" average needs `count_include_pad=False`.
-    """
-    window = (kernel_size, stride, padding, dilation, ceil_mode)
+    kernel_size, stride, padding, _, ceil_mode = window
     divisor = (count_include_pad, divisor_override)
     pooling = resolve_average(input, rank, window, *divisor, padding_mode)
     if (
@@ -218,9 +200,8 @@ def avg_pool(
 
 
 def adaptive_max_pool(
-    rank: int, input: Tensor, output_size: OutputSize, return_indices: bool = False
+    rank: int, input: Tensor, output_size: OutputSize, return_indices: bool
 ) -> Any:
-    """`torch.nn.functional.adaptive_max_pool{rank}d`."""
     if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, False, return_indices):
         result = _torchs("adaptive_max_pool", rank)(input, output_size, return_indices)
         return exported.mark_as_torchs(result)
@@ -229,7 +210,6 @@ def adaptive_max_pool(
 
 
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Tensor:
-    """`torch.nn.functional.adaptive_avg_pool{rank}d`."""
     if is_compiling() and _graph().leaves_adaptive(input, rank, output_size, True, False):
         return _torchs("adaptive_avg_pool", rank)(input, output_size)
     pooling = resolve_adaptive(input, rank, output_size, "mean")
@@ -243,17 +223,8 @@ def adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Tens
     return _prepared("pool", pooling, input, None, rank == 3)
 
 
-def max_unpool(
-    rank: int,
-    input: Tensor,
-    indices: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    output_size: Sequence[int] | None = None,
-) -> Tensor:
-    """`torch.nn.functional.max_unpool{rank}d`; takes any `output_size` and skips index -1."""
-    arguments = (kernel_size, stride, padding, output_size)
+def max_unpool(rank: int, input: Tensor, indices: Tensor, arguments: tuple[Any, ...]) -> Tensor:
+    """`arguments` is kernel_size, stride, padding and output_size."""
     if is_exporting() and exported.leaves_unpool(input, indices, rank, arguments):
         return _torchs("max_unpool", rank)(input, indices, *arguments)
     pooling = _resolve_unpooling(input, rank, *arguments)

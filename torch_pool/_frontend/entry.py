@@ -8,8 +8,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from marshal import dumps
-from types import FunctionType
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -25,8 +24,6 @@ from torch_pool._frontend.fallback import fall_back, refuse_torchscript
 from torch_pool._pooling.route import Prepared
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Parameters = ParamSpec("_Parameters")
-_Result = TypeVar("_Result")
 
 
 def public(function: _Function) -> _Function:
@@ -87,28 +84,7 @@ def public(function: _Function) -> _Function:
     return entry  # type: ignore[return-value]
 
 
-def _renamed(function: Any, name: str) -> Any:
-    """A copy that Python's errors about its arguments call by this name."""
-    copy = FunctionType(function.__code__, function.__globals__, name, function.__defaults__)
-    copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, name
-    return copy
-
-
-def of_rank(
-    rank: int, family: Callable[Concatenate[int, _Parameters], _Result]
-) -> Callable[_Parameters, _Result]:
-    """A drop-in name, such as `max_pool2d`, from a function that first takes the rank."""
-    name = f"{family.__name__}{rank}d"
-    named = _renamed(family, name)
-    digit = str(rank)  # with `dynamic=True`, torch.compile would make a captured integer symbolic
-
-    def function(*args: Any, **kwargs: Any) -> Any:
-        return named(int(digit), *args, **kwargs)
-
-    signature = inspect.signature(family)
-    rest = list(signature.parameters.values())[1:]
-    function.__signature__ = signature.replace(parameters=rest)  # type: ignore[attr-defined]
-    function.__name__ = function.__qualname__ = name
+def in_functional(function: _Function) -> _Function:
+    """`public`, for a function that is defined outside `torch_pool.functional`."""
     function.__module__ = "torch_pool.functional"  # where pickled graphs look for it
-    function.__doc__ = (family.__doc__ or "").format(rank=rank)
     return public(function)

@@ -106,12 +106,11 @@ def fractional_max_pool(
     rank: int,
     input: Tensor,
     kernel_size: Ints,
-    output_size: Ints | None = None,
-    output_ratio: Ratios | None = None,
-    return_indices: bool = False,
-    _random_samples: Tensor | None = None,
+    output_size: Ints | None,
+    output_ratio: Ratios | None,
+    return_indices: bool,
+    _random_samples: Tensor | None,
 ) -> Any:
-    """torch's `fractional_max_pool{rank}d`: the same windows for the same random state."""
     check.tensor("input", input, FLOATS)
     check_rank(input.shape, rank)
     kernels = check.positives("kernel_size", kernel_size, rank)

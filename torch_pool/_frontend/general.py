@@ -88,7 +88,9 @@ def _paired(input: Tensor, other: Tensor, mask: Tensor | None) -> tuple[Any, ...
         statically_known(a == b) for a, b in zip(input.shape, other.shape, strict=True)
     ):
         if is_exporting() and input.dtype == torch.bfloat16:  # which ONNX Runtime cannot expand
-            input, other = (t.bfloat16() for t in torch.broadcast_tensors(input.float(), other.float()))
+            input, other = (
+                t.bfloat16() for t in torch.broadcast_tensors(input.float(), other.float())
+            )
         else:
             input, other = torch.broadcast_tensors(input, other)
     return *with_full_mask(input, mask), other
@@ -151,7 +153,11 @@ def output_shape(
     ceil_mode: bool = False,
     dims: Ints | None = None,
 ) -> torch.Size:
-    """The shape that `max_pool` and its kin give for an input of shape `input_size`."""
+    """The shape that a pooling by these windows gives for an input of shape `input_size`.
+
+    >>> torch_pool.output_shape((8, 3, 224, 224), (3, 3), 2, 1)
+    torch.Size([8, 3, 112, 112])
+    """
     shape = check.shape("input_size", input_size)
     windows = sliding_or_whole(shape, kernel_size, stride, padding, dilation, ceil_mode, dims)
     return torch.Size(output_shape_of(shape, windows))

@@ -1,7 +1,5 @@
 """Lp pooling, as torch defines it: a root of the sum of powers."""
 
-from __future__ import annotations  # so that `help` shows the short names
-
 import math
 from typing import Any
 
@@ -15,23 +13,22 @@ from torch_pool._base.check import Ints, PoolError
 from torch_pool._base.dtypes import HALVES, average_dtype, widened
 from torch_pool._base.torch_private import is_exporting, may_be_differentiated
 from torch_pool._frontend import exported
-from torch_pool._frontend.drop_in import autocast, avg_pool, max_pool
-from torch_pool._frontend.entry import of_rank
+from torch_pool._frontend.drop_in import autocast
 
 _NUMBERS: Any = (int, float, Tensor, numpy.number, torch.SymInt, torch.SymFloat)
-_POOLS = {rank: (of_rank(rank, avg_pool), of_rank(rank, max_pool)) for rank in (1, 2, 3)}
 
 
 def lp_pool(
     rank: int,
+    pools: tuple[Any, Any],
     input: Tensor,
     norm_type: float,
     kernel_size: Ints,
-    stride: Ints | None = None,
-    ceil_mode: bool = False,
+    stride: Ints | None,
+    ceil_mode: bool,
 ) -> Tensor:
-    """`torch.nn.functional.lp_pool{rank}d`, which takes no absolute value."""
-    average, maximum = _POOLS[rank]
+    """`pools` are the public average and maximum of this rank."""
+    average, maximum = pools
     if isinstance(norm_type, bool) or not isinstance(norm_type, _NUMBERS):
         raise TypeError(f"norm_type must be a number, got {norm_type!r}")
     window = (kernel_size, stride, 0, 1, ceil_mode)

@@ -1,0 +1,1 @@
+"""SciPy's filters and pandas's rolling windows, as calls of the general poolings."""
