@@ -27,7 +27,7 @@ KERNELS := $(MAKE) --no-print-directory -s -j$(JOBS) -f tests/kernels/Makefile P
 ON_WINDOWS := correctness packaging/test_package.py kernels/test_operators.py \
 	$(patsubst %,integration/test_%.py,modules enable enable_programs stored)
 # On the oldest torch, CI leaves out the tests of what no version of torch bears on.
-ON_OLDEST := tests/correctness tests/integration tests/packaging/test_docs.py \
+ON_OLDEST := tests/correctness tests/filters tests/integration tests/packaging/test_docs.py \
 	$(patsubst %,--ignore=tests/correctness/test_%.py,memory precision robustness long_strides)
 BUILT := $(VENV)/.built
 WITH_CUDA := $(or $(TORCH_POOL_CUDA),$(if $(filter cpu,$(DEVICE)),0))

@@ -1,13 +1,13 @@
 """Draws rank filters and morphology by a disc, and a label map downsampled by its mode."""
 
 import argparse
-from typing import Any
 
 import torch
 from matplotlib.figure import Figure
 from skimage import data, morphology
 
 from torch_pool import functional as P
+from torch_pool import ndimage
 
 
 def main() -> None:
@@ -16,13 +16,12 @@ def main() -> None:
     path = parser.parse_args().png
     photo = torch.tensor(data.coins()[:300])
     small, large = (morphology.disk(radius) for radius in (5, 31))
-    same: dict[str, Any] = {"stride": 1, "padding": "same"}
-    opened = P.max_pool(P.min_pool(photo, footprint=large, **same), footprint=large, **same)
+    opened = ndimage.grey_opening(photo, footprint=large)
     labels = photo // 52
     panels = {
         "input": photo,
-        "median, disc of radius 5": P.median_pool(photo, footprint=small, **same),
-        "quantile 0.9, the same disc": P.quantile_pool(photo, 0.9, footprint=small, **same),
+        "median, disc of radius 5": ndimage.median_filter(photo, footprint=small),
+        "percentile 90, the same disc": ndimage.percentile_filter(photo, 90, footprint=small),
         "opening, disc of radius 31": opened,
         "top-hat: input less opening": photo - opened,
         "labels: five grey levels": labels,

@@ -339,9 +339,10 @@ def std_pool(
     correction: float = 1,
     min_count: int | None = None,
 ) -> _Tensor:
-    """The standard deviation of each window; float32 for integers. Where it is 0, so is its gradient.
+    """The standard deviation of each window; float32 for integers.
 
-    The squared deviations are divided by the number of elements less `correction`.
+    The squared deviations are divided by the number of elements less `correction`. Where the result
+    is 0, so is its gradient.
 
     Windows of `kernel_size`, or of the true entries of `footprint`, lie along `dims` (by default
     the last) and step by `stride` (by default their size). `padding` may be "same" or "causal", and

@@ -32,6 +32,7 @@ TESTS = [
     ],
     *[f"tests/integration/test_{name}.py" for name in ("enable", "transforms")],
     "tests/kernels/test_operators.py",
+    *[f"tests/filters/test_{name}.py" for name in ("ndimage", "rolling")],
 ]
 
 

@@ -40,7 +40,7 @@ def random_call(rng, name):
     rank, is_binary = rng.randint(1, 3), name.startswith("binary")
     dtype = np.dtype(rng.choice(DTYPES[:2] + DTYPES[3:] if "gradient" in name else DTYPES))
     shape = [rng.choice([1, 4, 5, 7, 12]) for _ in range(rank)]
-    if is_binary or dtype == bool:
+    if is_binary or dtype.kind == "b":
         input = (numbers.random(shape) < rng.choice([0.2, 0.9])).astype(dtype)
     else:
         input = numbers.uniform(-50 * (dtype.kind != "u") + 20, 100, shape).astype(dtype)
@@ -48,7 +48,7 @@ def random_call(rng, name):
     # SciPy reads out of bounds when a window is several times as long as its axis.
     sizes = [rng.randint(1, min(5, 2 * min(shape))) for _ in axes]
     origins = [rng.randrange(size) - size // 2 for size in sizes]
-    call = {"mode": rng.choice(MODES), "cval": rng.choice([0, 1, 1 if dtype == bool else 37])}
+    call = {"mode": rng.choice(MODES), "cval": rng.choice([0, 1, 1 if dtype.kind == "b" else 37])}
     if "axis" in takes:
         return input, {**call, "size": sizes[0], "axis": axes[0] - rank, "origin": origins[0]}
     flags = numbers.random(sizes) < 0.7
@@ -70,7 +70,7 @@ def random_call(rng, name):
         call["footprint"] = flags
         if any(size % 2 == 0 for size in sizes):  # SciPy would flip the wrong axis's origin
             call["axes"] = sorted(axes)
-        if "structure" in takes and dtype != bool and rng.random() < 0.6:
+        if "structure" in takes and dtype.kind != "b" and rng.random() < 0.6:
             call["structure"] = numbers.uniform(0, 9, sizes).round(rng.choice([0, 3]))
             if dtype == np.uint64:  # below 0, SciPy's cast from float64 is undefined
                 call["cval"] = 37

@@ -72,6 +72,10 @@ def test_each_name_is_in_its_section_of_the_reference(module, anchors):
     assert names - names_in(text) == set()
 
 
+def test_each_filter_is_on_the_page_about_images():
+    assert set(torch_pool.ndimage.__all__) <= names_in((ROOT / "docs" / "images.md").read_text())
+
+
 def test_a_longer_name_does_not_stand_for_a_shorter():
     assert names_in("`adaptive_pool{1,2}d` and `pool_grad(x)`, no pool") == {
         "adaptive_pool1d",

@@ -11,6 +11,7 @@ from torch.compiler import is_compiling
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
 from torch_pool._base.dtypes import DTYPES
+from torch_pool._base.torch_private import is_plain
 
 Array: TypeAlias = Tensor | ArrayLike
 Output: TypeAlias = Tensor | numpy.ndarray | torch.dtype | DTypeLike | None
@@ -27,8 +28,6 @@ def _torch_dtype(name: str, dtype: numpy.dtype) -> torch.dtype:
 
 def _from_array(name: str, array: numpy.ndarray) -> Tensor:
     _torch_dtype(name, array.dtype)
-    if array.dtype == bool:  # Pillow's true is 255, and torch's must be 1
-        array = numpy.asarray(array.view(numpy.uint8) != 0)
     fits = array.flags.writeable and array.flags.aligned and array.dtype.isnative
     fits = fits and all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
     return torch.from_numpy(array.astype(array.dtype.name, copy=not fits).view(array.dtype.name))
@@ -42,7 +41,9 @@ def as_tensor(name: str, value: Any, takes_complex: bool = False) -> Tensor:
     if value.is_complex() and not takes_complex:
         raise TypeError(f"{name} must be real, got dtype {value.dtype}")
     check.tensor(name, value, (*DTYPES, *_COMPLEX))
-    return value  # type: ignore[no-any-return]
+    if value.dtype == torch.bool and is_plain(value):
+        return value.view(torch.uint8).bool()  # Pillow's true is 255, and torch's must be 1
+    return value
 
 
 def as_array(result: Tensor) -> numpy.ndarray:

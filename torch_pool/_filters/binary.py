@@ -35,7 +35,7 @@ def _repeat(input: Tensor, window: Window, mask: Tensor | None, erodes: bool, co
         return image if mask is None or outside is None else (image & mask) | outside
 
     if count < 1 and is_compiling():
-        return torch.while_loop(  # type: ignore[no-any-return]
+        return torch.while_loop(
             lambda old, new: (old != new).any(),
             lambda _, new: (new.clone(), step(new).contiguous()),
             (input.contiguous(), step(input).contiguous()),
@@ -82,7 +82,7 @@ def _reached(free: Tensor, front: Tensor, window: Window, steps: int) -> Tensor:
         found = [places[:0]]
         for offset in offsets:
             targets = places + offset
-            found.append(targets[flat.take(targets)])
+            found.append(targets.compress(flat.take(targets)))
             flat[found[-1]] = False
         places, steps = numpy.concatenate(found), steps - 1
     inside = tuple(slice(halo, halo + n) for (halo, _), n in zip(halos, free.shape, strict=True))
@@ -107,6 +107,8 @@ def morphology(input: Any, output: Any, arguments: tuple[Any, ...], *steps: str)
         flips = step == "dilate"
         flags = flags_of(taps_of("structure", structure, len(dims), flips))
         along = joint(result, dims, list(flags.shape), "constant", origin, flips)
-        window = Window(along, bool(border_value), None if is_known(flags, True) else flags)
+        window = Window(
+            along, 1 if border_value != 0 else 0, None if is_known(flags, True) else flags
+        )
         result = _repeat(result, window, mask, not flips, count)
     return ends.finish(result)

@@ -11,6 +11,7 @@ from torch_pool._base import check
 from torch_pool._base.check import PoolError
 from torch_pool._base.dtypes import as_signed
 from torch_pool._base.torch_private import is_plain
+from torch_pool._decompose.precision import as_doubles
 from torch_pool._filters import non_flat
 from torch_pool._filters.arrays import Ends
 from torch_pool._filters.window import Window, for_extreme, pool
@@ -91,7 +92,7 @@ def mean(input: Tensor, window: Window, dtype: torch.dtype) -> Tensor:
     for axis in window.axes:  # SciPy rounds toward zero after each axis
         largest = max(256 ** input.element_size(), abs(window.cval))
         if input.is_floating_point() or largest * axis.size >= 2**23:
-            input = input.double()  # float32 could round a mean up to the next integer
+            input = as_doubles(input)  # float32 could round a mean up to the next integer
         means = pool(functional.avg_pool, input, Window([axis], window.cval))
         input = (means.trunc() if dtype == torch.bool else means).to(dtype)
     return input

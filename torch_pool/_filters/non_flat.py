@@ -13,7 +13,6 @@ from torch.compiler import is_compiling
 from torch_pool import functional
 from torch_pool._base.dtypes import identity
 from torch_pool._base.torch_private import is_plain, may_be_differentiated
-from torch_pool._decompose.precision import in_doubles
 from torch_pool._filters.window import Window, is_known, pool
 
 _BAND_BYTES, _GPU_BAND_BYTES = 2**21, 2**27
@@ -69,8 +68,8 @@ def _best(taps: Tensor, heights: Tensor, flags: Tensor, is_minimum: bool, finds:
     sums = taps.clone(memory_format=torch.contiguous_format) + heights.view(shape)
     function = functional.min_pool if is_minimum else functional.max_pool
     footprint = None if is_known(flags, True) else flags.flatten()
-    best = function(sums.flatten(0, rank - 1), dims=0, footprint=footprint, return_indices=finds)
-    return (best[1] if finds else best)[0]
+    found = function(sums.flatten(0, rank - 1), dims=0, footprint=footprint, return_indices=finds)
+    return found[1][0] if finds else found[0]
 
 
 def _picked(padded: Tensor, window: Window, heights: Tensor, winners: Tensor) -> Tensor:
@@ -78,7 +77,8 @@ def _picked(padded: Tensor, window: Window, heights: Tensor, winners: Tensor) ->
     kind = torch.int32 if padded.numel() < 2**31 else torch.int64
     places = torch.arange(padded.numel(), dtype=kind, device=padded.device).view(padded.shape)
     taps, rank = _taps_first(places, window), len(window.axes)
-    starts, offsets = taps[(0,) * rank], taps[(..., *[0] * padded.dim())].flatten()
+    corner: Any = (..., *[0] * padded.dim())
+    starts, offsets = taps[(0,) * rank], taps[corner].flatten()
     winners = winners.to(kind).expand(starts.shape).flatten()
     sources = starts.flatten() + offsets.index_select(0, winners)
     sums = padded.flatten().index_select(0, sources) + heights.flatten().index_select(0, winners)
@@ -88,7 +88,7 @@ def _picked(padded: Tensor, window: Window, heights: Tensor, winners: Tensor) ->
 def _of_integers(
     padded: Tensor, window: Window, heights: Tensor, flags: Tensor, is_minimum: bool
 ) -> Tensor:
-    """As in SciPy, heights round toward zero and sums wrap, but the first tap's sum does neither."""
+    """As in SciPy, heights round toward zero and sums wrap, but the first tap's does neither."""
     dtype, signed = padded.dtype, _SIGNED.get(padded.dtype, padded.dtype)
     zero = torch.iinfo(signed).min if dtype in _SIGNED else 0
     taps = _taps_first(padded.to(signed) + zero if zero else padded, window)
@@ -118,7 +118,7 @@ def _of_integers(
 
 
 def extreme(input: Tensor, window: Window, structure: Tensor, is_minimum: bool) -> Tensor:
-    heights = in_doubles(-structure if is_minimum else structure).contiguous()
+    heights = (-structure if is_minimum else structure).contiguous()
     if not window.axes or input.numel() == 0:
         return input if window.axes else input + heights
     flags = window.footprint

@@ -14,13 +14,14 @@ from torch_pool import functional
 from torch_pool._base import check
 from torch_pool._base.check import Interpolation, PoolError
 from torch_pool._base.torch_private import is_plain
+from torch_pool._decompose.precision import as_doubles
 from torch_pool._filters.arrays import Array, as_array, as_tensor
 from torch_pool._frontend.rank import rank_pool
 
 
 def _as_floats(name: str, value: Any) -> Tensor:
     tensor = as_tensor(name, value)
-    return tensor if tensor.is_floating_point() else tensor.double()
+    return tensor if tensor.is_floating_point() else as_doubles(tensor)
 
 
 def _whole(name: str, value: Any, most: int) -> int:
@@ -62,7 +63,7 @@ class Rolling:
         after = self._after if after is None else after
         before, length = max(self._window - 1 - after, 0), first[0].shape[self._dim]
         if length == 0:
-            return first[0].clone()  # type: ignore[no-any-return]
+            return first[0].clone()
         if not is_compiling():  # taps beyond the series would only cost time
             before, after = min(before, length - 1), min(after, length - 1)
         if self._window == 0:
@@ -70,7 +71,7 @@ class Rolling:
         options.update(padding=[(before, after)], dims=self._dim)
         if function is not rank_pool:
             options["stride"] = 1
-        return function(*first, before + 1 + after, **options)  # type: ignore[no-any-return]
+        return function(*first, before + 1 + after, **options)
 
     def _present(self) -> Tensor | None:
         return self._input == self._input if _may_have_gaps(self._input) else None

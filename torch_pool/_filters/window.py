@@ -13,8 +13,9 @@ from torch.compiler import is_compiling
 
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
-from torch_pool._base.dtypes import identity
+from torch_pool._base.dtypes import UNSIGNED, identity
 from torch_pool._base.torch_private import is_plain
+from torch_pool._decompose.precision import as_doubles
 from torch_pool._filters.arrays import as_tensor
 
 _PADDING_MODES = {
@@ -138,8 +139,7 @@ def taps_of(name: str, value: Any, rank: int, flips: bool) -> Tensor:
             f"{name} must have an entry, and a dimension for each of {rank} axes, got shape "
             f"{tuple(taps.shape)}"
         )
-    taps = taps if name == "structure" and taps.is_floating_point() else taps.double()
-    return taps.flip(list(range(rank))) if flips else taps
+    return as_doubles(taps).flip(list(range(rank))) if flips else taps
 
 
 def flags_of(taps: Tensor) -> Tensor:
@@ -165,7 +165,8 @@ def for_extreme(input: Tensor, arguments: tuple[Any, ...], flips: bool = False) 
     dims = dims_of(axes, input.dim())
     flags = None if footprint is None else footprint_of(size, footprint, len(dims), flips)
     if structure is not None:
-        structure = taps_of("structure", structure, len(dims), flips).to(input.device)
+        structure = taps_of("structure", structure, len(dims), flips)
+        structure = structure.to(as_doubles(input.new_empty(0)))
         if flags is not None and flags.shape != structure.shape:
             raise PoolError(
                 f"structure must have the footprint's shape, {tuple(flags.shape)}, got "
@@ -213,21 +214,25 @@ def pool(
     is_minimum: bool | None = None,
     **options: Any,
 ) -> Tensor:
-    """One pooling for a window of one mode. A `cval` that the dtype cannot hold gives float64."""
+    """One pooling for a window of one mode. A `cval` that the dtype cannot hold gives float64.
+
+    `first` precedes the kernel's size among the arguments. Only an extreme gives `is_minimum`.
+    """
     axes = [axis for dim in range(input.dim()) for axis in window.axes if axis.dim == dim]
     if not axes or input.numel() == 0:
         return input
     padding = [(axis.before, axis.size - 1 - axis.before) for axis in axes]
     mode, cval = axes[0].padding_mode, window.cval
-    if mode == "zeros" and is_minimum is not None and cval == identity(input.dtype, is_minimum):
+    may_lose = mode == "zeros" and is_minimum is not None and input.dtype not in UNSIGNED
+    if may_lose and cval == identity(input.dtype, bool(is_minimum)):  # it would never win
         mode = "ignore"
     elif mode == "zeros" and cval != 0:
         widths = [0, 0] * input.dim()
         for axis, (before, after) in zip(axes, padding, strict=True):
             widths[2 * axis.dim], widths[2 * axis.dim + 1] = after, before
-        input = input if holds(input.dtype, cval) else input.double()
+        input = input if holds(input.dtype, cval) else as_doubles(input)
         cval = cval if input.is_floating_point() else int(cval)
         input, padding = torch.constant_pad_nd(input, widths[::-1], cval), [(0, 0)] * len(axes)
     sizes, dims = [axis.size for axis in axes], [axis.dim for axis in axes]
     options.update(dims=dims, padding_mode=mode, footprint=window.footprint)
-    return function(input, *first, sizes, 1, padding, **options)  # type: ignore[no-any-return]
+    return function(input, *first, sizes, 1, padding, **options)

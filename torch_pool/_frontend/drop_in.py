@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from torch_pool._base import check
-from torch_pool._base.check import Ints, OutputSize, Padding, PaddingMode, PoolError, Ties
+from torch_pool._base.check import OutputSize, PaddingMode, PoolError, Ties
 from torch_pool._base.dtypes import HALVES
 from torch_pool._base.torch_private import is_exporting
 from torch_pool._decompose.precision import exported_mean, in_doubles
