@@ -70,13 +70,9 @@ def _reached(free: Tensor, front: Tensor, window: Window, steps: int) -> Tensor:
     for axis in window.axes:
         halos[axis.dim] = (axis.size, axis.size)
     remaining, sources = (numpy.pad(each.contiguous().numpy(), halos) for each in (free, front))
-    flags = window.footprint
-    taps = numpy.argwhere(
-        numpy.ones([a.size for a in window.axes]) if flags is None else flags.numpy()
-    )
-    offsets = ([a.before for a in window.axes] - taps) @ [
-        remaining.strides[a.dim] for a in window.axes
-    ]
+    sizes, befores = ([getattr(axis, name) for axis in window.axes] for name in ("size", "before"))
+    flags = numpy.ones(sizes) if window.footprint is None else window.footprint.numpy()
+    offsets = (befores - numpy.argwhere(flags)) @ [remaining.strides[a.dim] for a in window.axes]
     flat, places, offsets = remaining.reshape(-1), numpy.flatnonzero(sources), offsets[offsets != 0]
     while steps and len(places):
         found = [places[:0]]
@@ -102,13 +98,11 @@ def morphology(input: Any, output: Any, arguments: tuple[Any, ...], *steps: str)
                 f"mask must have the input's shape, {tuple(ends.input.shape)}, got "
                 f"{tuple(mask.shape)}"
             )
-    result = ends.input.bool()
+    result, cval = ends.input.bool(), 1 if border_value != 0 else 0
     for step in steps:
         flips = step == "dilate"
         flags = flags_of(taps_of("structure", structure, len(dims), flips))
         along = joint(result, dims, list(flags.shape), "constant", origin, flips)
-        window = Window(
-            along, 1 if border_value != 0 else 0, None if is_known(flags, True) else flags
-        )
+        window = Window(along, cval, None if is_known(flags, True) else flags)
         result = _repeat(result, window, mask, not flips, count)
     return ends.finish(result)

@@ -18,6 +18,7 @@ from torch_pool._filters.window import Window, is_known, pool
 _BAND_BYTES, _GPU_BAND_BYTES = 2**21, 2**27
 # torch cannot add these. With the top bit flipped, the signed type has the same order and sums.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+_WIDEST = (torch.int32, torch.int64, torch.uint64)  # whose overflow is undefined in SciPy
 
 
 def _padded(input: Tensor, window: Window) -> Tensor:
@@ -55,9 +56,8 @@ def _best(taps: Tensor, heights: Tensor, flags: Tensor, is_minimum: bool, finds:
     for dim in range(rank, taps.dim()):
         if excess > 1 and taps.shape[dim] > 1:
             bands = taps.split(max(int(taps.shape[dim] / excess), 1), dim)
-            return torch.cat(
-                [_best(b, heights, flags, is_minimum, finds) for b in bands], dim - rank
-            )
+            parts = [_best(band, heights, flags, is_minimum, finds) for band in bands]
+            return torch.cat(parts, dim - rank)
     if is_running:
         first, *others = map(tuple, flags.nonzero().tolist())
         best, join = taps[first] + heights[first], torch.minimum if is_minimum else torch.maximum
@@ -88,16 +88,12 @@ def _picked(padded: Tensor, window: Window, heights: Tensor, winners: Tensor) ->
 def _of_integers(
     padded: Tensor, window: Window, heights: Tensor, flags: Tensor, is_minimum: bool
 ) -> Tensor:
-    """As in SciPy, heights round toward zero and sums wrap, but the first tap's does neither."""
+    """As in SciPy, heights round toward zero and sums wrap. Only the first tap's sum is exact."""
     dtype, signed = padded.dtype, _SIGNED.get(padded.dtype, padded.dtype)
     zero = torch.iinfo(signed).min if dtype in _SIGNED else 0
     taps = _taps_first(padded.to(signed) + zero if zero else padded, window)
     is_whole = is_known(has_fraction := heights != heights.floor(), False)
-    if is_whole and dtype in (
-        torch.int32,
-        torch.int64,
-        torch.uint64,
-    ):  # nothing is wider, or need be
+    if is_whole and dtype in _WIDEST:
         best = _best(taps, heights.long().to(signed), flags, is_minimum, False)
         return (best - zero if zero else best).to(dtype)
     numbers = flags.flatten().cumsum(0).view(flags.shape)
