@@ -15,14 +15,16 @@ inline PaddedGeometry padded_geometry_of(const Job& job) {
 // Whether every position, bound and offset, of partial results too, fits 32 bits.
 inline bool fits_32_bits(const Job& job, const PaddedGeometry& geometry) {
   constexpr int64_t kLimit = INT32_MAX / 4;  // with room for sums, and for kNoOffset above them
+  const auto reach = [](const Axis& axis) {
+    return axis.adaptive() ? double(axis.input_size + 1) * double(axis.output_size + 1)
+                           : double(axis.input_size) + axis.before + axis.after + axis.span() +
+                                 axis.stride + axis.dilation;
+  };
   double elements = 1, taps = 1;
   for (int d = 0; d < geometry.padded.rank; ++d) {
     const Axis& axis = geometry.padded.axes[d];
-    const double reach = axis.adaptive()
-                             ? double(axis.input_size + 1) * double(axis.output_size + 1)
-                             : double(axis.input_size) + axis.before + axis.after + axis.span() +
-                                   axis.stride + axis.dilation;
-    if (reach > kLimit) return false;
+    // Divisors come from the given windows, which may be far longer than the padded ones.
+    if (reach(axis) > kLimit || reach(geometry.given.axes[d]) > kLimit) return false;
     elements *= std::max({axis.input_size, axis.output_size, geometry.given.axes[d].input_size});
     taps *= axis.offset_range;
   }
