@@ -280,3 +280,27 @@ def test_morphology_and_majority_are_scikit_images_and_kornias(name):
     expected = kornia.morphology.erosion(image, on_device(footprint).float())
     assert_equal(eroded, expected)
     assert_equal(*(torch.autograd.grad(each.sum(), image)[0] for each in (eroded, expected)))
+
+
+@pytest.mark.parametrize("thread_count", [1, 2, 7])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.uint8], ids=str)
+def test_threads_share_a_huge_window(dtype, thread_count, threads):
+    threads(thread_count)
+    input = (20 * torch.randn(3, 500, 500)).abs().to(support.DEVICE, dtype)
+    input[1] = input[1].int() // 8
+    if dtype.is_floating_point:
+        input[2, [7, 400], 9] = torch.nan
+    rows = input.flatten(1).cpu()
+    medians = rows.median(1).values
+    is_winner = (rows == medians[:, None]).byte()
+    firsts = torch.where(medians.isnan(), 400 * 500 + 9, is_winner.argmax(1))
+    values, indices = functional.median_pool(input, dims=(1, 2), return_indices=True)
+    assert_equal(values.flatten(), medians)
+    assert_equal(indices.flatten(), firsts)
+    q = [0, 0.001, 0.3, 0.31, 1]
+    expected = rows.double().quantile(torch.tensor(q).double(), 1, interpolation="lower")
+    actual = functional.quantile_pool(
+        input, torch.tensor(q).double(), dims=(1, 2), interpolation="lower"
+    )
+    assert_equal(actual.flatten(1).double(), expected)
+    assert_equal(functional.mode_pool(input[1], dims=(0, 1))[0, 0], rows[1].mode().values)

@@ -112,6 +112,7 @@ struct Plan {
   Problem problem;
   std::vector<Step> steps;
   Cut cuts[kMaxRank];
+  double effort = 1;  // the time for a byte over a fold's; tiles shrink by it, to feed more threads
 
   bool is_one_step(bool Step::* that) const { return steps.size() == 1 && steps[0].*that; }
 };

@@ -30,7 +30,7 @@ Tiling::Tiling(const Plan& plan, const View& dest, const Cut* cuts, std::optiona
       cuts_(cuts),
       rank_(dest.rank),
       staged_bytes_(staged_bytes) {
-  bytes_ = double(problem_.geometry.larger_side()) * bytes_of(problem_.source.type);
+  bytes_ = double(problem_.geometry.larger_side()) * bytes_of(problem_.source.type) * plan.effort;
   for (int d = 0; d < rank_; ++d) sizes_[d] = extents_[d] = dest.ranges[d].size(), counts_[d] = 1;
   cut_to_fit();
 }
@@ -81,14 +81,15 @@ void Tiling::cut_to_fit() {
         min((one_run ? tuning.buffer * fields : tuning.largest) / max(largest_buffer(), 1),
             (one_run ? tuning.staged / 2 * min(fields, 2) : tuning.largest) / max(staged, 1));
     const double for_threads =
-        (d < 2 || tiles_ < kEnoughTiles ? target_bytes : 16 * target_bytes) / tile_bytes();
+        (d < 2 || tiles_ < kEnoughTiles * plan_.effort ? target_bytes : 16 * target_bytes) /
+        tile_bytes();
     if (min(for_buffers, for_threads) >= 1) return;
     Cut cut = cuts_[d];
     if (d == rank_ - 1) {
       cut.multiple = std::lcm(cut.multiple, 2 * problem_.kernels->lanes);
       // Short runs are slow to read, so threads get those only if they would idle. Buffers may
       // have shorter ones, but no slivers of the channels, whose set-up outweighs their work.
-      const int64_t run = tuning.tile / 16 / bytes_of(problem_.source.type);
+      const int64_t run = tuning.tile / 16 / bytes_of(problem_.source.type) / plan_.effort;
       const int64_t wanted = for_buffers >= 1                   ? run
                              : problem_.geometry.axes[d].pooled ? 1
                                                                 : run / 8 / problem_.dest.fields;

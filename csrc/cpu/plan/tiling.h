@@ -37,7 +37,7 @@ class Tiling {
   const Cut* const cuts_;
   const int rank_;
   const std::optional<int> staged_bytes_;
-  double bytes_;
+  double bytes_;  // times the plan's effort
   int64_t sizes_[kMaxRank], extents_[kMaxRank], counts_[kMaxRank], tiles_ = 1;
 };
 

@@ -2,7 +2,7 @@
 //
 // A window's keys are sorted out by their leading bytes, until those that may be a result fit a
 // buffer. So scratch does not grow with the window: a huge one is only read several times. Each
-// reading serves all results.
+// reading serves all results, and threads share it.
 #pragma once
 
 #include <algorithm>
@@ -15,8 +15,10 @@ namespace torch_pool::cpu {
 template <class Key>
 class ByDigits : public Worker {
  public:
-  explicit ByDigits(const Staging& staging)
+  // If it is alone, it has the other threads help with each window.
+  ByDigits(const Staging& staging, bool is_alone)
       : staging_(staging),
+        is_alone_(is_alone),
         geometry_(staging.geometry.padded),
         fitting_(staging.machine.tuning.staged / sizeof(double)),
         results_(staging.job),
@@ -93,19 +95,11 @@ class ByDigits : public Worker {
   void by_rank(const View& dest, int64_t at) {
     const Rank<double>* const ranks = search();
     const auto wanted = [&](int result, int side) -> Wanted& {
-      return *std::lower_bound(wanted_.begin(), wanted_.end(),
+      return *std::lower_bound(found_.wanted.begin(), found_.wanted.end(),
                                Wanted{results_.rank_of(ranks[result], side)});
     };
-    int64_t last_nan = -1;
-    if (dest.offsets) {
-      for_each_element([&](Key key, double, uint64_t offset) {
-        if (results_.is_nan(key)) last_nan = offset;
-        for (Wanted& own : wanted_) {
-          if (own.key == key && own.offset < 0) own.offset = offset;
-        }
-      });
-    }
-    if (!ranks) return results_.put_empty(dest, at, last_nan);
+    if (dest.offsets) find_offsets();
+    if (!ranks) return results_.put_empty(dest, at, found_.last_nan);
     for (int r = 0; r < results_.count; ++r) {
       results_.put(dest, at + r * dest.field_pitch, wanted(r, 0).key, wanted(r, 1).key,
                    ranks[r].weight);
@@ -115,9 +109,34 @@ class ByDigits : public Worker {
     }
   }
 
+  void find_offsets() {
+    found_.last_nan = -1;
+    const auto read = [](ByDigits& reader, Found& part) {
+      reader.for_each_element([&](Key key, double, uint64_t offset) {
+        if (reader.results_.is_nan(key)) part.last_nan = offset;
+        for (Wanted& own : part.wanted) {
+          if (own.key == key && own.offset < 0) own.offset = offset;
+        }
+      });
+    };
+    gather(found_, read, [](Found& all, const Found& part) {
+      all.last_nan = max(all.last_nan, part.last_nan);
+      for (size_t i = 0; i < all.wanted.size(); ++i) {
+        int64_t &first = all.wanted[i].offset, other = part.wanted[i].offset;
+        first = min(first, other) < 0 ? max(first, other) : min(first, other);
+      }
+    });
+  }
+
   void by_frequency(const View& dest, int64_t at) {
-    std::map<Key, double> counts;
-    for_each_element([&](Key key, double weight, uint64_t) { counts[key] += weight; });
+    using Counts = std::map<Key, double>;
+    Counts counts;
+    const auto read = [](ByDigits& reader, Counts& part) {
+      reader.for_each_element([&](Key key, double weight, uint64_t) { part[key] += weight; });
+    };
+    gather(counts, read, [](Counts& all, const Counts& part) {
+      for (const auto& [key, count] : part) all[key] += count;
+    });
     if (counts.empty() || results_.is_nan(counts.rbegin()->first))
       return results_.put_empty(dest, at);
     const auto is_rarer = [](const auto& a, const auto& b) { return a.second < b.second; };
@@ -153,78 +172,143 @@ class ByDigits : public Worker {
     double total = 0;
   };
 
-  // Fills `wanted_`, and returns the results' ranks; or null if there is a NaN or no element.
+  struct Found {
+    std::vector<Wanted> wanted;  // by rank
+    int64_t last_nan = -1;
+  };
+
+  // What one reading learns. Each group has 256 counts, if any, and `room` candidates and a spare.
+  struct Tally {
+    std::vector<Group> groups;
+    std::vector<double> histograms;
+    std::vector<Key> candidates;
+    int64_t room = 0;
+    bool has_nan = false;
+
+    Key* candidates_of(size_t group) { return candidates.data() + group * (room + 1); }
+  };
+
+  // Fills `found_.wanted`, and returns the results' ranks; or null if there is a NaN or no element.
   const Rank<double>* search() {
     const Rank<double>* ranks = nullptr;
-    wanted_.clear(), groups_.assign(1, {0, 0, 0, 0});
+    std::vector<Group>& groups = tally_.groups;
+    found_.wanted.clear(), groups.assign(1, {0, 0, 0, 0});
     // Few keys are quicker to sort out by comparing, but then each must stand for one element.
     const bool counts = !is_held_ || staging_.geometry.weighted;
-    Key* const candidates = candidates_.reserve<Key>(fitting_ + 2 * results_.count);
+    const size_t most = (counts ? fitting_ : reach_.elements()) + 2 * results_.count;
+    if (tally_.candidates.size() < most) tally_.candidates.resize(most);
     Key known = 0;
-    for (int shift = 8 * sizeof(Key) - 8; shift >= 0 && !groups_.empty(); shift -= 8) {
-      const int64_t room = fitting_ / groups_.size();
-      histograms_.assign(counts ? 256 * groups_.size() : 0, 0);
-      bool has_nan = false;
-      Group* const groups = groups_.data();
-      const size_t last = groups_.size() - 1;
-      double* const histograms = histograms_.data();
-      for_each_element([&, groups, last, known, shift](Key key, double weight, uint64_t) {
-        size_t g = 0;
-        for (size_t other = last; other > 0; --other) g += key >= groups[other].prefix;
-        Group& group = groups[g];
-        if ((key & known) != group.prefix) return;
-        has_nan |= results_.is_nan(key), group.total += weight;
-        candidates[g * (room + 1) + min(group.count++, room)] = key;
-        if (counts) histograms[256 * g + (key >> shift & 255)] += weight;
-      });
-      if (has_nan || groups_[0].count == 0) return nullptr;
-      if (!ranks) ranks = list_wanted(groups_[0]);
+    for (int shift = 8 * sizeof(Key) - 8; shift >= 0 && !groups.empty(); shift -= 8) {
+      tally_.room = (most - 2 * results_.count) / groups.size(), tally_.has_nan = false;
+      tally_.histograms.assign(counts ? 256 * groups.size() : 0, 0);
+      gather(
+          tally_, [=](ByDigits& reader, Tally& part) { reader.sort_by_digit(part, known, shift); },
+          join);
+      if (tally_.has_nan || groups[0].count == 0) return nullptr;
+      if (!ranks) ranks = list_wanted(groups[0]);
       next_groups_.clear();
-      for (size_t g = 0; g < groups_.size(); ++g) {
-        const Group& group = groups_[g];
-        Key* const own = candidates + g * (room + 1);
-        if (group.count <= room && group.total == group.count) {
+      for (size_t g = 0; g < groups.size(); ++g) {
+        const Group& group = groups[g];
+        Key* const own = tally_.candidates_of(g);
+        if (group.count <= tally_.room && group.total == group.count) {
           sort_out(own, own + group.count, group.below, group.first, group.end);
         } else {
-          split(group, &histograms_[256 * g], shift);
+          split(group, &tally_.histograms[256 * g], shift);
         }
       }
-      groups_.swap(next_groups_), known |= Key(255) << shift;
+      groups.swap(next_groups_), known |= Key(255) << shift;
     }
     return ranks;
+  }
+
+  void sort_by_digit(Tally& tally, Key known, int shift) {
+    Group* const groups = tally.groups.data();
+    Key* const candidates = tally.candidates.data();
+    double* const histograms = tally.histograms.empty() ? nullptr : tally.histograms.data();
+    const int64_t last = tally.groups.size() - 1, room = tally.room;
+    bool has_nan = false;
+    for_each_element([=, &has_nan, &results = results_](Key key, double weight, uint64_t) {
+      int64_t g = 0;
+      for (int64_t other = last; other > 0; --other) g += key >= groups[other].prefix;
+      Group& group = groups[g];
+      if ((key & known) != group.prefix) return;
+      has_nan |= results.is_nan(key), group.total += weight;
+      candidates[g * (room + 1) + min(group.count++, room)] = key;
+      if (histograms) histograms[256 * g + (key >> shift & 255)] += weight;
+    });
+    tally.has_nan = has_nan;
+  }
+
+  static void join(Tally& all, Tally& part) {
+    all.has_nan |= part.has_nan;
+    for (size_t i = 0; i < all.histograms.size(); ++i) all.histograms[i] += part.histograms[i];
+    for (size_t g = 0; g < all.groups.size(); ++g) {
+      Group &group = all.groups[g], &more = part.groups[g];
+      if (group.count + more.count <= all.room)
+        std::copy_n(part.candidates_of(g), more.count, all.candidates_of(g) + group.count);
+      group.count += more.count, group.total += more.total;
+    }
+  }
+
+  // Calls read(ByDigits&, State&), which goes through the elements of its reader's window. Of a
+  // huge window each thread reads a part into a copy of the state, and join(State&, State&) adds
+  // it.
+  template <class State, class Read, class Join>
+  void gather(State& state, const Read& read, const Join& join) {
+    const Machine& machine = staging_.machine;
+    if (is_held_ || !is_alone_) return read(*this, state);
+    constexpr int64_t kParts = 256;
+    int dim = 0;
+    for (int d = 1; d < reach_.rank; ++d) {
+      if (reach_.ranges[dim].size() < min(reach_.ranges[d].size(), kParts)) dim = d;
+    }
+    const Range range = reach_.ranges[dim];
+    const auto start = [&](int64_t part) { return range.begin + range.size() * part / kParts; };
+    std::vector<std::optional<State>> parts(kParts);
+    machine.threads.run(kParts, kParts * fitting_ / reach_.elements(), [&](Range own) {
+      if (start(own.begin) == start(own.end)) return;
+      ByDigits reader(staging_, false);
+      std::copy_n(taps_, reach_.rank, reader.taps_);
+      reader.reach_ = reach_.sliced(dim, {start(own.begin), start(own.end)});
+      read(reader, parts[own.begin].emplace(state));
+    });
+    for (std::optional<State>& part : parts) {
+      if (part) join(state, *part);
+    }
   }
 
   const Rank<double>* list_wanted(Group& all) {
     const Rank<double>* const ranks = results_.ranks_among(int64_t(min(all.total, 0x1p62)));
     for (int i = 0; i < 2 * results_.count; ++i)
-      wanted_.push_back({results_.rank_of(ranks[i / 2], i % 2)});
-    std::sort(wanted_.begin(), wanted_.end());
-    wanted_.erase(std::unique(wanted_.begin(), wanted_.end()), wanted_.end());
-    return all.end = wanted_.size(), ranks;
+      found_.wanted.push_back({results_.rank_of(ranks[i / 2], i % 2)});
+    std::sort(found_.wanted.begin(), found_.wanted.end());
+    found_.wanted.erase(std::unique(found_.wanted.begin(), found_.wanted.end()),
+                        found_.wanted.end());
+    return all.end = found_.wanted.size(), ranks;
   }
 
   // The first of these keys has the rank `below`, once they are sorted.
   void sort_out(Key* keys, Key* stop, int64_t below, size_t first, size_t end) {
     if (first == end) return;
     const size_t middle = (first + end - 1) / 2;
-    Key* const nth = keys + (wanted_[middle].rank - below);
+    Key* const nth = keys + (found_.wanted[middle].rank - below);
     if (nth == keys || nth + 1 == stop) {
       std::iter_swap(nth,
                      nth == keys ? std::min_element(keys, stop) : std::max_element(keys, stop));
     } else {
       std::nth_element(keys, nth, stop);
     }
-    wanted_[middle].key = *nth;
+    found_.wanted[middle].key = *nth;
     sort_out(keys, nth, below, first, middle);
-    sort_out(nth + 1, stop, wanted_[middle].rank + 1, middle + 1, end);
+    sort_out(nth + 1, stop, found_.wanted[middle].rank + 1, middle + 1, end);
   }
 
   void split(const Group& group, const double* histogram, int shift) {
     int64_t below = group.below;
     for (size_t i = group.first, digit = 0; i < group.end; ++i) {
-      for (; digit < 255 && below + histogram[digit] <= wanted_[i].rank; ++digit)
+      for (; digit < 255 && below + histogram[digit] <= found_.wanted[i].rank; ++digit)
         below += histogram[digit];
-      const Key prefix = wanted_[i].key = group.prefix | Key(digit) << shift;
+      const Key prefix = found_.wanted[i].key = group.prefix | Key(digit) << shift;
       if (i == group.first || prefix != next_groups_.back().prefix)
         next_groups_.push_back({prefix, below, i, i});
       ++next_groups_.back().end;
@@ -285,6 +369,7 @@ class ByDigits : public Worker {
   }
 
   const Staging& staging_;
+  const bool is_alone_;
   const Geometry& geometry_;
   const int64_t fitting_;  // keys
   const Cut anywhere_[kMaxRank];
@@ -292,16 +377,15 @@ class ByDigits : public Worker {
   TensorReader input_;
   std::optional<TensorReader> ones_, own_, own_mask_;  // the last two for Question::OwnRank
   Buffer buffer_, weights_buffer_, own_buffer_, own_mask_buffer_;
-  std::vector<Wanted> wanted_;  // by rank
-  std::vector<Group> groups_, next_groups_;
-  std::vector<double> histograms_;
-  Scratch candidates_;
+  Found found_;
+  Tally tally_;
+  std::vector<Group> next_groups_;
   // Of the slice at hand:
   View reach_, keys_;
   const double* weights_ = nullptr;
   const Key* own_bits_;  // these two are of the next window
   const uint8_t* own_flags_ = nullptr;
-  bool is_held_;  // `keys_` is all of its reach
+  bool is_held_ = false;  // `keys_` is all of its reach
   Taps taps_[kMaxRank];
 };
 

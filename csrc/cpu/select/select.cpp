@@ -12,6 +12,9 @@ namespace {
 
 enum Method { kDigits, kNetwork, kSliding, kHistogram };
 
+// Of each method; see Plan::effort. A network is nearly as quick as a fold.
+constexpr double kEfforts[] = {32, 1, 32, 8};
+
 // How many windows a slice should have along an axis, so that its halo costs little.
 int64_t extent_for(Method method, const Axis& axis, int axes) {
   const int64_t overlap = (axis.span() - 1) / axis.stride;
@@ -104,6 +107,13 @@ void select(const Job& job, const Machine& machine) {
       extent = max(extent, kRowBytes / bytes_of(type) / axis.stride);
     extent = max(extent * machine.tuning.tile / Tuning{}.tile, 1);
   }
+  staging.plan.effort = kEfforts[method];
+  // If there is more to share in a window than among the windows, they all lie in one tile.
+  const bool shares_windows =
+      method == kDigits && !job.asks(Question::OwnRank) &&
+      job.most_elements() / machine.tuning.staged >= geometry.product(&Axis::output_size);
+  for (int d = 0; shares_windows && d < geometry.rank; ++d)
+    staging.plan.cuts[d].min_extent = Cut::kNever;
   const Plan own = staging.plan;
   if (job.min_count) add_counts(staging);
   staging.choose_cuts();
@@ -116,7 +126,7 @@ void select(const Job& job, const Machine& machine) {
                 if (method == kNetwork)
                   return std::make_unique<ByNetwork<K>>(staging, taps_of(geometry));
                 if (method == kSliding) return std::make_unique<BySliding<K>>(staging);
-                return std::make_unique<ByDigits<K>>(staging);
+                return std::make_unique<ByDigits<K>>(staging, shares_windows);
               });
             });
 }
