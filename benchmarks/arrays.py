@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 import torch_pool
+from benchmarks.ranks import ball
 from benchmarks.timing import Call, figures, heading, milliseconds, row, summary
 
 _IMAGES = {"uint8": (1024, 1024), "uint16": (48, 100, 110), "float32": (600, 700), "f8": (150_000,)}
@@ -19,28 +20,24 @@ _TABLES = {
 _METHODS = "count sum mean var std min max median quantile rank cov corr"
 
 
-def _ball(rank: int, radius: int) -> numpy.ndarray:
-    return numpy.square(numpy.indices([2 * radius + 1] * rank) - radius).sum(0) <= radius**2
-
-
 def _calls_on(input: numpy.ndarray) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Each function with a small window and a large one."""
     large = {1: 101, 2: 11, 3: 5}[input.ndim]
-    ball = _ball(input.ndim, large // 2)
+    footprint = ball(large // 2, input.ndim)
     for name in torch_pool.ndimage.__all__:
         own = {"rank_filter": {"rank": 1}, "percentile_filter": {"percentile": 40}}.get(name, {})
         if name.startswith("binary"):
             yield name, "cross", {}
-            yield name, "ball", {"structure": ball}
+            yield name, "ball", {"structure": footprint}
         elif name != "generate_binary_structure":
             yield name, "3", {"size": 3, **own}
             if name.startswith(("grey", "white", "black", "morph")):
-                yield name, "ball", {"footprint": ball}
+                yield name, "ball", {"footprint": footprint}
             else:
                 yield name, "large", {"size": large, **own}
     yield "maximum_filter", "cval", {"size": 5, "mode": "constant", "cval": 7}
     for radius, label in ((1, "small"), (large // 2, "large")):
-        yield "grey_dilation", f"{label} heights", {"structure": _ball(input.ndim, radius) * 2.0}
+        yield "grey_dilation", f"{label} heights", {"structure": ball(radius, input.ndim) * 2.0}
     seeds = {"input": input > 199.9 - (input.dtype.kind != "f"), "mask": input > 50}
     yield "binary_dilation", "10 steps", {**seeds, "iterations": 10}
     yield "binary_dilation", "until stable", {**seeds, "iterations": 0}

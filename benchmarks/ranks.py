@@ -27,7 +27,7 @@ def _noise(shape: tuple[int, ...], dtype: str) -> numpy.ndarray:
     return (values if "float" in dtype else values * numpy.iinfo(dtype).max).astype(dtype)
 
 
-def _ball(radius: int, rank: int = 2) -> numpy.ndarray:
+def ball(radius: int, rank: int = 2) -> numpy.ndarray:
     return ((numpy.indices((2 * radius + 1,) * rank) - radius) ** 2).sum(0) <= radius**2
 
 
@@ -119,15 +119,15 @@ def _ranks() -> Iterator[_Case]:
 
 def _footprints() -> Iterator[_Case]:
     middle = numpy.arange(15) == 7
-    shapes = {f"disc of radius {radius}": _ball(radius) for radius in (1, 3, 7, 15, 31)} | {
+    shapes = {f"disc of radius {radius}": ball(radius) for radius in (1, 3, 7, 15, 31)} | {
         "cross of 15": middle | middle[:, None],
-        "ring of radius 10": _ball(10) ^ numpy.pad(_ball(7), 3),
+        "ring of radius 10": ball(10) ^ numpy.pad(ball(7), 3),
         "diagonal line of 21": numpy.eye(21, dtype=bool),
-        "ball of radius 4": _ball(4, 3),
+        "ball of radius 4": ball(4, 3),
     }
     for dtype in ("float32", "uint8"):
         yield from (_dilation(name, footprint, dtype) for name, footprint in shapes.items())
-        yield from (_median(f"disc of radius {r}", _ball(r), dtype) for r in (2, 7, 15))
+        yield from (_median(f"disc of radius {r}", ball(r), dtype) for r in (2, 7, 15))
 
 
 def _means() -> Iterator[_Case]:

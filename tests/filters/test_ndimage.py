@@ -255,15 +255,12 @@ def test_a_structure_is_learnable(name):
 def test_a_large_structure_goes_in_bands_and_keeps_little():
     input, structure = torch.rand(2, 150, 140), torch.rand(15, 15)
     expected = scipy.ndimage.grey_dilation(input.numpy(), structure=structure[None].numpy())
-    kept = {}
-
-    def keep(tensor):
-        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-        return tensor
-
-    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        both = input.requires_grad_(), structure.requires_grad_()
-        result = ndimage.grey_dilation(both[0], structure=both[1], axes=(1, 2))
+    result, saved = support.saved_tensors(
+        lambda x, heights: ndimage.grey_dilation(x, structure=heights, axes=(1, 2)),
+        input.requires_grad_(),
+        structure.requires_grad_(),
+    )
+    kept = {each.untyped_storage().data_ptr(): each.untyped_storage().nbytes() for each in saved}
     np.testing.assert_allclose(result.detach(), expected, rtol=1e-6)
     wide = np.random.default_rng(0).random((3, 200_000))
     np.testing.assert_allclose(
