@@ -12,8 +12,8 @@ from torch import Tensor
 
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
-from torch_pool._base.symbolic import statically_known, sym_max, sym_min
-from torch_pool._geometry.windows import Axis, Windows, output_shape_of
+from torch_pool._base.symbolic import is_constant, statically_known, sym_max, sym_min
+from torch_pool._geometry.windows import Axis, Windows, output_shape_of, taps_in
 
 _PERIODIC_MODES = ("reflect", "circular", "symmetric")
 # A padded input is refused if it is both this large and this many times the input and the result.
@@ -92,6 +92,21 @@ class Pooling:
     def for_other(self) -> "Pooling":
         """For the gradient of a statistic's second input."""
         return dataclasses.replace(self, which=1)
+
+    @functools.cached_property
+    def for_one_input(self) -> "Pooling | None":
+        """For a linear pooling whose one window is the whole input: the same over just one tap."""
+        axes = self.windows.axes
+        is_whole = all(
+            all(map(is_constant, a))
+            and (a.output_size, a.kernel, a.dilation, a.before) == (1, a.input_size, 1, 0)
+            for a in axes
+        )
+        if not is_whole or taps_in(axes) < 2 or self.min_count or self.windows.footprint is not None:
+            return None
+        windows = self.windows.with_axes([Axis(a.dim, 1, 1, 1, 1) for a in axes])
+        divisor = (self.divisor or taps_in(axes)) if self.reduction == "mean" else None
+        return Pooling(self.reduction, windows, divisor=divisor)
 
 
 def quantile_parameters(interpolation: str, qs: list[float] | Tensor) -> tuple[float, ...]:

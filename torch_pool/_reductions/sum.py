@@ -36,6 +36,13 @@ class Sum(Reduction):
     def needs(self, pooling: Pooling) -> Needs:
         return _MASK
 
+    def backward(self, pooling: Pooling, grad_output: Tensor, *saved: Any) -> Tensor:
+        """The inputs of a global pooling have the same gradient, so they can share its memory."""
+        if saved[1] is not None or pooling.for_one_input is None:
+            return super().backward(pooling, grad_output, *saved)
+        share = super().backward(pooling.for_one_input, grad_output, *saved)
+        return share.expand(*input_shape_of(share.shape, pooling.windows))
+
     def decomposed(
         self, pooling: Pooling, input: Tensor, mask: Tensor | None, with_indices: bool
     ) -> list[Tensor]:

@@ -34,7 +34,17 @@ Isa best_of_processor() {
   return Isa::Baseline;
 }
 
+bool is_amd() {
+#if defined(__x86_64__)
+  unsigned vendor = 0;
+  return __get_cpuid_max(0, &vendor) && vendor == signature_AMD_ebx;
+#endif
+  return false;
+}
+
 }  // namespace
+
+const bool kPrefetchesToL1 = is_amd();
 
 Isa best_isa(Isa limit) { return clamp(min(limit, best_of_processor()), kLeastBuilt, kBestBuilt); }
 

@@ -17,6 +17,15 @@ POOL_INLINE void store_bytes(void* to, V vector) {
   memcpy(to, &vector, sizeof(V));
 }
 
+// GCC would load a vector again for each of its uses, and loads that cross cache lines are slow.
+template <class V>
+POOL_INLINE V in_register(V vector) {
+#if POOL_X86
+  asm("" : "+v"(vector));
+#endif
+  return vector;
+}
+
 // As many elements E as T has lanes.
 template <class T, class E>
 using Packed = Vec<std::conditional_t<std::is_same_v<E, bool>, uint8_t, E>, kLanes<T> * sizeof(E)>;
@@ -161,13 +170,15 @@ POOL_INLINE void store_within(E* to, Vec<T> vector, int64_t room) {
   copy_few<sizeof(copy)>(to, copy, room * sizeof(E));
 }
 
-// Asks for the cache lines of Bytes at an address, which need not exist. They go to L2, which can
-// wait for many more lines at once than L1.
+// Asks for the cache lines of Bytes at an address, which need not exist.
 template <int Bytes = 1>
 POOL_INLINE void prefetch(uintptr_t address) {
-  each<(Bytes + 63) / 64>([&](int line) POOL_LAMBDA {
-    __builtin_prefetch(reinterpret_cast<const char*>(address + 64 * line), 0, 2);
-  });
+  const auto line = [=](int i) POOL_LAMBDA { return reinterpret_cast<char*>(address + 64 * i); };
+  if (POOL_X86 && kPrefetchesToL1) {
+    each<(Bytes + 63) / 64>([&](int i) POOL_LAMBDA { __builtin_prefetch(line(i), 0, 3); });
+  } else {
+    each<(Bytes + 63) / 64>([&](int i) POOL_LAMBDA { __builtin_prefetch(line(i), 0, 2); });
+  }
 }
 
 template <int Bytes = 1>

@@ -29,7 +29,8 @@ class Strided {
       const auto pairs = load_bytes<Vec<uint32_t>>(from + first / 2 * 2);
       return Vec<T>(first % 2 ? pairs & 0xffff0000 : pairs << 16);
     } else {
-      const Vec<T> a = load<T>(from + first / 2 * 2), b = load<T>(from + first / 2 * 2 + kLanes<T>);
+      const Vec<T> a = in_register(load<T>(from + first / 2 * 2)),
+                   b = in_register(load<T>(from + first / 2 * 2 + kLanes<T>));
       return first % 2 ? shuffle<T, Unzip<T, kBlock, 1>>(a, b)
                        : shuffle<T, Unzip<T, kBlock, 0>>(a, b);
     }
