@@ -85,14 +85,21 @@ class Writer {
 };
 
 // Kernel<R, E>::run for the fold and the source's elements, or null. Elements have the type of
-// the lanes; but sums also read halves, since global averages of those are common, and maxima in
-// int64 lanes read int32, which saves a pass that widens it.
+// the lanes; but to save a pass that widens them, sums and maxima also read halves, and maxima in
+// int64 lanes read int32.
 template <class Result, template <class, class> class Kernel, class T>
 Result find_reader(Fold fold, bool chained, Type type) {
   if constexpr (std::is_same_v<T, float> && POOL_X86) {
-    using R = Add<Vector<T>, false>;
-    if (fold == kFold<Add> && type == Type::Float16) return Kernel<R, Half>::run;
-    if (fold == kFold<Add> && type == Type::BFloat16) return Kernel<R, BFloat16>::run;
+    const auto of_halves = [=](auto tag) -> Result {
+      using E = typename decltype(tag)::type;
+      using L = Vector<T>;
+      if (fold == kFold<Add>) return Kernel<Add<L, false>, E>::run;
+      if (fold == kFold<Maximum::Forward>) return Kernel<Maximum::Forward<L, false>, E>::run;
+      if (fold != kFold<Maximum::WithOffsets> || chained) return nullptr;
+      return Kernel<Maximum::WithOffsets<L, false>, E>::run;
+    };
+    if (type == Type::Float16) return of_halves(Tag<Half>{});
+    if (type == Type::BFloat16) return of_halves(Tag<BFloat16>{});
   }
   if constexpr (kIsLong<T> && POOL_X86) {
     if (fold == kFold<Maximum::Forward> && type == Type::Int32)

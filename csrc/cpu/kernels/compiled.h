@@ -14,7 +14,7 @@ namespace torch_pool::POOL_TARGET {
 // Each puts its family's kernels for one type of lane into the table.
 using AddFamily = void(Kernels&, Type lane);
 AddFamily add_along, add_channels_last, add_disjoint, add_general, add_planar, add_rows,
-    add_sliding;
+    add_shuffled, add_sliding;
 
 // Calls f(T{}) for the lanes T of that type. Rare ones are not worth compiling for AVX-512.
 template <class F>

@@ -7,14 +7,14 @@ namespace torch_pool::POOL_TARGET {
 
 // Calls f(i) for the vectors of a run that holds at least one. The last overlaps the one before.
 template <class T, class F>
-POOL_INLINE void for_each_vector_of(int64_t length, const T* from, const T* to, const F& f) {
+POOL_INLINE void for_each_vector_of(int64_t length, uintptr_t ahead, const T* to, const F& f) {
   constexpr int kLine = kVectorBytes < 64 ? 64 / kVectorBytes : 1;
   int64_t i = 0;
   for (; i + kLine * kLanes<T> <= length; i += kLine * kLanes<T>) {
     each<kLine>([&](int u) POOL_LAMBDA { f(i + u * kLanes<T>); });
-    prefetch(from + i, kPrefetchBytes / 2);
-    prefetch(to + i, kPrefetchBytes / 2);
+    prefetch(ahead + i * sizeof(T)), prefetch(to + i, kPrefetchBytes / 2);
   }
+  prefetch(ahead + i * sizeof(T)), prefetch(ahead + (length - 1) * sizeof(T));
   for (; i < length; i += kLanes<T>) f(min(i, length - kLanes<T>));
 }
 
@@ -25,17 +25,22 @@ bool copy_vectors(const CopyParams& params) {
   const CopyParams p = params;  // a copy, which no store can alias
   const Vec<Bits> filler = splat(Bits(p.filler));
   Vec<Bits> seen = {};
+  // Short rows prefetch a later row, and not the gaps between rows.
+  const int64_t row_bytes = p.columns.count * sizeof(Bits);
+  const int64_t distance = row_bytes < kPrefetchBytes
+                               ? ceil_div(kPrefetchBytes, row_bytes) * p.rows.from * sizeof(Bits)
+                               : kPrefetchBytes / 2;
   for (int64_t row = 0; row < p.rows.count; ++row) {
     const Bits* from = static_cast<const Bits*>(p.from) + row * p.rows.from;
     Bits* to = static_cast<Bits*>(p.to) + row * p.rows.to;
     const uint8_t* mask = p.mask + row * p.rows.mask;
     if (!Masked && mask && !*mask) {
-      for_each_vector_of(p.columns.count, from, to,
+      for_each_vector_of(p.columns.count, uintptr_t(from) + distance, to,
                          [&](int64_t i) POOL_LAMBDA { store_bytes(to + i, filler); });
       continue;
     }
     const Vec<Bits> repeated = splat(*from);
-    for_each_vector_of(p.columns.count, from, to, [&](int64_t i) POOL_LAMBDA {
+    for_each_vector_of(p.columns.count, uintptr_t(from) + distance, to, [&](int64_t i) POOL_LAMBDA {
       const Vec<Bits> value = Repeats ? repeated : load<Bits>(from + i);
       const auto hidden = Masked ? Vec<Bits>(load<Bits>(mask + i) == 0) : Vec<Bits>{};
       seen |= Vec<Bits>(value == filler) & ~hidden;

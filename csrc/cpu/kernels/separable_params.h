@@ -33,6 +33,32 @@ struct AlongParams {
   Scale scale;
 };
 
+// Nothing is shuffled at stride 1. At others, forward shuffles its results. Backward shuffles each
+// tap, since destinations that start at the same source may have different numbers of those.
+enum class Shuffle { Never, Results, Taps };
+
+// Neighbouring destinations of a row, whose first taps lie within one vector.
+struct Piece {
+  // Its vectors in the table: the argument of `permuted`; each lane's first offset inside the row;
+  // and for each tap, the lanes that have it. Only a masked piece needs more than the first.
+  enum { kWords, kFirsts, kMasks };
+
+  int64_t source, dest;
+  bool is_masked;
+  const char* table;
+};
+
+// Rows that have the same pieces. All of a piece's taps are read, even outside the row.
+struct ShuffledParams {
+  Source source;  // its offsets are bytes, like those of `dest`
+  Dest dest;
+  Slabs rows;
+  int64_t room, further_room;  // stores end there in the last row, and that much later in each other
+  const Piece *begin, *end;
+  int64_t taps, step;
+  Scale scale;
+};
+
 // Each slab is `length` adjacent elements, between a tensor's type and that of the lanes.
 struct ConvertParams {
   const void* source;
@@ -57,6 +83,7 @@ struct TransposeParams {
 
 using SlidingKernel = void (*)(const SlidingParams&);
 using AlongKernel = void (*)(const AlongParams&);
+using ShuffledKernel = void (*)(const ShuffledParams&);
 using RepeatKernel = void (*)(const void* gradients, void* input, int64_t windows, int64_t length,
                               double scale);
 using ConvertKernel = void (*)(const ConvertParams&);

@@ -27,7 +27,7 @@ static Kernels table_for(Type lane) {
     table.key = find_key<T>, table.phase = find_phase<T>;
   });
   for (AddFamily* add_family :
-       {add_along, add_channels_last, add_disjoint, add_general, add_planar, add_rows, add_sliding})
+       {add_along, add_channels_last, add_disjoint, add_general, add_planar, add_rows, add_shuffled, add_sliding})
     add_family(table, lane);
   return table;
 }

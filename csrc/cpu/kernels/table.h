@@ -39,6 +39,7 @@ struct Kernels {
   GeneralKernel (*general)(Fold, bool chained, Type);
   SlidingKernel (*sliding)(Fold, bool chained);
   AlongKernel (*along)(Fold, bool chained, Type);
+  ShuffledKernel (*shuffled)(Fold, Shuffle, int64_t taps);
   RepeatKernel repeat;
   ConvertKernel (*convert)(Type, bool to_lanes);
   ConvertKernel (*convert_offsets)(int from_bytes, int to_bytes);

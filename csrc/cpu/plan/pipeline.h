@@ -50,7 +50,16 @@ class Pipeline {
 
   // The same for any source that holds what `dest` reaches.
   void fill(const View& source, const View& dest) {
-    run(reach_of(plan_.problem, source, dest), dest);
+    View reach = reach_of(plan_.problem, source, dest);
+    // Earlier steps would pool the inputs after the last window too.
+    for (size_t i = 1; !plan_.problem.backward && i < plan_.steps.size(); ++i) {
+      const Step& step = plan_.steps[i];
+      if (step.route && step.inner >= plan_.problem.kernels->lanes && !step.nested) {
+        const int d = step.last;
+        reach.slice(d, plan_.problem.geometry.axes[d].inputs_near(dest.ranges[d]));
+      }
+    }
+    run(reach, dest);
   }
 
  private:

@@ -64,7 +64,7 @@ struct Route {
   MakeRunner* make_runner;
 };
 
-constexpr int kRouteCount = 12;
+constexpr int kRouteCount = 13;
 extern const Route kRoutes[kRouteCount];
 
 const Route& choose_route(const Problem& problem, const Step& step);

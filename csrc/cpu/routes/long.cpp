@@ -26,7 +26,8 @@ class Long : public Runner {
         fold_(kernels_.general(problem.fold, is_chained(), type_)),
         fold_results_(kernels_.general(problem.fold, true, problem.lane)),
         piece_(along_ ? min(kPieceElements, problem.machine->tuning.block)
-                      : clamp(kPieceElements / step.inner, 9, 33)) {}
+                      : problem.has_offsets() ? clamp(kPieceElements / step.inner, 9, 33)
+                                       : clamp(kPieceElements / 5 / step.inner, 8, 33)) {}
 
   void run(const View& source, const View& dest) override {
     const int dim = step_.last;
@@ -128,9 +129,10 @@ class Long : public Runner {
                     offset = taps.offset + done;
       if (along_) {
         along_({source, results, {count, from, at, length, 1}, length, offset, length, {}});
-      } else if (jump == channels_ && channels_ < kernels_.lanes) {
-        // The pieces interleave, so that their channels fill the lanes.
-        fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, ahead},
+      } else if (jump == channels_ && (channels_ < kernels_.lanes || !problem_.has_offsets())) {
+        // The pieces interleave, so that their channels fill the lanes and each tap is a long run.
+        const bool streams = count * channels_ * bytes_of(type_) >= kPrefetchBytes;
+        fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, streams ? 0 : ahead},
                  {1, length, {0, 0, offset}, {}}, count * jump, weight_, count);
         if (problem_.has_offsets()) join_interleaved(results, at, count);
       } else {

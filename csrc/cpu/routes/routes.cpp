@@ -9,6 +9,7 @@ constexpr int64_t kLongestJoined = 9;  // at stride 1, a longer window is worth 
 constexpr int64_t kLongestInOnePass = 16, kLargestInOnePass = 64;  // each tap is a stream
 constexpr int64_t kShortestInterleaved = 1 << 10;
 constexpr int64_t kLongestAlong = 1 << 15, kLongestTransposed = 1 << 16;
+constexpr int64_t kMostListed = 1024;
 constexpr int64_t kMostRereads = 16;  // of an input; measured on Ice Lake
 
 bool always(const Problem&, const Step&) { return true; }
@@ -114,6 +115,19 @@ bool sliding_pays(const Problem& problem, const Step& step) {
          !is_better_by_window(problem, step);
 }
 
+// It folds at stride 1 whatever the stride, and all of a short row is border. Measured on Zen 5.
+bool shuffled_pays(const Problem& problem, const Step& step) {
+  const DirectedAxis axis = problem.axis(step.last);
+  const int64_t taps = axis.max_taps();
+  if (axis.axis.input_size * step.inner < problem.kernels->lanes + axis.axis.span()) return false;
+  // Each adaptive window is listed by itself, which only many rows repay.
+  if (axis.axis.adaptive() && (axis.dests() * step.inner > kMostListed ||
+                               problem.geometry.larger_side() < 512 * axis.dests() * step.inner))
+    return false;
+  if (problem.has_offsets()) return taps <= 7 && taps * min(axis.fresh_taps(), 4) <= 12;
+  return taps <= (axis.axis.stride == 1 ? 11 : 9);
+}
+
 bool transposed_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
   // At stride 1 the interior of a long row fills the lanes as it lies.
@@ -156,6 +170,7 @@ const Route kRoutes[] = {
  {"channels-last", channels_last_applies, always,          set_up_channels_last, make_channels_last},
  {"along",         along_applies,         along_pays,      set_up_along,         make_along},
  {"blocks",        blocks_applies,        blocks_pays,     set_up_nothing,       make_blocks},
+ {"shuffled",      shuffled_applies,      shuffled_pays,   set_up_shuffled,      make_shuffled},
  {"transposed",    not_nested,            transposed_pays, set_up_transposed,    make_transposed},
  {"sliding",       can_reuse_results,     sliding_pays,    divide_by_taps,       make_sliding},
  {"long",          can_reuse_results,     long_pays,       take_any_type,        make_long},

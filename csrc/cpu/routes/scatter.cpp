@@ -86,9 +86,10 @@ void set_up_scatter(const Problem& problem, Step& step, Cut* cuts) {
   // Each tile that a window reaches decodes its offset again, so tiles follow the windows' rows.
   const Axis& rows = problem.geometry.axes[1];
   const bool is_single = problem.geometry.axes[0].input_size == 1;
-  cuts[1].min_extent = clamp(min((is_disjoint ? 1 : 4) * min(rows.span(), kMaxRowsTogether),
-                                 rows.input_size / (is_single ? 2 : 1)),
-                             1, kMaxRowsTogether);
+  const int64_t most = is_disjoint ? 4 * kMaxRowsTogether : kMaxRowsTogether;
+  cuts[1].min_extent = clamp(
+      min((is_disjoint ? 1 : 4) * min(rows.span(), most), rows.input_size / (is_single ? 2 : 1)), 1,
+      most);
   if (!rows.adaptive() && rows.stride <= cuts[1].min_extent) {
     cuts[1].multiple = rows.stride;
     cuts[1].shift = rows.before % rows.stride;

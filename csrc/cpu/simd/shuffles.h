@@ -20,6 +20,18 @@ POOL_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b) {
   return shuffle<T, Pick>(a, b, std::make_integer_sequence<int, kLanes<T>>{});
 }
 
+// A shuffle that is known only at run time: word i of the result is words[i] of the vector's.
+template <class V>
+POOL_INLINE V permuted(V vector, Vec<int32_t> words) {
+#if !defined(__clang__)
+  return V(__builtin_shuffle(Vec<int32_t>(vector), words));
+#else  // which makes one instruction of this loop
+  Vec<int32_t> result;
+  each<kLanes<int32_t>>([&](int i) POOL_LAMBDA { result[i] = Vec<int32_t>(vector)[words[i]]; });
+  return V(result);
+#endif
+}
+
 // The lanes of T in 16 bytes. On x86, shuffles that stay within such a piece are the cheap ones.
 template <class T>
 constexpr int kPiece = 16 / sizeof(T);

@@ -1,0 +1,3 @@
+#define POOL_X86 32
+#define POOL_FAMILY "cpu/kernels/shuffled.h"
+#include "cpu/kernels/compiled.h"
