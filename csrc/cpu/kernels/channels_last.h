@@ -26,6 +26,7 @@ POOL_INLINE void for_each_vector(const ChannelsLastParams& p, const Pool& pool) 
     for (; from + 2 * kVector <= end; from += 2 * kVector, to += 2 * kVector) {
       pool(from, to);
       pool(from + kVector, to + kVector);
+      if (!p.prefetches) continue;
       prefetch<kNewPixels * 2 * kVector * sizeof(E)>(ahead);
       each<block_windows(W::kStrideH)>([&](int i) POOL_LAMBDA {
         const void* outputs = Backward ? p.sources[i + W::kCoverH - 1][0] : p.dests[i][0];
@@ -37,7 +38,7 @@ POOL_INLINE void for_each_vector(const ChannelsLastParams& p, const Pool& pool) 
     for (; from < end; from += kVector, to += kVector) {
       const int64_t back = max(from + kVector - end, 0);
       pool(from - back, to - back);
-      prefetch<kNewPixels * kVector * sizeof(E)>(ahead);
+      if (p.prefetches) prefetch<kNewPixels * kVector * sizeof(E)>(ahead);
       ahead += kNewPixels * (kVector - back) * sizeof(E);
     }
   };

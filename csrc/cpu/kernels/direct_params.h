@@ -60,6 +60,7 @@ struct ChannelsLastParams {
   // A window's divisor is the product of its row's and its column's.
   float row_divisors[kMaxBlockRows], column_divisors[kMaxBlockColumns];
   uintptr_t ahead;  // the first address to prefetch; it advances as fast as the input is read
+  bool prefetches;
   int32_t first_offsets[2];  // of each window's first tap inside the input
 };
 

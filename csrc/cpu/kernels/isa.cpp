@@ -44,7 +44,7 @@ bool is_amd() {
 
 }  // namespace
 
-const bool kPrefetchesToL1 = is_amd();
+const bool kIsAmd = is_amd();
 
 Isa best_isa(Isa limit) { return clamp(min(limit, best_of_processor()), kLeastBuilt, kBestBuilt); }
 

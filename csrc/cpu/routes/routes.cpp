@@ -64,7 +64,10 @@ bool scatter_pays(const Problem& problem, const Step& step) {
       comparing += outputs * (1 + 1.5 * axis.kernel * axis.output_size / axis.input_size);
     outputs *= double(axis.output_size) / axis.input_size;
   }
-  if (planar_applies(problem, step) || channels_last_applies(problem, step)) {
+  if (planar_applies(problem, step)) {  // which walks whole strips
+    const Axis& width = problem.geometry.axes[step.last];
+    comparing *= max(0.5, 0.5 * problem.kernels->lanes * width.stride / width.input_size);
+  } else if (channels_last_applies(problem, step)) {
     comparing /= 2;
   } else if (is_narrow(problem, step)) {
     comparing += 2 + 4 * outputs;

@@ -33,9 +33,8 @@ constexpr int64_t kPrefetchBytes = 4096;
 // The same for a kernel that does not go in the order of memory, and so must look past its tile.
 constexpr int64_t kFarPrefetchBytes = 8 * kPrefetchBytes;
 
-// Intel's L2 can wait for many more lines at once than its L1. But on Zen 5, prefetching only to L2
-// makes a kernel that streams up to 40% slower.
-extern const bool kPrefetchesToL1 __attribute__((visibility("hidden")));
+// The two makers' processors want to prefetch differently.
+extern const bool kIsAmd __attribute__((visibility("hidden")));
 
 // Evenly spaced parts of a tensor that are all pooled alike, such as its planes or images.
 struct Slabs {

@@ -170,11 +170,12 @@ POOL_INLINE void store_within(E* to, Vec<T> vector, int64_t room) {
   copy_few<sizeof(copy)>(to, copy, room * sizeof(E));
 }
 
-// Asks for the cache lines of Bytes at an address, which need not exist.
+// Asks for the cache lines of Bytes at an address, which need not exist. On Intel they go to L2,
+// which can wait for many more lines at once than L1. On Zen 5 that is up to 40% slower than L1.
 template <int Bytes = 1>
 POOL_INLINE void prefetch(uintptr_t address) {
   const auto line = [=](int i) POOL_LAMBDA { return reinterpret_cast<char*>(address + 64 * i); };
-  if (POOL_X86 && kPrefetchesToL1) {
+  if (POOL_X86 && kIsAmd) {
     each<(Bytes + 63) / 64>([&](int i) POOL_LAMBDA { __builtin_prefetch(line(i), 0, 3); });
   } else {
     each<(Bytes + 63) / 64>([&](int i) POOL_LAMBDA { __builtin_prefetch(line(i), 0, 2); });
