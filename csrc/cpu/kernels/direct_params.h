@@ -33,7 +33,7 @@ struct PlanarParams {
   Planes source, dest;
   int64_t planes;
   PlanarAxis height, width;
-  int64_t column, strips;
+  int64_t column, strips, last_column;  // no strip starts after the last
   // A sum's divisor is the product of these. Each is 1 less where the border cuts a window.
   float whole_height, whole_width;
   // What is prefetched first, and how many bytes that moves on with each row of windows.

@@ -52,7 +52,7 @@ void planar_forward(const PlanarParams& params) {
   [[maybe_unused]] const IntVec<T> copies = splat<Int<T>>(-!p.pads_with_zeros);
   uintptr_t ahead = p.ahead;
 
-  for (int64_t strip = 0, column = p.column; strip < p.strips; ++strip, column += kLanes<T>) {
+  for (int64_t strip = 0, column = p.column; strip < p.strips; ++strip, column = min(column + kLanes<T>, p.last_column)) {
     IntVec<T> inside[W::kWidth];
     // Padding never wins: even among equals, a row's offset starts at its first tap inside.
     IntVec<T> first_offset = {};
@@ -71,14 +71,14 @@ void planar_forward(const PlanarParams& params) {
       last_shortfall = widths * T(p.height.last_is_short);
     }
 
-    for (int64_t plane = 0; plane < p.planes; ++plane) {
+    const auto walk = [&](int64_t plane, bool is_masked) POOL_LAMBDA {
       const E* const top =
           static_cast<const E*>(p.source.values) + plane * p.source.plane_pitch + start;
       const auto fold_row = [&](const E* row) POOL_LAMBDA {
         A taps[W::kWidth];
         each<W::kWidth>([&](int j) POOL_LAMBDA {
           const Vec<T> value = Columns::load_from(row, j);
-          taps[j] = {j == kMiddle || R::kCounts ? value : masked<R>(inside[j], value),
+          taps[j] = {j == kMiddle || R::kCounts || !is_masked ? value : masked<R>(inside[j], value),
                      j ? IntVec<T>{} : first_offset};
           if constexpr (W::kPadded) {
             const Vec<T> stand_in = splat<T>(row[p.width.stand_ins[j > kMiddle] - start]);
@@ -145,6 +145,17 @@ void planar_forward(const PlanarParams& params) {
         prefetch_outputs<R, E>(p.dest, to);
         ahead += p.advance;
       }
+    };
+    // Only the layers of training are worth a second copy of the loop.
+    constexpr bool kMayUnmask = std::is_same_v<E, float> && W::kHeight > 1 && W::kHeight <= 3 &&
+                                !W::kPadded && R::kNumbersTaps && R::kPicks != Picks::Least;
+    const bool is_inside = column >= p.width.lead &&
+                           min(column + kLanes<T>, p.width.outputs) <=
+                               ending_inside(p.width, W::kWidth - 1, W::kStrideW);
+    if (kMayUnmask && is_inside) {
+      for (int64_t plane = 0; plane < p.planes; ++plane) walk(plane, false);
+    } else {
+      for (int64_t plane = 0; plane < p.planes; ++plane) walk(plane, true);
     }
   }
 }
@@ -166,7 +177,7 @@ void planar_backward(const PlanarParams& params) {
       max(p.height.outputs - p.height.first_is_short - p.height.last_is_short, 0);
   uintptr_t ahead = p.ahead;
 
-  for (int64_t strip = 0, column = p.column; strip < p.strips; ++strip, column += kStrip) {
+  for (int64_t strip = 0, column = p.column; strip < p.strips; ++strip, column = min(column + kStrip, p.last_column)) {
     // Window d of a lane lies d further left than its rightmost.
     const int64_t right =
         min((column + p.width.lead + Phase) / W::kStrideW, p.width.outputs + kWindows - 1);

@@ -43,7 +43,10 @@ POOL_INLINE A join_row(const A* parts, int weight) {
 template <class R, class W, class A>
 POOL_INLINE A gradient_of(const A* windows, int i, int column) {
   const auto from = [&](int d) POOL_LAMBDA {
-    return R::tap(windows[d], splat<int32_t>(i * W::kWidth + column + d * W::kStrideW), 1);
+    // A constant for each row and each column takes fewer registers than one for each tap.
+    A window = windows[d];
+    if constexpr (R::kFollowsOffsets) window.offset -= column + d * W::kStrideW;
+    return R::tap(window, splat<int32_t>(i * W::kWidth), 1);
   };
   if (W::kCoverW == 3) return join<R>(from(0), from(1), from(2));
   A total = from(0);

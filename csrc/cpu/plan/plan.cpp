@@ -115,8 +115,9 @@ void allow_for_halos(Plan& plan) {
       const int64_t thinning = axis.backward ? max(axis.axis.stride / kLongStride, 1) : 1;
       const int64_t overlap = is_thin ? 0 : axis.overlap() / thinning;
       // Beside states of many fields, a halo of single values is cheap to transpose.
-      const bool is_cheap = !step.nested || plan.problem.starts_statistic();
-      const bool is_first = &step == &plan.steps.front() && d == step.last && is_cheap;
+      const bool is_cheap = d == step.last ? !step.nested || plan.problem.starts_statistic()
+                                           : !step.nested && !plan.problem.geometry.footprint;
+      const bool is_first = &step == &plan.steps.front() && is_cheap;
       // The halo is an eighth of a tile, or a quarter where tiles would otherwise be too few, or
       // too large.
       const int64_t ample = max(4 * overlap, min(8 * overlap, 64) / plan.problem.dest.fields);

@@ -26,8 +26,7 @@ class Long : public Runner {
         fold_(kernels_.general(problem.fold, is_chained(), type_)),
         fold_results_(kernels_.general(problem.fold, true, problem.lane)),
         piece_(along_ ? min(kPieceElements, problem.machine->tuning.block)
-                      : problem.has_offsets() ? clamp(kPieceElements / step.inner, 9, 33)
-                                       : clamp(kPieceElements / 5 / step.inner, 8, 33)) {}
+                      : is_wide_ ? 8 : clamp(kPieceElements / step.inner, 9, 33)) {}
 
   void run(const View& source, const View& dest) override {
     const int dim = step_.last;
@@ -129,10 +128,9 @@ class Long : public Runner {
                     offset = taps.offset + done;
       if (along_) {
         along_({source, results, {count, from, at, length, 1}, length, offset, length, {}});
-      } else if (jump == channels_ && (channels_ < kernels_.lanes || !problem_.has_offsets())) {
-        // The pieces interleave, so that their channels fill the lanes and each tap is a long run.
-        const bool streams = count * channels_ * bytes_of(type_) >= kPrefetchBytes;
-        fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, streams ? 0 : ahead},
+      } else if (jump == channels_ && (channels_ < (problem_.has_offsets() ? 1 : 4) * kernels_.lanes || is_wide_)) {
+        // The pieces interleave, so that their channels fill the lanes, or make long streams.
+        fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, is_wide_ ? 0 : ahead},
                  {1, length, {0, 0, offset}, {}}, count * jump, weight_, count);
         if (problem_.has_offsets()) join_interleaved(results, at, count);
       } else {
@@ -156,6 +154,8 @@ class Long : public Runner {
 
   const DirectedAxis axis_;
   const int64_t weight_ = problem_.weight_of(step_.last);
+  // Pixels of many vectors are quickest as a few long streams, which need no prefetching.
+  const bool is_wide_ = !problem_.has_offsets() && step_.inner >= 16 * kernels_.lanes;
   const Type type_;          // of the elements that the kernels read
   const AlongKernel along_;  // null unless the taps are adjacent
   const GeneralKernel fold_, fold_results_;

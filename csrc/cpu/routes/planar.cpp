@@ -235,6 +235,7 @@ class Planar : public Runner {
 
   // The last strip of a row overlaps the one before, so that it ends with the row.
   void run_strips(PlanarParams& p, int64_t begin, int64_t end, int64_t columns) const {
+    p.last_column = max(columns - strip_, 0);
     const auto run = [&](int64_t column, int64_t strips) {
       if (strips == 0) return;
       p.column = column;
@@ -242,9 +243,10 @@ class Planar : public Runner {
       phases_[(column + p.width.lead) & 1](p);
       p.ahead += strips * p.planes * p.height.outputs * p.advance;
     };
-    const int64_t whole = end - (end * strip_ > columns);
-    run(begin * strip_, whole - begin);
-    run(max(columns - strip_, 0), end - whole);
+    const bool changes_phase = p.last_column % 2 && phases_[0] != phases_[1];
+    const int64_t together = end - (changes_phase && end * strip_ > columns);
+    run(min(begin * strip_, p.last_column), together - begin);
+    run(p.last_column, end - together);
   }
 
   Planes moved(Planes planes, int64_t elements) const {

@@ -10,7 +10,7 @@
 namespace torch_pool::cpu {
 namespace {
 
-constexpr int64_t kMaxRowsTogether = 16;
+constexpr int64_t kMostRowsTogether = 64;
 
 // Sums in T. Halves whose windows do not overlap are only copied, which adding their bits does.
 template <class T>
@@ -85,11 +85,12 @@ void set_up_scatter(const Problem& problem, Step& step, Cut* cuts) {
   if (is_disjoint && problem.dest.type == problem.source.type) step.writes = problem.dest;
   // Each tile that a window reaches decodes its offset again, so tiles follow the windows' rows.
   const Axis& rows = problem.geometry.axes[1];
-  const bool is_single = problem.geometry.axes[0].input_size == 1;
-  const int64_t most = is_disjoint ? 4 * kMaxRowsTogether : kMaxRowsTogether;
-  cuts[1].min_extent = clamp(
-      min((is_disjoint ? 1 : 4) * min(rows.span(), most), rows.input_size / (is_single ? 2 : 1)), 1,
-      most);
+  const int64_t slabs = axes[0].input_size, halo = problem.axis(1).overlap();
+  const int64_t share = slabs * rows.input_size / 16;  // of one among many threads
+  cuts[1].min_extent =
+      is_disjoint ? min(min(rows.span(), kMostRowsTogether), rows.input_size / (slabs == 1 ? 2 : 1))
+                  : clamp(share, 3 * halo / 2, max(4 * halo, kMostRowsTogether));
+  cuts[1].min_extent = max(cuts[1].min_extent, 1);
   if (!rows.adaptive() && rows.stride <= cuts[1].min_extent) {
     cuts[1].multiple = rows.stride;
     cuts[1].shift = rows.before % rows.stride;
