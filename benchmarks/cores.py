@@ -8,6 +8,8 @@ import functools
 import os
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,15 +21,18 @@ from benchmarks.timing import Call, figures, heading, passes, row
 from torch_pool import functional as P
 
 THREADS, LEAST_MILLISECONDS, GOOD_BOUND, MOST_WORK = 16, 10, 10, 1.5
-# Idle threads must sleep, and giving memory back must not count as serial work.
+# Idle threads must sleep, and freed memory must stay mapped, since faults are not our work.
 _ENVIRONMENT = {
     "OMP_WAIT_POLICY": "passive",
-    "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000",
+    "GLIBC_TUNABLES": ":".join(
+        f"glibc.malloc.{each}"
+        for each in ("mmap_max=0", "arena_max=1", "trim_threshold=4000000000")
+    ),
 }
 # Each input's shape, its pooled dimensions, and its windows: a side, and a stride.
 _INPUTS: dict[str, tuple[Any, ...]] = {
     "batch": ((16, 64, 112, 112), (2, 3), [(3, 2), (7, 1), (None, None)]),
-    "image": ((3584, 3584), (0, 1), [(3, 1), (31, 1), (None, None)]),
+    "image": ((3584, 3584), (0, 1), [(3, 1), (31, 1), (1792, 1792), (None, None)]),
     "volume": ((224, 224, 224), (0, 1, 2), [(2, 2), (9, 1)]),
     "series": ((12_000_000,), (0,), [(250, 1), (100_000, 1)]),
     "table": ((20_000, 500), (0,), [(60, 1), (None, None)]),
@@ -42,21 +47,21 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _clocks() -> numpy.ndarray:
-    os.sched_yield()  # which brings this thread's own clock up to date
-    paths = sorted(Path("/proc/self/task").glob("*/schedstat"))
-    return numpy.array([int(path.read_text().split()[0]) for path in paths]) / 1e6
+def _clocks_of_others() -> numpy.ndarray:
+    others = sorted(set(os.listdir("/proc/self/task")) - {str(threading.get_native_id())})
+    texts = [Path(f"/proc/self/task/{thread}/schedstat").read_text() for thread in others]
+    return numpy.array([int(text.split()[0]) for text in texts])
 
 
 def _milliseconds(call: Call, threads: int) -> numpy.ndarray:
-    """Of the busiest thread and of all together, each the least of three calls."""
+    """Of the busiest thread and of all together, each the least of five calls."""
     torch.set_num_threads(threads)
     call()
     times = []
-    for _ in range(3):
-        before = _clocks()
+    for _ in range(5):
+        others, own = _clocks_of_others(), time.thread_time_ns()
         call()
-        spent = _clocks() - before
+        spent = numpy.append(time.thread_time_ns() - own, _clocks_of_others() - others) / 1e6
         times.append([spent.max(), spent.sum()])
     return numpy.min(times, 0)
 
@@ -82,13 +87,14 @@ def _calls() -> Iterator[tuple[str, Call]]:
 
 
 def _measure() -> None:
-    idle, waking = _milliseconds(int, 1), _milliseconds(torch.zeros(THREADS << 15).neg_, THREADS)
+    waking = _milliseconds(torch.zeros(THREADS << 15).neg_, THREADS)
     heading(f"Bounds on {THREADS} threads", "call", "ms on one", "at most", "work over one's")
     verdicts = []
     for label, call in _calls():
-        alone = (_milliseconds(call, 1) - idle)[0]
+        alone = _milliseconds(call, 1)[0]
         if alone >= LEAST_MILLISECONDS:
-            busiest, total = _milliseconds(call, THREADS) - waking
+            launches = 2 if label.endswith("backward") else 1
+            busiest, total = _milliseconds(call, THREADS) - launches * waking
             bound, work = alone / max(busiest, alone / THREADS), total / alone
             row(label, figures([alone]), figures([bound], "x"), figures([work]))
             verdicts.append(bound >= GOOD_BOUND and work <= MOST_WORK)

@@ -38,7 +38,8 @@ struct CpuBackend : BasicBackend {
   static void run(const Job& job, Device device) {
     static const bool verbose = switch_from("TORCH_POOL_VERBOSE", false);
     try {
-      cpu::run(job, {isa_in_use, {launch}, {}, {routes_off, 0}, verbose});
+      const cpu::Threads threads = {launch, int(torch::stable::get_num_threads())};
+      cpu::run(job, {isa_in_use, threads, {}, {routes_off, 0}, verbose});
     } catch (const std::bad_alloc&) {
       out_of_memory(device, "scratch memory for pooling");
     }

@@ -20,7 +20,7 @@ cpu::Machine machine_for(cpu::Isa isa, uint64_t variant) {
   const auto take = [&](uint64_t choices) {
     return std::exchange(variant, variant / choices) % choices;
   };
-  cpu::Machine machine = {isa, {launch}};
+  cpu::Machine machine = {isa, {launch, 1}};
   cpu::Tuning& tuning = machine.tuning;
   tuning.per_thread = 1;
   if (take(3)) tuning.tile = tuning.buffer = 16 << take(9);
@@ -61,7 +61,7 @@ Backend backend(cpu::Isa isa, uint32_t forced) {
     if (folds && !cpu::needs_staging(job) && !machine.routes.forced)
       *reached |= routes_of(cpu::make_plan(job, machine));
     machine.verbose = std::getenv("TORCH_POOL_VERBOSE");
-    thread_count = threads;
+    machine.threads.count = thread_count = threads;
     cpu::run(job, machine);
   };
   result.unreached = [=] {

@@ -102,7 +102,12 @@ class Pooling:
             and (a.output_size, a.kernel, a.dilation, a.before) == (1, a.input_size, 1, 0)
             for a in axes
         )
-        if not is_whole or taps_in(axes) < 2 or self.min_count or self.windows.footprint is not None:
+        if (
+            not is_whole
+            or taps_in(axes) < 2
+            or self.min_count
+            or self.windows.footprint is not None
+        ):
             return None
         windows = self.windows.with_axes([Axis(a.dim, 1, 1, 1, 1) for a in axes])
         divisor = (self.divisor or taps_in(axes)) if self.reduction == "mean" else None

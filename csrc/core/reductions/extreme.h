@@ -29,7 +29,7 @@ struct Winner : FoldOn<L, Chained, Beside::FoundOffset, Least ? Picks::Least : P
   using Int = typename L::Int;
   using Unsigned = typename L::Unsigned;
   static constexpr const char* kName = Least ? "min with offsets" : "max with offsets";
-  static constexpr bool kExists = sizeof(typename L::Lane) > 1;
+  static constexpr bool kExists = sizeof(typename L::Lane) > 2;
 
   static POOL_INLINE A tap(A source, Int offset, typename L::IntLane) {
     // Unsigned, because unused lanes hold anything.

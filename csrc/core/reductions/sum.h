@@ -9,7 +9,7 @@ template <class L, bool Chained>
 struct Add : FoldOn<L, Chained, Beside::Nothing> {
   using A = State<L>;
   static constexpr const char* kName = "sum";
-  static constexpr bool kExists = sizeof(typename L::Lane) > 1;
+  static constexpr bool kExists = sizeof(typename L::Lane) > 2;
 
   static POOL_INLINE A join(A a, A b) { return {L::add(a.value, b.value), typename L::Int{}}; }
 };

@@ -22,6 +22,11 @@ class HalvesReader : public Reader {
     return view_;
   }
 
+  std::unique_ptr<Reader> fork() const override { return std::make_unique<HalvesReader>(*this); }
+  void rejoin(const Reader& fork) override {
+    input.rejoin(static_cast<const HalvesReader&>(fork).input);
+  }
+
   TensorReader input;
   bool takes_upper = false;
 

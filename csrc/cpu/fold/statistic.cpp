@@ -29,6 +29,16 @@ class StateReader : public Reader {
     return run_phase(staging_, Phase::Start, view_), view_;
   }
 
+  std::unique_ptr<Reader> fork() const override {
+    auto other = std::make_unique<StateReader>(staging_);
+    other->looks_ = looks_;
+    return other;
+  }
+
+  void rejoin(const Reader& fork) override {
+    saw_unsafe_ |= static_cast<const StateReader&>(fork).saw_unsafe_;
+  }
+
   // Whether the plan has just read an element outside the safe range, for these windows. Most
   // tensors never raise the question, so the reader starts to look only once it has been asked.
   bool has_read_unsafe(const View& windows) {

@@ -24,6 +24,8 @@ class TiedReader : public Reader {
     return view_;
   }
 
+  std::unique_ptr<Reader> fork() const override { return std::make_unique<TiedReader>(*this); }
+
   // A view whose offsets are the tile's keys. Those that were read last often hold them.
   View keys_of(const View& tile) {
     bool is_held = rank_ == tile.rank && pitch_ == tile.pitches[1];

@@ -21,6 +21,7 @@ template <class F>
 void visit_lane(Type lane, const F& f) {
   if (lane == Type::Float32) f(float{});
   if (lane == Type::UInt8) f(uint8_t{});
+  if (lane == Type::UInt16) f(uint16_t{});
   if constexpr (POOL_X86 < 64) {
     if (lane == Type::Float64) f(double{});
     if (lane == Type::Int64) f(int64_t{});

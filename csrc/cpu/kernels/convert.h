@@ -8,8 +8,9 @@ namespace torch_pool::POOL_TARGET {
 
 // Whether tensors of E are ever computed in lanes of T.
 template <class T, class E>
-constexpr bool kHolds = (kIsFloat<T> == kIsFloat<E> && sizeof(E) <= sizeof(T)) ||
-                        (std::is_same_v<T, float> && sizeof(E) <= 2);
+constexpr bool kHolds = sizeof(T) <= 2 ? !kIsFloat<E> && sizeof(E) == sizeof(T)
+                                       : (kIsFloat<T> == kIsFloat<E> && sizeof(E) <= sizeof(T)) ||
+                                             (std::is_same_v<T, float> && sizeof(E) <= 2);
 
 // to[i] = change(from[i], the number of elements before), a vector of T at a time.
 template <class T, class From, class To, class Change>
@@ -44,8 +45,8 @@ void convert(const ConvertParams& p) {
     }
   }
   for_each_element<T, From, To>(p, [=](Vec<T> value, int64_t) POOL_LAMBDA {
-    if constexpr (sizeof(T) == 1 && (std::is_same_v<From, int8_t> || std::is_same_v<To, int8_t>)) {
-      return value ^ 0x80;  // unsigned lanes, in the same order
+    if constexpr (sizeof(T) <= 2 && (std::is_same_v<From, Int<T>> || std::is_same_v<To, Int<T>>)) {
+      return value ^ T(kLowest<Int<T>>);  // unsigned lanes, in the same order
     } else if constexpr (kIsLong<T> &&
                          (std::is_same_v<From, uint64_t> || std::is_same_v<To, uint64_t>)) {
       return value ^ kLowest<T>;                                     // the reverse
@@ -83,7 +84,7 @@ template <class T>
 ConvertKernel find_convert_offsets(int from_bytes, int to_bytes) {
   return visit_width(to_bytes, [=](auto tag) -> ConvertKernel {
     using To = typename decltype(tag)::type;
-    if constexpr (sizeof(T) > 1 && sizeof(To) <= sizeof(T)) {
+    if constexpr (sizeof(T) > 2 && sizeof(To) <= sizeof(T)) {
       return from_bytes == 1 ? convert_offsets<T, uint8_t, To> : convert_offsets<T, Int<T>, To>;
     }
     return nullptr;

@@ -36,7 +36,7 @@ void apply_to_keys(const KeyParams& params) {
 
 template <class T>
 KeyKernel find_key([[maybe_unused]] KeyOp op) {
-  if constexpr (sizeof(T) > 1) {
+  if constexpr (sizeof(T) > 2) {
     if (op == KeyOp::ForMaximum) return apply_to_keys<T, KeyOp::ForMaximum>;
     if (op == KeyOp::ForMinimum) return apply_to_keys<T, KeyOp::ForMinimum>;
   }

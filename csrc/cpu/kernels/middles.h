@@ -18,7 +18,7 @@ POOL_INLINE void sort(Vec<K> (&keys)[Count], std::integer_sequence<int, Step...>
 // The keys at these distances from `at`, sorted.
 template <class K, int Count, class Distance>
 POOL_INLINE void load_sorted(Vec<K> (&keys)[Count], const K* at, const Distance& distance) {
-  each<Count>([&](int i) POOL_LAMBDA { keys[i] = load<K>(at + distance(i)); });
+  each<Count>([&](int i) POOL_LAMBDA { keys[i] = in_register(load<K>(at + distance(i))); });
   sort<K>(keys, std::make_integer_sequence<int, kBatcher<Count>.size>{});
 }
 
@@ -89,6 +89,35 @@ void middle_of_square(const NetworkParams& params) {
   }
 }
 
+// A square of 3 fits the registers. So its rows are sorted first, by a strip that walks down them.
+template <class K>
+void middle_of_nine(const NetworkParams& params) {
+  const NetworkParams p = params;  // a copy, which no store can alias
+  const int64_t across = p.taps[1], down = p.taps[3];
+  const K* const keys = static_cast<const K*>(p.keys);
+  for (int64_t column = 0; column < min(down, p.windows); column += kLanes<K>) {
+    Vec<K> rows[3][3];
+    const auto load_row = [&](int row, int64_t at) POOL_LAMBDA {
+      load_sorted(rows[row], keys + at, [&](int i) POOL_LAMBDA { return i * across; });
+    };
+    load_row(0, column), load_row(1, column + down);
+    for (int64_t at = column; at < p.windows;) {
+      each<3>([&](int turn) POOL_LAMBDA {  // the rows take turns, since their order does not matter
+        if (at >= p.windows) return;
+        load_row((turn + 2) % 3, at + 2 * down);
+        Vec<K> square[3][3];
+        each<3>([&](int i) POOL_LAMBDA {
+          each<3>([&](int row) POOL_LAMBDA { square[i][row] = rows[row][i]; });
+          sort<K>(square[i], std::make_integer_sequence<int, kBatcher<3>.size>{});
+        });
+        store<K>(static_cast<K*>(p.answers) + at,
+                 middle_of_candidates<K>(square, std::make_integer_sequence<int, 3>{}));
+        at += down;
+      });
+    }
+  }
+}
+
 // The side of the square that the taps form, or 0.
 inline int side_of_square(const NetworkParams& p, int key_bytes) {
   const int side = p.tap_count == 9 ? 3 : p.tap_count == 25 ? 5 : p.tap_count == 49 ? 7 : 0;
@@ -109,7 +138,8 @@ bool find_middles(const NetworkParams& p) {
     if (side == 5) return middle_of_square<K, 5>(p), true;
     if (side == 7) return middle_of_square<K, 7>(p), true;
   }
-  if (side == 3) return middle_of_square<K, 3>(p), true;
+  if (side == 3 && p.taps[3] >= kLanes<K>) return middle_of_nine<K>(p), true;
+  if (p.tap_count == 9) return middle_of_any<K, 9>(p), true;
   if (p.tap_count == 3) return middle_of_any<K, 3>(p), true;
   if (p.tap_count == 5) return middle_of_any<K, 5>(p), true;
   return p.tap_count == 7 && (middle_of_any<K, 7>(p), true);

@@ -52,7 +52,8 @@ void planar_forward(const PlanarParams& params) {
   [[maybe_unused]] const IntVec<T> copies = splat<Int<T>>(-!p.pads_with_zeros);
   uintptr_t ahead = p.ahead;
 
-  for (int64_t strip = 0, column = p.column; strip < p.strips; ++strip, column = min(column + kLanes<T>, p.last_column)) {
+  for (int64_t strip = 0, column = p.column; strip < p.strips;
+       ++strip, column = min(column + kLanes<T>, p.last_column)) {
     IntVec<T> inside[W::kWidth];
     // Padding never wins: even among equals, a row's offset starts at its first tap inside.
     IntVec<T> first_offset = {};
@@ -149,9 +150,9 @@ void planar_forward(const PlanarParams& params) {
     // Only the layers of training are worth a second copy of the loop.
     constexpr bool kMayUnmask = std::is_same_v<E, float> && W::kHeight > 1 && W::kHeight <= 3 &&
                                 !W::kPadded && R::kNumbersTaps && R::kPicks != Picks::Least;
-    const bool is_inside = column >= p.width.lead &&
-                           min(column + kLanes<T>, p.width.outputs) <=
-                               ending_inside(p.width, W::kWidth - 1, W::kStrideW);
+    const bool is_inside =
+        column >= p.width.lead && min(column + kLanes<T>, p.width.outputs) <=
+                                      ending_inside(p.width, W::kWidth - 1, W::kStrideW);
     if (kMayUnmask && is_inside) {
       for (int64_t plane = 0; plane < p.planes; ++plane) walk(plane, false);
     } else {
@@ -177,7 +178,8 @@ void planar_backward(const PlanarParams& params) {
       max(p.height.outputs - p.height.first_is_short - p.height.last_is_short, 0);
   uintptr_t ahead = p.ahead;
 
-  for (int64_t strip = 0, column = p.column; strip < p.strips; ++strip, column = min(column + kStrip, p.last_column)) {
+  for (int64_t strip = 0, column = p.column; strip < p.strips;
+       ++strip, column = min(column + kStrip, p.last_column)) {
     // Window d of a lane lies d further left than its rightmost.
     const int64_t right =
         min((column + p.width.lead + Phase) / W::kStrideW, p.width.outputs + kWindows - 1);

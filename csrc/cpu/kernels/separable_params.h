@@ -53,7 +53,8 @@ struct ShuffledParams {
   Source source;  // its offsets are bytes, like those of `dest`
   Dest dest;
   Slabs rows;
-  int64_t room, further_room;  // stores end there in the last row, and that much later in each other
+  int64_t room,
+      further_room;  // stores end there in the last row, and that much later in each other
   const Piece *begin, *end;
   int64_t taps, step;
   Scale scale;

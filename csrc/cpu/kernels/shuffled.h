@@ -1,6 +1,6 @@
 // Any short windows along a row, with the lanes along that row. It folds a vector of the row as if
-// at stride 1, and shuffles the results that are wanted to the front. The next such piece overwrites
-// the rest. Three taps at stride 2, on four lanes:
+// at stride 1, and shuffles the results that are wanted to the front. The next such piece
+// overwrites the rest. Three taps at stride 2, on four lanes:
 //
 //   row      a b c d e f g h i      stored
 //   piece 1  abc bcd cde def        abc cde  .   .
@@ -25,9 +25,8 @@ void fold_pieces(const ShuffledParams& params) {
   const Vec<T> scale = splat(T(p.scale.value));
   const T* values = static_cast<const T*>(p.source.values) + p.rows.source_at;
   const auto* offsets = static_cast<const uint8_t*>(advance(p.source.offsets, p.rows.source_at, 1));
-  const auto table = [&](const Piece& piece, int64_t row) POOL_LAMBDA {
-    return load_bytes<Mask>(piece.table + row * kVectorBytes);
-  };
+  const auto table = [&](const Piece& piece, int64_t row)
+                         POOL_LAMBDA { return load_bytes<Mask>(piece.table + row * kVectorBytes); };
   const auto fold = [&](const Piece& piece, bool is_masked) POOL_LAMBDA {
     const auto words = Vec<int32_t>(When == Shuffle::Never ? Mask{} : table(piece, Piece::kWords));
     const auto tap = [&](int64_t number) POOL_LAMBDA {
@@ -91,8 +90,8 @@ ShuffledKernel find_shuffled(Fold fold, Shuffle when, int64_t taps) {
     [[maybe_unused]] constexpr std::integer_sequence<int, 2, 3, 4, 5, 6, 7> kFew;
     if constexpr (R::kFields == 1 && R::kNumbersTaps) {
       if (when == Shuffle::Never) return with_taps<R, Shuffle::Never>(taps, kFew);
-      // Bytes have no quick shuffle.
-      if constexpr (sizeof(T) > 1 && !R::kFollowsOffsets) {
+      // Narrow lanes have no quick shuffle.
+      if constexpr (sizeof(T) > 2 && !R::kFollowsOffsets) {
         if (when == Shuffle::Results) return with_taps<R, Shuffle::Results>(taps, kFew);
         if constexpr (R::kDivides)
           return with_taps<R, Shuffle::Taps>(taps, std::integer_sequence<int, 1, 2, 3>{});

@@ -26,19 +26,19 @@ static Kernels table_for(Type lane) {
     table.transpose = find_transpose<Int<T>>, table.add = add<T>;
     table.key = find_key<T>, table.phase = find_phase<T>;
   });
-  for (AddFamily* add_family :
-       {add_along, add_channels_last, add_disjoint, add_general, add_planar, add_rows, add_shuffled, add_sliding})
+  for (AddFamily* add_family : {add_along, add_channels_last, add_disjoint, add_general, add_planar,
+                                add_rows, add_shuffled, add_sliding})
     add_family(table, lane);
   return table;
 }
 
 const Kernels& kernels(Type lane) {
-  static const Kernels tables[] = {table_for(Type::Float32), table_for(Type::UInt8),
-                                   table_for(Type::Float64), table_for(Type::Int64)};
-  return tables[lane == Type::Float32   ? 0
-                : lane == Type::UInt8   ? 1
-                : lane == Type::Float64 ? 2
-                                        : 3];
+  constexpr Type kLaneTypes[] = {Type::Float32, Type::UInt8, Type::UInt16, Type::Float64,
+                                 Type::Int64};
+  static const Kernels tables[] = {table_for(kLaneTypes[0]), table_for(kLaneTypes[1]),
+                                   table_for(kLaneTypes[2]), table_for(kLaneTypes[3]),
+                                   table_for(kLaneTypes[4])};
+  return tables[std::find(kLaneTypes, kLaneTypes + 4, lane) - kLaneTypes];
 }
 
 }  // namespace torch_pool::POOL_TARGET

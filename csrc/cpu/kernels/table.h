@@ -64,7 +64,7 @@ constexpr const char* kIsaNames[] = {"baseline", "avx2", "avx512"};
 // Of those that were built and that this CPU runs, the best up to `limit`, or else the least.
 Isa best_isa(Isa limit = Isa::Avx512);
 
-// `lane` is Float32, Float64, Int64 or UInt8.
+// `lane` is Float32, Float64, Int64, UInt16 or UInt8.
 const Kernels& kernels(Isa isa, Type lane);
 
 namespace baseline {

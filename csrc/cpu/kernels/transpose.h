@@ -70,7 +70,7 @@ void to_rows(const TransposeParams& params) {
 // Transposing only moves bits, so T is an integer.
 template <class T>
 TransposeKernel find_transpose(bool into_lanes, int row_bytes) {
-  if constexpr (sizeof(T) > 1) {
+  if constexpr (sizeof(T) > 2) {
     if (row_bytes == 1) return into_lanes ? to_columns<T, uint8_t> : to_rows<T, uint8_t>;
   }
   return into_lanes ? to_columns<T, T> : to_rows<T, T>;

@@ -57,7 +57,8 @@ POOL_INLINE A gradient_of(const A* windows, int i, int column) {
 }
 
 // Kernels<R, E, W>::find(arguments), for the R, E and W that are asked for, if they have kernels.
-// Only the types of training and of masks are worth their compile time; others are converted first.
+// Only the types of training and of images are worth their compile time; others are converted
+// first.
 template <template <class, class, class> class Kernels, class Kernel, class... Arguments>
 class FindCommon {
  public:
@@ -67,6 +68,7 @@ class FindCommon {
     if constexpr (kVectorBytes > 16 || POOL_NEON) {
       if (type == Type::Float32) return of_element<float>(window, fold, arguments...);
       if (type == Type::UInt8) return of_element<uint8_t>(window, fold, arguments...);
+      if (type == Type::UInt16) return of_element<uint16_t>(window, fold, arguments...);
     }
     if constexpr (POOL_X86 > 0) {
       if (type == Type::Float16) return of_element<Half>(window, fold, arguments...);

@@ -15,7 +15,7 @@ namespace torch_pool::cpu {
 class Scratch {
  public:
   Scratch() = default;
-  Scratch(const Scratch&) = delete;
+  Scratch(const Scratch&) {}  // which starts empty
   ~Scratch() { give_back(); }
 
   // Room for `count` elements; never null. What was there before is lost if it has to grow.

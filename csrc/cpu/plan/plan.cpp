@@ -10,7 +10,8 @@ constexpr int64_t kMaxNarrowTaps = 1 << 28;  // whose offsets fit 32 bits, with 
 // The narrowest lane that holds the elements exactly, and their offsets.
 Type lane_of(Type type, bool finds_offsets, const Geometry& geometry) {
   const int bytes = bytes_of(type);
-  if (bytes == 1 && !finds_offsets) return Type::UInt8;
+  if (bytes <= 2 && !is_float(type) && !finds_offsets)
+    return bytes == 1 ? Type::UInt8 : Type::UInt16;
   const bool wide = finds_offsets && geometry.taps() > kMaxNarrowTaps;
   if (!wide && (bytes <= 2 || type == Type::Float32)) return Type::Float32;
   return is_float(type) ? Type::Float64 : Type::Int64;
@@ -133,7 +134,9 @@ void choose_steps(Plan& plan) {
   plan.steps.front().reads.fields = plan.problem.source.fields;
   connect(plan);
   allow_for_halos(plan);
+  plan.is_one_tile = plan.steps.front().shares_windows;
   for (Step& step : plan.steps) {
+    step.shares_windows &= plan.is_one_tile;
     if (!step.nested) continue;
     step.nested->problem.divisor = step.divisor;
     step.nested->problem.source.fields = step.reads.fields;

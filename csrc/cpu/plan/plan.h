@@ -3,8 +3,8 @@
 // Note [Plans]
 // A plan is a list of steps. Each takes one or more pooled dimensions by one of the routes in
 // routes/routes.cpp, or only converts elements. The destination is cut into rectangular tiles, and
-// each tile goes through all steps, by way of buffers that stay in cache. The plan ignores the
-// number of threads, which is why results do not depend on it.
+// each tile goes through all steps, by way of buffers that stay in cache. A fold's plan ignores
+// the number of threads, which is why its rounding does not depend on that.
 #pragma once
 
 #include <memory>
@@ -107,6 +107,7 @@ struct Step {
   bool takes_any_count = false;  // of slabs: it holds none in scratch, and pools each the same way
   bool takes_padding = false;    // it reads the problem's padding in place
   bool takes_mask = false;       // it has a kernel for MaskedMean
+  bool shares_windows = false;   // among the threads. Only a first step may
   Divisor divisor = {};
   std::shared_ptr<Plan> nested = nullptr;
 };
@@ -115,7 +116,9 @@ struct Plan {
   Problem problem;
   std::vector<Step> steps;
   Cut cuts[kMaxRank];
-  double effort = 1;  // the time for a byte over a fold's; tiles shrink by it, to feed more threads
+  double effort = 1;  // how much longer than a fold it takes; less of it is then worth a thread
+  int threads = 2;    // that its tiles must keep busy even at some cost
+  bool is_one_tile = false;  // because its threads share each window
 
   bool is_one_step(bool Step::* that) const { return steps.size() == 1 && steps[0].*that; }
 };

@@ -13,6 +13,10 @@ class Reader {
 
   // `tile` is a part of `whole_source`. The result has its ranges, and lasts until the next call.
   virtual const View& read(const View& tile) = 0;
+
+  // Forward, a reader for another thread. `rejoin` takes note of what that has seen.
+  virtual std::unique_ptr<Reader> fork() const { fail("this reader cannot fork"); }
+  virtual void rejoin(const Reader&) {}
 };
 
 // A step at work on one thread: its kernel, with the tables and scratch that it needs.

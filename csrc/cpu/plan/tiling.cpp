@@ -8,7 +8,7 @@
 namespace torch_pool::cpu {
 namespace {
 
-constexpr int64_t kEnoughTiles = 8;  // to keep many threads evenly busy
+constexpr int64_t kTilesPerThread = 4;  // to keep them evenly busy
 
 // Such as "separable 1, transposed 2 (sliding 1)": each route with its dimensions.
 std::string describe(const Plan& plan) {
@@ -30,9 +30,9 @@ Tiling::Tiling(const Plan& plan, const View& dest, const Cut* cuts, std::optiona
       cuts_(cuts),
       rank_(dest.rank),
       staged_bytes_(staged_bytes) {
-  bytes_ = double(problem_.geometry.larger_side()) * bytes_of(problem_.source.type) * plan.effort;
+  bytes_ = double(problem_.geometry.larger_side()) * bytes_of(problem_.source.type);
   for (int d = 0; d < rank_; ++d) sizes_[d] = extents_[d] = dest.ranges[d].size(), counts_[d] = 1;
-  cut_to_fit();
+  if (!plan.is_one_tile) cut_to_fit();
 }
 
 void Tiling::place(int64_t tile, View& dest) const {
@@ -68,7 +68,8 @@ double Tiling::largest_buffer() const {
 // Cuts dimensions, the outermost first, until the buffers fit and there is work for all threads.
 void Tiling::cut_to_fit() {
   const Tuning& tuning = problem_.machine->tuning;
-  const double target_bytes = clamp(bytes_ / kEnoughTiles, tuning.tile / 4,
+  const int64_t enough = kTilesPerThread * plan_.threads;
+  const double target_bytes = clamp(bytes_ / enough, tuning.tile / 4 / plan_.effort,
                                     staged_bytes_ ? tuning.staged / 2 : tuning.tile);
   // Accumulators of several fields cost more to compute than to fetch from L2, so they keep the
   // tiles of a sum.
@@ -81,19 +82,19 @@ void Tiling::cut_to_fit() {
         min((one_run ? tuning.buffer * fields : tuning.largest) / max(largest_buffer(), 1),
             (one_run ? tuning.staged / 2 * min(fields, 2) : tuning.largest) / max(staged, 1));
     const double for_threads =
-        (d < 2 || tiles_ < kEnoughTiles * plan_.effort ? target_bytes : 16 * target_bytes) /
-        tile_bytes();
+        (d < 2 || tiles_ < enough ? target_bytes : 16 * target_bytes) / tile_bytes();
     if (min(for_buffers, for_threads) >= 1) return;
     Cut cut = cuts_[d];
     if (d == rank_ - 1) {
       cut.multiple = std::lcm(cut.multiple, 2 * problem_.kernels->lanes);
       // Short runs are slow to read, so threads get those only if they would idle. Buffers may
       // have shorter ones, but no slivers of the channels, whose set-up outweighs their work.
-      const int64_t run = tuning.tile / 16 / bytes_of(problem_.source.type) / plan_.effort;
+      const int64_t run = tuning.tile / 16 / bytes_of(problem_.source.type);
       const int64_t wanted = for_buffers >= 1                   ? run
                              : problem_.geometry.axes[d].pooled ? 1
                                                                 : run / 8 / problem_.dest.fields;
-      cut.min_extent = max(cut.min_extent, tiles_ > 1 ? wanted : min(wanted, extents_[d] / 2));
+      cut.min_extent = max(cut.min_extent,
+                           min(wanted, extents_[d] * min(tiles_, plan_.threads) / plan_.threads));
     }
     shrink(d, min(for_buffers, for_threads), cut);
   }

@@ -16,7 +16,8 @@ class Tiling {
   void share(const Work& work) const {
     const Machine& machine = *problem_.machine;
     if (machine.verbose) print();
-    machine.threads.run(tiles_, machine.tuning.per_thread / max(tile_bytes(), 1), work);
+    machine.threads.run(tiles_, machine.tuning.per_thread / max(tile_bytes() * plan_.effort, 1),
+                        work);
   }
 
   // Moves a view of the destination to a tile.
@@ -37,7 +38,7 @@ class Tiling {
   const Cut* const cuts_;
   const int rank_;
   const std::optional<int> staged_bytes_;
-  double bytes_;  // times the plan's effort
+  double bytes_;
   int64_t sizes_[kMaxRank], extents_[kMaxRank], counts_[kMaxRank], tiles_ = 1;
 };
 

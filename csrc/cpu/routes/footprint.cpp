@@ -55,6 +55,9 @@ class ByChords : public Runner {
       spanned *= problem.geometry.axes[d].span();
     }
     is_sparse_ = spanned > kSparse * chords_.rows.size();
+    const Axis& height = problem.geometry.axes[1];
+    can_roll_ = last_ == 2 && !problem.backward && !is_sparse_ && height.stride == 1 &&
+                height.dilation == 1;
     // A level is two reads and a write, in a call of its own, for each table that a result makes.
     const int64_t per_level =
         4 * (is_sparse_ ? chords_.rows.size() : 1) * (problem.backward ? 1 : chords_.phases.size());
@@ -253,6 +256,31 @@ class ByChords : public Runner {
          ++i, at += dest_->pitches[dim]) {
       taps_[dim] = problem_.axis(dim).taps(i);
       fill_rows(dim + 1, at);
+      if (dim == 1 && can_roll_) roll(i, at);
+    }
+  }
+
+  // In an image, the rows below a whole window's read the same pieces, one slot further round the
+  // ring. Moves on to the last of them.
+  void roll(int64_t& row, int64_t& at) {
+    const Axis& height = problem_.geometry.axes[1];
+    const int64_t end = min(problem_.axis(1).interior().end, dest_->ranges[1].end);
+    if (taps_[1].count < height.kernel || lines_[0].dests == 0) return;
+    const int64_t slot_size = levels_ * width_ * channels_, ring = slots_[1] * slot_size;
+    int64_t next = taps_[1].first - source_->ranges[1].begin, slot = next % slots_[1];
+    const int64_t plane = (taps_[0].first - source_->ranges[0].begin) * source_->pitches[0];
+    const auto fill_next = [&] {
+      const int64_t from = source_->at + plane + next++ * source_->pitches[1];
+      if (held_[slot] != from)
+        fill_slot(slot * slot_size, from, std::exchange(held_[slot], from) == kFresh);
+      if (++slot == slots_[1]) slot = 0;
+    };
+    for (int64_t i = 0; i < height.kernel; ++i) fill_next();  // some rows may have had no tap
+    for (; row + 1 < end; ++row) {
+      fill_next();
+      for (Row& piece : rows_)
+        piece.at += piece.at + slot_size < ring ? slot_size : slot_size - ring;
+      write(lines_[0], rows_.size(), at += dest_->pitches[1], 1);
     }
   }
 
@@ -360,7 +388,7 @@ class ByChords : public Runner {
   const RowsKernel kernel_ = kernels_.rows(problem_.fold);
   const bool may_overlap_ = problem_.traits.picks != Picks::None;
   const Scale scale_ = scale();
-  bool is_sparse_;
+  bool is_sparse_, can_roll_;
   int levels_;
   int64_t steps_[kMaxRank], offset_steps_[kMaxRank];  // from one tap to the next
   // Of the slice at hand:

@@ -96,7 +96,9 @@ class General : public Runner {
     for_each_slabs(source, dest, first, last, [&](const Slabs& slabs, int64_t channels) {
       // Beyond a part of the channels lies another tile. A view with a margin is a buffer, and in
       // the cache already.
-      const int64_t ahead = !prefetches_ ? 0 : channels == step_.inner ? kFarPrefetchBytes : kPrefetchBytes;
+      const int64_t ahead = !prefetches_              ? 0
+                            : channels == step_.inner ? kFarPrefetchBytes
+                                                      : kPrefetchBytes;
       const int64_t source_ahead = source.margin == 0 && prefetches_taps_ ? ahead : 0;
       const int64_t dest_ahead = dest.margin == 0 ? ahead : 0;
       const auto run_slab = [&](int64_t slab, const TapRuns& rows) {

@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t kBranches = 16;
 constexpr int kMaxLevels = 16;  // of a window of 2^60 taps
 constexpr int64_t kPieceElements = 4096;
+constexpr int64_t kFewestShared = 16;   // taps
+constexpr int64_t kShortestRun = 4096;  // bytes of a pixel that a thread would take
 constexpr int64_t kMaxChannels = 2048;  // at a time
 
 class Long : public Runner {
@@ -25,8 +27,9 @@ class Long : public Runner {
                    : nullptr),
         fold_(kernels_.general(problem.fold, is_chained(), type_)),
         fold_results_(kernels_.general(problem.fold, true, problem.lane)),
-        piece_(along_ ? min(kPieceElements, problem.machine->tuning.block)
-                      : is_wide_ ? 8 : clamp(kPieceElements / step.inner, 9, 33)) {}
+        piece_(along_     ? min(kPieceElements, problem.machine->tuning.block)
+               : is_wide_ ? 8
+                          : clamp(kPieceElements / step.inner, 9, 33)) {}
 
   void run(const View& source, const View& dest) override {
     const int dim = step_.last;
@@ -43,7 +46,12 @@ class Long : public Runner {
           const int64_t to = slabs.to(slab) + i * dest.pitches[dim];
           for (int64_t c = 0; c < channels; c += width) {
             channels_ = min(width, channels - c);
-            fold({from + c, taps.count, taps.offset}, 0, dest.dest(), to + c, scale());
+            const Taps own = {from + c, taps.count, taps.offset};
+            if (step_.shares_windows && taps.count >= kFewestShared) {
+              share(own, dest.dest(), to + c);
+            } else {
+              fold(own, 0, dest.dest(), to + c, scale());
+            }
           }
         }
       }
@@ -57,15 +65,55 @@ class Long : public Runner {
   }
 
  private:
-  // Here and below, `taps.first` is a position in the source.
+  // Room for that many results at one level of the tree.
+  Dest results_at(int level, int64_t count) {
+    const int64_t size = count * channels_;
+    const int64_t room = max(step_.writes.fields, 2) * size + kernels_.lanes;  // for a last vector
+    char* memory = results_[level].reserve(room * lane_bytes_);
+    return {memory, advance(memory, size, lane_bytes_), lane_bytes_, size};
+  }
+
+  // Folds `groups` of `count` results each.
+  void fold_results(const Dest& results, int64_t groups, int64_t count, const Dest& dest,
+                    int64_t to, Scale scale) {
+    const int64_t size = results.field_pitch;
+    const Source all = {results.values, results.offsets, lane_bytes_, size, size};
+    fold_run(fold_results_, {all, dest, 0, to, {}, {}, channels_, scale},
+             {groups, count, {}, {count, 1, 0}}, channels_, 0);
+  }
+
+  // The threads fold parts of the window, whose number depends only on its length. Here and below,
+  // `taps.first` is a position in the source.
+  void share(Taps taps, const Dest& dest, int64_t to) {
+    const int64_t side = clamp(int64_t(std::sqrt(taps.count / 256)), 4, kBranches),
+                  count = side * side;
+    const Dest parts = results_at(0, count);
+    std::vector<std::unique_ptr<Reader>> forks(reader_ ? count : 0);
+    const auto start = [&](int64_t part) {
+      return taps.count / count * part + min(taps.count % count, part);
+    };
+    problem_.machine->threads.run(count, 1, [&](Range own) {
+      Long helper(*this);
+      if (reader_) helper.reader_ = (forks[own.begin] = reader_->fork()).get();
+      for (int64_t i = own.begin; i < own.end; ++i) {
+        helper.fold(
+            {taps.first + start(i) * jump_, start(i + 1) - start(i), taps.offset + start(i)}, 0,
+            parts, i * channels_, {});
+      }
+    });
+    for (const auto& fork : forks) {
+      if (fork) reader_->rejoin(*fork);
+    }
+    const Dest groups = results_at(1, side);
+    fold_results(parts, side, side, groups, 0, {});
+    fold_results(groups, 1, side, dest, to, scale());
+  }
+
   void fold(Taps taps, int level, const Dest& dest, int64_t to, Scale scale) {
     int64_t part = piece_;
     while (ceil_div(taps.count, part) > kBranches) part *= kBranches;
-    const int64_t parts = ceil_div(taps.count, part), size = parts * channels_;
-    const int64_t room =
-        max(step_.writes.fields, 2) * size + kernels_.lanes;  // to read a last vector
-    char* memory = results_[level].reserve(room * lane_bytes_);
-    const Dest results = {memory, advance(memory, size, lane_bytes_), lane_bytes_, size};
+    const int64_t parts = ceil_div(taps.count, part);
+    const Dest results = results_at(level, parts);
     // Pieces go together, unless their copy would leave the cache.
     const int64_t fitting = 2 * problem_.machine->tuning.buffer / (part * channels_ * lane_bytes_);
     const bool copies = reader_ || type_ != step_.reads.type;
@@ -76,9 +124,7 @@ class Long : public Runner {
       part > piece_ ? fold(own, level + 1, results, i * channels_, {})
                     : fold_pieces(own, results, i * channels_);
     }
-    const Source all = {results.values, results.offsets, lane_bytes_, size, size};
-    fold_run(fold_results_, {all, dest, 0, to, {}, {}, channels_, scale}, {1, parts, {}, {}},
-             channels_, 0);
+    fold_results(results, 1, parts, dest, to, scale);
   }
 
   // Folds pieces of equal length with the general kernel.
@@ -120,17 +166,20 @@ class Long : public Runner {
     }
     // A later piece is prefetched, unless the taps are long enough to be streams of their own.
     const int64_t piece_bytes = max(piece_ * jump * bytes_of(type_), 1);
-    const int64_t ahead =
-        prefetches_ && piece_bytes < kFarPrefetchBytes ? round_up(kFarPrefetchBytes, piece_bytes) : 0;
+    const int64_t ahead = prefetches_ && piece_bytes < kFarPrefetchBytes
+                              ? round_up(kFarPrefetchBytes, piece_bytes)
+                              : 0;
     for (int64_t done = 0; done < taps.count;) {  // the whole pieces, then what is left
       const int64_t length = min(taps.count - done, piece_), count = (taps.count - done) / length;
       const int64_t from = taps.first + done * jump, at = to + done / piece_ * channels_,
                     offset = taps.offset + done;
       if (along_) {
         along_({source, results, {count, from, at, length, 1}, length, offset, length, {}});
-      } else if (jump == channels_ && (channels_ < (problem_.has_offsets() ? 1 : 4) * kernels_.lanes || is_wide_)) {
+      } else if (jump == channels_ &&
+                 (channels_ < (is_plain_ ? 4 : 1) * kernels_.lanes || is_wide_)) {
         // The pieces interleave, so that their channels fill the lanes, or make long streams.
-        fold_run(fold_, {source, results, from, at, {}, {}, count * channels_, {}, is_wide_ ? 0 : ahead},
+        fold_run(fold_,
+                 {source, results, from, at, {}, {}, count * channels_, {}, is_wide_ ? 0 : ahead},
                  {1, length, {0, 0, offset}, {}}, count * jump, weight_, count);
         if (problem_.has_offsets()) join_interleaved(results, at, count);
       } else {
@@ -155,7 +204,8 @@ class Long : public Runner {
   const DirectedAxis axis_;
   const int64_t weight_ = problem_.weight_of(step_.last);
   // Pixels of many vectors are quickest as a few long streams, which need no prefetching.
-  const bool is_wide_ = !problem_.has_offsets() && step_.inner >= 16 * kernels_.lanes;
+  const bool is_plain_ = !problem_.has_offsets() && problem_.traits.fields == 1;
+  const bool is_wide_ = is_plain_ && step_.inner >= 16 * kernels_.lanes;
   const Type type_;          // of the elements that the kernels read
   const AlongKernel along_;  // null unless the taps are adjacent
   const GeneralKernel fold_, fold_results_;
@@ -170,6 +220,18 @@ class Long : public Runner {
 };
 
 }  // namespace
+
+// A global pooling of one image has too few results to give each thread some.
+void set_up_long(const Problem& problem, Step& step, Cut*) {
+  step.takes_any_type = true;
+  const int64_t tile = problem.machine->tuning.tile, taps = problem.axis(step.last).max_taps();
+  const int64_t pixel_bytes = step.inner * bytes_of(problem.lane);
+  const int64_t windows = problem.geometry.product(&Axis::output_size) /
+                          problem.geometry.product(&Axis::output_size, step.last + 1);
+  step.shares_windows = !problem.backward && !problem.nested && taps >= tile / 64 &&
+                        double(taps) * pixel_bytes >= 16 * tile &&
+                        windows < 32 / ceil_div(pixel_bytes, kShortestRun);
+}
 
 std::unique_ptr<Runner> make_long(const Problem& problem, const Step& step) {
   return std::make_unique<Long>(problem, step);

@@ -44,7 +44,6 @@ void divide_by_taps(const Problem& problem, Step& step, Cut*) {
   step.takes_any_divisor = problem.divides_by_taps();
 }
 void set_up_nothing(const Problem&, Step&, Cut*) {}
-void take_any_type(const Problem&, Step& step, Cut*) { step.takes_any_type = true; }
 
 // The other routes compare each offset with those of an input's taps, which must be plain bytes.
 // And if they take a dimension at a time, the offsets must be extremes'; see ToWinner in
@@ -176,7 +175,7 @@ const Route kRoutes[] = {
  {"shuffled",      shuffled_applies,      shuffled_pays,   set_up_shuffled,      make_shuffled},
  {"transposed",    not_nested,            transposed_pays, set_up_transposed,    make_transposed},
  {"sliding",       can_reuse_results,     sliding_pays,    divide_by_taps,       make_sliding},
- {"long",          can_reuse_results,     long_pays,       take_any_type,        make_long},
+ {"long",          can_reuse_results,     long_pays,       set_up_long,          make_long},
  {"general",       has_two_left,          general_pays,    set_up_general,       make_general},
  {"separable",     always,                always,          set_up_separable,     make_general},
 };

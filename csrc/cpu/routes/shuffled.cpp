@@ -150,11 +150,13 @@ class Shuffled : public Runner {
 
   void end_part(int64_t end) {
     const int64_t first = parts_.empty() ? 0 : parts_.back().pieces.end;
-    Part part = {{first, int64_t(pieces_.size())}, {kMaxElements, -kMaxElements},
+    Part part = {{first, int64_t(pieces_.size())},
+                 {kMaxElements, -kMaxElements},
                  {pieces_[first].dest, end}};
     const int64_t read = (taps_ - 1) * axis_.step() * channels_ + lanes_;
     for (auto piece = pieces_.begin() + first; piece != pieces_.end(); ++piece)
-      part.sources = {min(part.sources.begin, piece->source), max(part.sources.end, piece->source + read)};
+      part.sources = {min(part.sources.begin, piece->source),
+                      max(part.sources.end, piece->source + read)};
     parts_.push_back(part);
   }
 
@@ -169,9 +171,10 @@ class Shuffled : public Runner {
       if (channel == 0 || count == 0) pixel = lane_of(first_dest + (at + count) / channels_);
       // A destination without a tap may read anywhere.
       const bool is_free = shuffle_ == Shuffle::Taps && pixel.taps.size() == 0;
-      const int64_t first = !is_free ? (pixel.first - origin) * channels_ + channel
-                            : count  ? firsts.begin
-                                     : pieces_.empty() ? 0 : pieces_.back().source;
+      const int64_t first = !is_free          ? (pixel.first - origin) * channels_ + channel
+                            : count           ? firsts.begin
+                            : pieces_.empty() ? 0
+                                              : pieces_.back().source;
       const Range wider = {min(firsts.begin, first), max(firsts.end, first + 1)};
       const bool shares_lane = shuffle_ == Shuffle::Results && first < firsts.end;
       if (wider.size() > lanes_ || shares_lane) break;
@@ -214,9 +217,9 @@ class Shuffled : public Runner {
 
 bool shuffled_applies(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
-  const bool is_short = max(max(axis.axis.span(), axis.axis.stride), axis.max_taps()) <= kLongestSpan &&
-                        axis.axis.dilation < axis.sources() &&
-                        (axis.axis.plain_offsets() || axis.axis.adaptive());
+  const bool is_short =
+      max(max(axis.axis.span(), axis.axis.stride), axis.max_taps()) <= kLongestSpan &&
+      axis.axis.dilation < axis.sources() && (axis.axis.plain_offsets() || axis.axis.adaptive());
   if (problem.traits.finds_offsets() && has_empty_windows(axis.axis)) return false;
   return is_short && !step.chained && step.inner < problem.kernels->lanes &&
          problem.kernels->shuffled(problem.fold, shuffle_for(axis), 0);
@@ -224,7 +227,8 @@ bool shuffled_applies(const Problem& problem, const Step& step) {
 
 void set_up_shuffled(const Problem& problem, Step& step, Cut* cuts) {
   if (step.last + 1 < problem.geometry.rank) cuts[step.last + 1].min_extent = Cut::kNever;
-  for (Format* format : {&step.reads, &step.writes}) format->offset_bytes = format->offset_bytes != 0;
+  for (Format* format : {&step.reads, &step.writes})
+    format->offset_bytes = format->offset_bytes != 0;
 }
 
 std::unique_ptr<Runner> make_shuffled(const Problem& problem, const Step& step) {

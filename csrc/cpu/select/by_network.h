@@ -79,7 +79,7 @@ class ByNetwork : public BoxWorker<K> {
       taps_.push_back(at), offsets_.push_back(offset);
     });
     own_ = own_distance(this->staging_.geometry, steps);
-    offsets_.resize(UINT8_MAX + 1, -1);
+    if (dest.offsets) offsets_.resize(UINT8_MAX + 1, -1);
     // It may be quicker to take every position for a window than to gather their taps.
     const bool is_middle =
         taps_.size() < 50 && 2 * ranks_[0] + 1u == taps_.size();  // see middles.h
@@ -89,8 +89,9 @@ class ByNetwork : public BoxWorker<K> {
     const bool gathers = asks_ != Question::OwnRank && (positions - 1) * sorting > taps_.size();
     // What is gathered and what is found should stay in the cache.
     const int64_t bytes = sizeof(K) * (gathers ? taps_.size() + wanted_ : wanted_);
-    const int64_t most = max(this->staging_.machine.tuning.buffer / bytes,
-                             kRowBytes / sizeof(K) * (gathers ? 4 : 16));
+    const int64_t most =
+        max(this->staging_.machine.tuning.buffer * (is_middle && !gathers ? 3 : 1) / bytes,
+            kRowBytes / sizeof(K) * (gathers ? 4 : 16));
     const Cut anywhere[kMaxRank];
     for_each_slice(
         windows, anywhere,

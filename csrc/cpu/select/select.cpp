@@ -12,8 +12,10 @@ namespace {
 
 enum Method { kDigits, kNetwork, kSliding, kHistogram };
 
-// Of each method; see Plan::effort. A network is nearly as quick as a fold.
-constexpr double kEfforts[] = {32, 1, 32, 8};
+struct Choice {
+  Method method;
+  double cost;
+};
 
 // How many windows a slice should have along an axis, so that its halo costs little.
 int64_t extent_for(Method method, const Axis& axis, int axes) {
@@ -46,15 +48,17 @@ int64_t taps_of(const Geometry& geometry) {
   return geometry.footprint ? geometry.footprint_taps() : geometry.product(&Axis::kernel);
 }
 
-Method choose_method(const Staging& staging) {
+Choice choose_method(const Staging& staging) {
   const Job& job = staging.job;
   const Geometry& geometry = staging.geometry.padded;
   const Axis* axes = geometry.axes;
   const bool ranks_own = job.asks(Question::OwnRank);
+  const double elements = min(job.most_elements(), TapCounts(geometry, false).together);
+  const double per_element = ranks_own ? 3 : job.asks(Question::AtRanks) ? 14 : 50;
+  const Choice digits = {kDigits, 100 + per_element * elements};
   if (staging.geometry.weighted || (ranks_own && staging.geometry.unfolded) ||
       std::any_of(axes, axes + geometry.rank, [](auto& a) { return a.adaptive(); }))
-    return kDigits;
-  const double elements = min(job.most_elements(), TapCounts(geometry, false).together);
+    return digits;
   const Boxes small(kNetwork, geometry), large(kSliding, geometry);
   // A box may outgrow the cache only where it saves reading many windows' worth of elements.
   const auto fits = [&](const Boxes& boxes) {
@@ -62,15 +66,11 @@ Method choose_method(const Staging& staging) {
            (boxes.size <= 1 << 26 && 16 * boxes.size <= boxes.windows * elements) ||
            (boxes.size <= 1 << 19 && boxes.size <= boxes.windows * elements);
   };
-  if (!fits(small) && !fits(large)) return kDigits;
+  if (!fits(small) && !fits(large)) return digits;
   const int64_t taps = taps_of(geometry);
   const int bytes = bytes_of(job.source.type);
   const double depth = std::log2(taps + 1.0);
-  double costs[] = {100 + (ranks_own                     ? 3
-                           : job.asks(Question::AtRanks) ? 14
-                                                         : 50) *
-                              elements,
-                    INFINITY, INFINITY, INFINITY};
+  double costs[] = {digits.cost, INFINITY, INFINITY, INFINITY};
   if (taps <= kMaxNetworkTaps && fits(small) && (geometry.has_plain_offsets() || !job.offsets)) {
     const double positions = small.size / small.windows,
                  steps = ranks_own ? taps / 2 : taps * depth * depth / 5.5;
@@ -82,9 +82,11 @@ Method choose_method(const Staging& staging) {
         45 + 7 * large.edge * taps + (4 + 5 * min(bytes, 4)) * large.size / large.windows;
   if (ByHistogram::applies(job, geometry)) costs[kHistogram] = 36;
   for (const Method method : {kDigits, kNetwork, kSliding, kHistogram}) {  // for the tests
-    if (staging.machine.routes.forced >> method & 1 && costs[method] < INFINITY) return method;
+    if (staging.machine.routes.forced >> method & 1 && costs[method] < INFINITY)
+      return {method, costs[method]};
   }
-  return Method(std::min_element(costs, costs + 4) - costs);
+  const double* const least = std::min_element(costs, costs + 4);
+  return {Method(least - costs), *least};
 }
 
 }  // namespace
@@ -95,25 +97,30 @@ void select(const Job& job, const Machine& machine) {
   const Type type = job.source.type;
   staging.plan.problem =
       pose(kFold<Maximum::Forward>, false, geometry, type, machine);  // it has no steps
-  const Method method = choose_method(staging);
-  const int axes = TapCounts(geometry, false).axes;
+  const Choice choice = choose_method(staging);
+  const Method method = choice.method;
+  const int axes = TapCounts(geometry, false).axes, threads = machine.threads.count;
   for (int d = 0; method != kDigits && d < geometry.rank; ++d) {
     const Axis& axis = geometry.axes[d];
     const bool is_last = d == geometry.rank - 1;
     int64_t& extent = staging.plan.cuts[d].min_extent;
     if (axis.pooled) extent = extent_for(method, axis, axes);
+    // A long series takes a larger halo rather than leave threads idle.
+    if (axes == 1)
+      extent = clamp(geometry.product(&Axis::output_size) / threads, extent / 2, extent);
     if (is_last && !axis.pooled) extent = 4;
     if (is_last && method == kNetwork)
       extent = max(extent, kRowBytes / bytes_of(type) / axis.stride);
     extent = max(extent * machine.tuning.tile / Tuning{}.tile, 1);
   }
-  staging.plan.effort = kEfforts[method];
+  // Results are exact however they are cut up, so tiles can suit the number of threads.
+  const double cycles = choice.cost * geometry.product(&Axis::output_size);
+  staging.plan.effort = max(2 * cycles / geometry.larger_side() / bytes_of(type), 1);
+  staging.plan.threads = max(threads, 2);
   // If there is more to share in a window than among the windows, they all lie in one tile.
-  const bool shares_windows =
+  const bool shares_windows = staging.plan.is_one_tile =
       method == kDigits && !job.asks(Question::OwnRank) &&
       job.most_elements() / machine.tuning.staged >= geometry.product(&Axis::output_size);
-  for (int d = 0; shares_windows && d < geometry.rank; ++d)
-    staging.plan.cuts[d].min_extent = Cut::kNever;
   const Plan own = staging.plan;
   if (job.min_count) add_counts(staging);
   staging.choose_cuts();

@@ -44,8 +44,8 @@ constexpr int kLanes = kVectorBytes / sizeof(T);
 
 // The integer as wide as T: the lanes of masks and offsets.
 template <class T>
-using Int = std::conditional_t<sizeof(T) == 1, int8_t,
-                               std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>;
+using Int =
+    std::tuple_element_t<__builtin_ctz(sizeof(T)), std::tuple<int8_t, int16_t, int32_t, int64_t>>;
 
 template <class T>
 using IntVec = Vec<Int<T>>;

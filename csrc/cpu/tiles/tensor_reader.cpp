@@ -59,6 +59,11 @@ const View& TensorReader::read(const View& tile) {
   return view_;
 }
 
+void TensorReader::rejoin(const Reader& fork) {
+  const auto& other = static_cast<const TensorReader&>(fork);
+  saw_filler_ |= other.saw_filler_, magnitude_ |= other.magnitude_;
+}
+
 void TensorReader::read_unweighted(const View& tile, const View& buffer) {
   const Type lane = buffer.format.type;
   if (own_ == lane) {

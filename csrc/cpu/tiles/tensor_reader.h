@@ -42,6 +42,8 @@ class TensorReader : public Reader {
 
   // The tile is not copied if it lies in the tensor as the plan sees it.
   const View& read(const View& tile) override;
+  std::unique_ptr<Reader> fork() const override { return std::make_unique<TensorReader>(*this); }
+  void rejoin(const Reader& fork) override;
   bool lies_in_place(const View& tile) const;
   void read_into(const View& tile, const View& buffer) {
     read_unweighted(tile, buffer);

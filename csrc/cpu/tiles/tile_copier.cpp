@@ -275,9 +275,9 @@ void TileCopier::copy_block(CopyKernel kernel, CopyParams p) {
 
 // Returns false if there is no kernel for this block.
 bool TileCopier::transpose(const CopyParams& p, int bytes) const {
-  const Type lane = bytes == 8 ? Type::Float64 : bytes == 4 ? Type::Float32 : Type::UInt8;
-  const Kernels& own = kernels(isa_, lane);
-  if (bytes_of(lane) != bytes || p.columns.count < own.lanes) return false;
+  constexpr Type kLanes[] = {Type::UInt8, Type::UInt16, Type::Float32, Type::Float64};
+  const Kernels& own = kernels(isa_, kLanes[__builtin_ctz(bytes)]);
+  if (p.columns.count < own.lanes) return false;
   const TransposeKernel to_columns = own.transpose(true, bytes);
   int64_t starts[64];
   for (int64_t i = 0; i < own.lanes; ++i) starts[i] = i * p.columns.from;
