@@ -125,7 +125,7 @@ struct Group {
 template <class R, bool Crowded, class F, class T = typename R::Lane>
 POOL_INLINE void visit_group(int64_t length, const F& f) {
   // Four would not fit the registers if Crowded, and rare types are not worth compiling.
-  [[maybe_unused]] constexpr int kMax = Crowded || sizeof(T) == 8 ? 2 : 4;
+  [[maybe_unused]] constexpr int kMax = Crowded || (sizeof(T) == 8 && !R::kDivides) ? 2 : 4;
   [[maybe_unused]] const uint64_t pairs = ceil_div<uint64_t>(length, 2 * kLanes<T>);
   if (length < 2 * kLanes<T>) return f(Group<1, true>{});
   if constexpr (R::kFields > 5) {  // one state already fills the registers

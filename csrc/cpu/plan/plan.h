@@ -54,7 +54,9 @@ struct Problem {
   // A statistic's states have several fields, and this makes them from single values.
   bool starts_statistic() const { return source.fields < dest.fields; }
   bool prefetches() const {
-    return backward || geometry.larger_side() > machine->tuning.cached / bytes_of(source.type);
+    const int64_t elements =
+        geometry.product(&Axis::input_size) + geometry.product(&Axis::output_size);
+    return backward || elements > machine->tuning.cached / bytes_of(source.type);
   }
   int64_t weight_of(int dim) const {
     return has_offsets() ? weight * geometry.product(&Axis::offset_range, dim + 1) : 0;

@@ -10,7 +10,7 @@
 namespace torch_pool::cpu {
 namespace {
 
-constexpr int64_t kMostRowsTogether = 64;
+constexpr int64_t kInputsPerWindow = 64;  // of a tile, if it must decode windows that others do too
 
 // Sums in T. Halves whose windows do not overlap are only copied, which adding their bits does.
 template <class T>
@@ -87,9 +87,13 @@ void set_up_scatter(const Problem& problem, Step& step, Cut* cuts) {
   const Axis& rows = problem.geometry.axes[1];
   const int64_t slabs = axes[0].input_size, halo = problem.axis(1).overlap();
   const int64_t share = slabs * rows.input_size / 16;  // of one among many threads
+  const int64_t rows_together =
+      max(kInputsPerWindow * problem.geometry.product(&Axis::output_size, 2) /
+              problem.geometry.product(&Axis::input_size, 2),
+          1);
   cuts[1].min_extent =
-      is_disjoint ? min(min(rows.span(), kMostRowsTogether), rows.input_size / (slabs == 1 ? 2 : 1))
-                  : clamp(share, 3 * halo / 2, max(4 * halo, kMostRowsTogether));
+      is_disjoint ? min(min(rows.span(), rows_together), rows.input_size / (slabs == 1 ? 2 : 1))
+                  : clamp(share, 3 * halo / 2, max(4 * halo, rows_together));
   cuts[1].min_extent = max(cuts[1].min_extent, 1);
   if (!rows.adaptive() && rows.stride <= cuts[1].min_extent) {
     cuts[1].multiple = rows.stride;
