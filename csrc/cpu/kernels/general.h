@@ -25,6 +25,16 @@ struct PixelGrid {
   Place first = {}, row_step = {}, column_step = {};
 };
 
+template <class F>
+POOL_INLINE void for_each_pixel(const PixelGrid& grid, const F& f) {
+  Place row = grid.first;
+  for (int64_t rows = grid.rows; rows > 0; --rows, row += grid.row_step) {
+    Place pixel = row;
+    for (int64_t columns = grid.columns; columns > 0; --columns, pixel += grid.column_step)
+      f(pixel);
+  }
+}
+
 template <class R, class E, class G>
 __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid& params) {
   using T = typename R::Lane;
@@ -75,21 +85,17 @@ __attribute__((noinline)) void fold_grid(const GeneralParams& p, const PixelGrid
   };
 
   const bool empty = grid.row_taps == 0 || grid.column_taps == 0;
-  Place row = grid.first;
-  for (int64_t rows = grid.rows; rows > 0; --rows, row += grid.row_step) {
-    Place pixel = row;
-    for (int64_t columns = grid.columns; columns > 0; --columns, pixel += grid.column_step) {
-      for_each_group<T, G>(grid.channels, [&](int64_t channel, int64_t room) POOL_LAMBDA {
-        A results[kCount];
-        if (POOL_LIKELY(!empty)) {
-          fold(results, pixel.from + channel, splat(Int<T>(pixel.offset)));
-        } else {
-          each<kCount>([&](int u) POOL_LAMBDA { results[u] = R::identity(); });
-        }
-        writer.write(results, pixel.to + channel, room);
-      });
-    }
-  }
+  for_each_pixel(grid, [&](Place pixel) POOL_LAMBDA {
+    for_each_group<T, G>(grid.channels, [&](int64_t channel, int64_t room) POOL_LAMBDA {
+      A results[kCount];
+      if (POOL_LIKELY(!empty)) {
+        fold(results, pixel.from + channel, splat(Int<T>(pixel.offset)));
+      } else {
+        each<kCount>([&](int u) POOL_LAMBDA { results[u] = R::identity(); });
+      }
+      writer.write(results, pixel.to + channel, room);
+    });
+  });
 }
 
 // The same for that many taps in all, which leaves no loop but those over the destinations.
@@ -136,24 +142,29 @@ __attribute__((noinline)) void fold_few(const GeneralParams& p, const PixelGrid&
   };
   const int64_t source_ahead = p.source_ahead, dest_ahead = p.dest_ahead;
   const int64_t last = grid.channels - 2 * kLanes<T>;
-  Place row = grid.first;
-  for (int64_t rows = grid.rows; rows > 0; --rows, row += grid.row_step) {
-    Place pixel = row;
-    for (int64_t columns = grid.columns; columns > 0; --columns, pixel += grid.column_step) {
-      int64_t channel = 0;
-      for (; channel <= last; channel += 2 * kLanes<T>) {
-        fold(pixel, channel), fold(pixel, channel + kLanes<T>);
-        if (source_ahead) {
-          each<Taps>([&](int tap) POOL_LAMBDA {
-            prefetch<2 * kVectorBytes>(sources + pixel.from + channel + jumps[tap], source_ahead);
-          });
-        }
-        if (dest_ahead) prefetch<2 * kVectorBytes>(dests + pixel.to + channel, dest_ahead);
-      }
-      for (; channel < grid.channels; channel += kLanes<T>)
-        fold(pixel, min(channel, last + kLanes<T>));
-    }
+  // A short run is mostly its loops' set-up, so it has just one.
+  if (grid.channels < 8 * kLanes<T> && !source_ahead) {
+    return for_each_pixel(grid, [&](Place pixel) POOL_LAMBDA {
+      for_each_group<T, Group<1, false>>(grid.channels, [&](int64_t channel, int64_t) POOL_LAMBDA {
+        fold(pixel, channel);
+        if (dest_ahead) prefetch(dests + pixel.to + channel, dest_ahead);
+      });
+    });
   }
+  for_each_pixel(grid, [&](Place pixel) POOL_LAMBDA {
+    int64_t channel = 0;
+    for (; channel <= last; channel += 2 * kLanes<T>) {
+      fold(pixel, channel), fold(pixel, channel + kLanes<T>);
+      if (source_ahead) {
+        each<Taps>([&](int tap) POOL_LAMBDA {
+          prefetch<2 * kVectorBytes>(sources + pixel.from + channel + jumps[tap], source_ahead);
+        });
+      }
+      if (dest_ahead) prefetch<2 * kVectorBytes>(dests + pixel.to + channel, dest_ahead);
+    }
+    for (; channel < grid.channels; channel += kLanes<T>)
+      fold(pixel, min(channel, last + kLanes<T>));
+  });
 }
 
 // Returns false if there is no such kernel. Only the folds of training are worth compiling.

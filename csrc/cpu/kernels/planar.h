@@ -148,7 +148,7 @@ void planar_forward(const PlanarParams& params) {
       }
     };
     // Only the layers of training are worth a second copy of the loop.
-    constexpr bool kMayUnmask = std::is_same_v<E, float> && W::kHeight > 1 && W::kHeight <= 3 &&
+    constexpr bool kMayUnmask = std::is_same_v<E, float> && W::kWidth > 1 && W::kWidth <= 3 &&
                                 !W::kPadded && R::kNumbersTaps && R::kPicks != Picks::Least;
     const bool is_inside =
         column >= p.width.lead && min(column + kLanes<T>, p.width.outputs) <=

@@ -169,7 +169,8 @@ class ChannelsLast : public Runner {
     return visit(step_.reads.type, [&](auto tag) -> void* {
       using E = typename decltype(tag)::type;
       const E identity = narrow<E>(step_.takes_padding ? 0 : problem_.traits.identity<Wide<E>>());
-      return std::fill_n(identities_memory_.reserve<E>(run_), run_, identity) - run_;
+      E* const row = identities_memory_.reserve<E>(run_);
+      return *row = identity, replicate(row, 1, run_, sizeof(E)), row;
     });
   }
 

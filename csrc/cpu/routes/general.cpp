@@ -94,11 +94,13 @@ class General : public Runner {
     const TapRuns columns = columns_.of(source, dest);
     const int first = step_.first, last = step_.last;
     for_each_slabs(source, dest, first, last, [&](const Slabs& slabs, int64_t channels) {
-      // Beyond a part of the channels lies another tile. A view with a margin is a buffer, and in
-      // the cache already.
-      const int64_t ahead = !prefetches_              ? 0
-                            : channels == step_.inner ? kFarPrefetchBytes
-                                                      : kPrefetchBytes;
+      // Beyond a part of the channels lies another tile, and a short band of windows is soon done.
+      // A view with a margin is a buffer, and in the cache already.
+      const View& inputs = problem_.backward ? dest : source;
+      const int64_t band =
+          problem_.geometry.axes[first].kernel * inputs.pitches[first] * lane_bytes_;
+      const bool is_far = channels == step_.inner && band > kPrefetchBytes;
+      const int64_t ahead = !prefetches_ ? 0 : is_far ? kFarPrefetchBytes : kPrefetchBytes;
       const int64_t source_ahead = source.margin == 0 && prefetches_taps_ ? ahead : 0;
       const int64_t dest_ahead = dest.margin == 0 ? ahead : 0;
       const auto run_slab = [&](int64_t slab, const TapRuns& rows) {

@@ -126,7 +126,11 @@ bool shuffled_pays(const Problem& problem, const Step& step) {
   if (axis.axis.adaptive() && (axis.dests() * step.inner > kMostListed ||
                                problem.geometry.larger_side() < 512 * axis.dests() * step.inner))
     return false;
-  if (problem.has_offsets()) return taps <= 7 && taps * min(axis.fresh_taps(), 4) <= 12;
+  // Small planes are transposed whole, which their offsets then need only once.
+  const bool is_small = step.inner == 1 && has_two_left(problem, step) &&
+                        problem.geometry.larger_side(step.last - 1) <= 32 * 32;
+  if (problem.has_offsets())
+    return !is_small && taps <= 7 && taps * min(axis.fresh_taps(), 4) <= 12;
   return taps <= (axis.axis.stride == 1 ? 11 : 9);
 }
 
