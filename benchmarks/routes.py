@@ -27,7 +27,7 @@ def run(workloads: list[Workload]) -> None:
     for workload, (layout, lay_out) in itertools.product(workloads, LAYOUTS.items()):
         input = lay_out(torch.randn(workload.shape))
         for call in passes(workload.function(functional), input):
-            times = milliseconds({r: _without(r, call) for r in range(-1, len(names))}, rounds=2)
+            times = milliseconds({r: _without(r, call) for r in range(-1, len(names))}, 3, 0.003)
             usual = statistics.median(times.values())  # a call takes few of the routes
             for route, name in enumerate(names):
                 losses[name].append((times[route] / usual, f"{workload.name}, {layout}"))

@@ -13,6 +13,26 @@ from support import assert_equal, saved_tensors
 from support.calls import CALLS, example
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    ("ours", "divisor"),
+    [
+        (lambda x: functional.adaptive_avg_pool2d(x, 1), 35),
+        (lambda x: functional.avg_pool2d(x, (5, 7), divisor_override=-3), -3),
+        (lambda x: functional.sum_pool(x, dims=(2, 3)), 1),
+    ],
+)
+def test_the_inputs_of_a_global_pooling_share_their_gradient(ours, divisor, dtype):
+    input = torch.randn(2, 3, 5, 7, dtype=dtype, device=support.DEVICE, requires_grad=True)
+    incoming = torch.randn_like(ours(input))
+    (gradient,) = torch.autograd.grad(ours(input), input, incoming)
+    torch.testing.assert_close(gradient, (incoming / divisor).expand_as(input))
+    assert gradient.untyped_storage().nbytes() == incoming.nbytes
+    assert gradient.data_ptr() != incoming.data_ptr()
+    ours(input).backward(incoming), ours(input).backward(incoming)
+    assert_equal(input.grad, 2 * gradient)
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_gradcheck(name):
     function, input = example(name, torch.float64)

@@ -225,6 +225,36 @@ def test_results_do_not_depend_on_the_thread_count(threads, instruction_set):
         assert_equal(results[2], results[0])
 
 
+HUGE_WINDOWS = {
+    "maximum": lambda x, **w: functional.max_pool(x, return_indices=True, **w),
+    "masked maximum": lambda x, **w: functional.max_pool(x, mask=x < 1, return_indices=True, **w),
+    "masked average": lambda x, **w: functional.avg_pool(x, mask=x < 1, **w),
+    "variance": functional.var_pool,
+    "variance beyond float32": lambda x, **w: functional.std_pool(x * 1e25, **w),
+    "int64 average": lambda x, **w: functional.avg_pool(x.long() + 2**61, **w),
+}
+
+
+@pytest.mark.parametrize("name", HUGE_WINDOWS)
+@pytest.mark.parametrize("shape", [(2, 300_007, 1), (1, 100_003, 3), (1, 2053, 200)], ids=str)
+def test_threads_share_the_huge_windows_of_a_fold(name, shape, threads):
+    input, results = torch.randn(shape, device=support.DEVICE), []
+    for count in (1, 2, 7):
+        threads(count)
+        results.append(HUGE_WINDOWS[name](input, dims=1))
+    assert_equal(results[1:], results[:1] * 2)
+    exact, kept = input.double(), input < 1
+    expected = {
+        "maximum": lambda: tuple(input.max(1, True)),
+        "masked maximum": lambda: tuple(input.where(kept, -torch.inf).max(1, True)),
+        "masked average": lambda: ((exact * kept).sum(1, True) / kept.sum(1, True)).float(),
+        "variance": lambda: exact.var(1, keepdim=True).float(),
+        "variance beyond float32": lambda: (exact.std(1, keepdim=True) * 1e25).float(),
+        "int64 average": lambda: input.long().sum(1, True) // shape[1] + 2**61,
+    }[name]()
+    torch.testing.assert_close(results[0], expected, rtol=1e-5 * (name != "int64 average"), atol=0)
+
+
 def test_dense_input_is_pooled_where_it_lies():
     input = torch.randn(4, 100, 32, requires_grad=True)
     with torch.profiler.profile() as profile:

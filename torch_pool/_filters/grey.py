@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_pool import functional
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
-from torch_pool._base.dtypes import as_signed
+from torch_pool._base.dtypes import UNSIGNED, as_signed, identity
 from torch_pool._base.torch_private import is_plain
 from torch_pool._decompose.precision import as_doubles
 from torch_pool._filters import non_flat
@@ -21,8 +21,10 @@ def extreme(input: Tensor, window: Window, is_minimum: bool) -> Tensor:
     if window.structure is not None:
         return non_flat.extreme(input, window, window.structure, is_minimum)
     function = functional.min_pool if is_minimum else functional.max_pool
+    if input.dtype not in UNSIGNED and window.cval == identity(input.dtype, is_minimum):
+        window = window.without_cval()  # which would never win
     for part in window.passes():
-        input = pool(function, input, part, is_minimum=is_minimum)
+        input = pool(function, input, part)
     return input
 
 

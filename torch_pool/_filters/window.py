@@ -13,7 +13,6 @@ from torch.compiler import is_compiling
 
 from torch_pool._base import check
 from torch_pool._base.check import PoolError
-from torch_pool._base.dtypes import UNSIGNED, identity
 from torch_pool._base.torch_private import is_plain
 from torch_pool._decompose.precision import as_doubles
 from torch_pool._filters.arrays import as_tensor
@@ -48,6 +47,14 @@ class Window(NamedTuple):
         if all(axis.padding_mode == self.axes[0].padding_mode for axis in self.axes):
             return [self]
         return [Window([axis], self.cval) for axis in self.axes]
+
+    def without_cval(self) -> Window:
+        """The same, but with no element in place of that constant."""
+        axes = [
+            Axis(a.dim, a.size, a.before, "ignore") if a.padding_mode == "zeros" else a
+            for a in self.axes
+        ]
+        return Window(axes, 0, self.footprint, self.structure)
 
 
 def dims_of(axes: Any, rank: int) -> list[int]:
@@ -207,26 +214,18 @@ def holds(dtype: torch.dtype, value: Any) -> bool:
 
 
 def pool(
-    function: Callable[..., Any],
-    input: Tensor,
-    window: Window,
-    *first: Any,
-    is_minimum: bool | None = None,
-    **options: Any,
+    function: Callable[..., Any], input: Tensor, window: Window, *first: Any, **options: Any
 ) -> Tensor:
     """One pooling for a window of one mode. A `cval` that the dtype cannot hold gives float64.
 
-    `first` precedes the kernel's size among the arguments. Only an extreme gives `is_minimum`.
+    `first` precedes the kernel's size among the arguments.
     """
     axes = [axis for dim in range(input.dim()) for axis in window.axes if axis.dim == dim]
     if not axes or input.numel() == 0:
         return input
     padding = [(axis.before, axis.size - 1 - axis.before) for axis in axes]
     mode, cval = axes[0].padding_mode, window.cval
-    may_lose = mode == "zeros" and is_minimum is not None and input.dtype not in UNSIGNED
-    if may_lose and cval == identity(input.dtype, bool(is_minimum)):  # it would never win
-        mode = "ignore"
-    elif mode == "zeros" and cval != 0:
+    if mode == "zeros" and cval != 0:
         widths = [0, 0] * input.dim()
         for axis, (before, after) in zip(axes, padding, strict=True):
             widths[2 * axis.dim], widths[2 * axis.dim + 1] = after, before
