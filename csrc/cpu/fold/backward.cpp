@@ -38,7 +38,7 @@ class Backward : public Worker {
     if (narrows) sums_buffer_.hold(sums_);
     has_sums_ = false;
     for_each_span(padded_, 0);
-    if (!has_sums_) clear_sums();
+    if (!has_sums_) fill_bytes(sums_, 0);
     if (narrows) convert_values(problem_.isa, problem_.lane, sums_, dest);
     mask_.hide(tile, dest);
   }
@@ -100,7 +100,7 @@ class Backward : public Worker {
       return mask_.hide(slice, dest);
     }
     const bool overwrites = !has_sums_ && holds_tile(slice);
-    if (!has_sums_ && !overwrites) clear_sums();
+    if (!has_sums_ && !overwrites) fill_bytes(sums_, 0);
     has_sums_ = true;
     copies_.add(sums_, slice, lanes, overwrites);
   }
@@ -112,14 +112,6 @@ class Backward : public Worker {
       if (!(clipped(own, slice.ranges[d]) == own)) return false;
     }
     return !geometry_.unfolded;
-  }
-
-  void clear_sums() const {
-    const int bytes = bytes_of(problem_.lane);
-    for_each_slabs(sums_, sums_, 0, -1, [&](const Slabs& runs, int64_t length) {
-      for (int64_t i = 0; i < runs.count; ++i)
-        memset(advance(sums_.values, runs.to(i), bytes), 0, length * bytes);
-    });
   }
 
   const StagedFold& staging_;

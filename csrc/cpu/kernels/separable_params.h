@@ -53,8 +53,7 @@ struct ShuffledParams {
   Source source;  // its offsets are bytes, like those of `dest`
   Dest dest;
   Slabs rows;
-  int64_t room,
-      further_room;  // stores end there in the last row, and that much later in each other
+  int64_t room, further_room;  // where stores must end in the last row; the gain of each before
   const Piece *begin, *end;
   int64_t taps, step;
   Scale scale;

@@ -57,8 +57,7 @@ POOL_INLINE A gradient_of(const A* windows, int i, int column) {
 }
 
 // Kernels<R, E, W>::find(arguments), for the R, E and W that are asked for, if they have kernels.
-// Only the types of training and of images are worth their compile time; others are converted
-// first.
+// Only the types of training and of images are worth compiling; others are converted first.
 template <template <class, class, class> class Kernels, class Kernel, class... Arguments>
 class FindCommon {
  public:

@@ -15,8 +15,7 @@ struct Tuning {
   int64_t staged = 192 << 10;     // the copy of a source that has strides, padding or a mask
   int64_t tile = 64 << 10;        // of the tensor
   int64_t per_thread = 96 << 10;  // less is not worth waking a thread for
-  // A smaller input and result lie in the cache, where prefetching costs Zen 5 a fifth of its
-  // speed.
+  // Smaller tensors lie in the cache, where prefetching costs Zen 5 a fifth of its speed.
   int64_t cached = kIsAmd ? 12 << 20 : 0;
 };
 

@@ -76,6 +76,7 @@ void Tiling::cut_to_fit() {
   const double fields = problem_.dest.fields;
   bool one_run = true;  // whether tiles cut along d are contiguous
   for (int d = 0; d < rank_; one_run &= extents_[d++] == 1) {
+    // A part of the channels is a short run in each pixel.
     if (fields == 1 && d == rank_ - 1 && !problem_.geometry.axes[d].pooled) one_run = false;
     const double staged = std::accumulate(extents_, extents_ + rank_,
                                           double(staged_bytes_.value_or(0)), std::multiplies());

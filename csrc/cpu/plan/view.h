@@ -156,6 +156,15 @@ void for_each_slabs(const View& source, const View& dest, int first, int last, c
   }
 }
 
+// Sets each byte of a view's values.
+inline void fill_bytes(const View& view, int byte) {
+  const int bytes = bytes_of(view.format.type);
+  for_each_slabs(view, view, 0, -1, [&](const Slabs& runs, int64_t length) {
+    for (int64_t i = 0; i < runs.count; ++i)
+      memset(advance(view.values, runs.to(i), bytes), byte, length * bytes);
+  });
+}
+
 // Calls f(position in a, position in b) for each element of two views with the same ranges.
 template <class F>
 void for_each_pair(const View& a, const View& b, const F& f) {

@@ -49,20 +49,18 @@ class Repeat : public Runner {
     const Range windows = source.ranges[dim], inputs = dest.ranges[dim];
     // A tile may hold only a part of its first and its last window, and inputs after the last.
     const int64_t begin = inputs.begin - axis.start(windows.begin), end = begin + inputs.size();
-    const int64_t channels = step_.inner;
     const int64_t covered = clamp(windows.size() * axis.kernel, begin, end);
     for_each_slabs(source, dest, dim, dim, [&](const Slabs& rows, int64_t) {
       const auto input = [&](int64_t row, int64_t at) {
-        return advance(dest.values, rows.to(row) + (at - begin) * channels, lane_bytes_);
+        return advance(dest.values, rows.to(row) + at - begin, lane_bytes_);
       };
       const auto fill = [&](int64_t row_count, int64_t at, int64_t count, int64_t length) {
-        const int64_t first = at / axis.kernel * channels;
         for (int64_t row = 0; row < row_count; ++row)
-          repeat(advance(source.values, rows.from(row) + first, lane_bytes_), input(row, at), count,
-                 length);
+          kernels_.repeat(advance(source.values, rows.from(row) + at / axis.kernel, lane_bytes_),
+                          input(row, at), count, length, factor_);
       };
       if (begin == 0 && end == windows.size() * axis.kernel &&
-          rows.source_pitch == windows.size() * channels && rows.dest_pitch == end * channels) {
+          rows.source_pitch == windows.size() && rows.dest_pitch == end) {
         return fill(1, 0, rows.count * windows.size(), axis.kernel);  // the rows join up
       }
       for (int64_t at = begin; at < covered;) {
@@ -72,22 +70,11 @@ class Repeat : public Runner {
         at += count * length;
       }
       for (int64_t row = 0; covered < end && row < rows.count; ++row)
-        memset(input(row, covered), 0, (end - covered) * channels * lane_bytes_);
+        memset(input(row, covered), 0, (end - covered) * lane_bytes_);
     });
   }
 
  private:
-  // Gives `length` inputs the gradient of each of `count` windows.
-  void repeat(const void* gradients, void* input, int64_t count, int64_t length) const {
-    const int64_t channels = step_.inner, pixel = channels * lane_bytes_;
-    if (channels == 1) return kernels_.repeat(gradients, input, count, length, factor_);
-    for (int64_t i = 0; i < count; ++i) {
-      void* to = advance(input, i * length, pixel);
-      kernels_.repeat(advance(gradients, i, pixel), to, channels, 1, factor_);
-      replicate(to, 1, length, pixel);
-    }
-  }
-
   const double factor_ = scale().value;
 };
 
@@ -122,17 +109,14 @@ class RepeatAdaptive : public Runner {
 
 bool along_applies(const Problem& problem, const Step& step) {
   const Axis& axis = problem.geometry.axes[step.last];
-  const bool is_innermost = step.last == problem.geometry.rank - 1;
-  if (axis.dilation > 1 || problem.traits.has_keys() || problem.dest.fields > 1) return false;
-  if (!problem.backward) return is_innermost && !has_empty_windows(axis);
-  if (!problem.traits.is_linear()) return false;
-  if (axis.adaptive()) return is_innermost && is_float(problem.lane);
-  const bool has_few_channels = !step.chained && step.inner < problem.kernels->lanes;
-  return axis.kernel == axis.stride && (is_innermost || has_few_channels);
+  if (step.last < problem.geometry.rank - 1 || axis.dilation > 1) return false;
+  if (problem.traits.has_keys() || problem.dest.fields > 1) return false;
+  if (!problem.backward) return !has_empty_windows(axis);
+  return problem.traits.is_linear() &&
+         (axis.adaptive() ? is_float(problem.lane) : axis.kernel == axis.stride);
 }
 
 void set_up_along(const Problem& problem, Step& step, Cut* cuts) {
-  if (step.inner > 1) cuts[step.last + 1].min_extent = Cut::kNever;
   // Otherwise it passes over the slabs once for each window.
   step.takes_any_count = problem.geometry.axes[step.last].output_size == 1;
   if (problem.backward) return;

@@ -38,7 +38,7 @@ class Disjoint : public Runner {
       for (int i = p.row_count, below = i; d < last && i < below * axis.kernel; ++i)
         p.rows[p.row_count++] = p.rows[i - below] + pitch;
     }
-    if (problem_.backward && has_gaps) clear(dest);
+    if (problem_.backward && has_gaps) fill_bytes(dest, 0);
     if (outputs.elements() == 0) return;
     for_each_slabs(source, dest, step_.first, last, [&](const Slabs& slabs, int64_t) {
       const bool backward = problem_.backward;
@@ -57,13 +57,6 @@ class Disjoint : public Runner {
   }
 
  private:
-  void clear(const View& dest) const {
-    for_each_slabs(dest, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
-      for (int64_t i = 0; i < runs.count; ++i)
-        memset(advance(dest.values, runs.to(i), lane_bytes_), 0, length * lane_bytes_);
-    });
-  }
-
   // Joins the loops that continue each other. Returns how many are left.
   static int merge(Loop* loops, int count, bool keeps_rows) {
     int kept = 1;

@@ -97,8 +97,8 @@ class General : public Runner {
       // Beyond a part of the channels lies another tile, and a short band of windows is soon done.
       // A view with a margin is a buffer, and in the cache already.
       const View& inputs = problem_.backward ? dest : source;
-      const int64_t band =
-          problem_.geometry.axes[first].kernel * inputs.pitches[first] * lane_bytes_;
+      const Axis& axis = problem_.geometry.axes[first];
+      const int64_t band = min(axis.kernel, axis.input_size) * inputs.pitches[first] * lane_bytes_;
       const bool is_far = channels == step_.inner && band > kPrefetchBytes;
       const int64_t ahead = !prefetches_ ? 0 : is_far ? kFarPrefetchBytes : kPrefetchBytes;
       const int64_t source_ahead = source.margin == 0 && prefetches_taps_ ? ahead : 0;

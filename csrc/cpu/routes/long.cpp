@@ -203,8 +203,8 @@ class Long : public Runner {
 
   const DirectedAxis axis_;
   const int64_t weight_ = problem_.weight_of(step_.last);
-  // Pixels of many vectors are quickest as a few long streams, which need no prefetching.
   const bool is_plain_ = !problem_.has_offsets() && problem_.traits.fields == 1;
+  // Pixels of many vectors are quickest as a few long streams, which need no prefetching.
   const bool is_wide_ = is_plain_ && step_.inner >= 16 * kernels_.lanes;
   const Type type_;          // of the elements that the kernels read
   const AlongKernel along_;  // null unless the taps are adjacent

@@ -9,8 +9,8 @@ constexpr int64_t kLongestJoined = 9;  // at stride 1, a longer window is worth 
 constexpr int64_t kLongestInOnePass = 16, kLargestInOnePass = 64;  // each tap is a stream
 constexpr int64_t kShortestInterleaved = 1 << 10;
 constexpr int64_t kLongestAlong = 1 << 15, kLongestTransposed = 1 << 16;
-constexpr int64_t kMostListed = 1024;
-constexpr int64_t kMostRereads = 16;  // of an input; measured on Ice Lake
+constexpr int64_t kMostListed = 1024;  // adaptive windows of a row
+constexpr int64_t kMostRereads = 16;   // of an input; measured on Ice Lake
 
 bool always(const Problem&, const Step&) { return true; }
 bool not_nested(const Problem& problem, const Step&) { return !problem.nested; }
@@ -99,8 +99,7 @@ bool blocks_pays(const Problem& problem, const Step& step) {
 bool along_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
   const int64_t lanes = problem.kernels->lanes, taps = axis.max_taps();
-  if (problem.backward && (axis.axis.adaptive() || step.inner > 1))
-    return axis.dests() / axis.sources() > 4 * lanes;
+  if (problem.backward && axis.axis.adaptive()) return axis.dests() / axis.sources() > 4 * lanes;
   if (problem.backward) return axis.axis.kernel > (has_two_left(problem, step) ? lanes : lanes / 2);
   const bool few = axis.dests() <= 2;
   const int64_t shortest = min(lanes, 16) * (problem.has_offsets() && !few ? 4 : 1);

@@ -93,7 +93,7 @@ class BoxWorker : public Worker {
     if (ones_ || has_padding) {
       const View part = part_in(presence_memory_, integer_of(sizeof(K)));
       presence_ = static_cast<const K*>(part.values);
-      if (tile.elements()) ones_ ? ones_->read_into(tile, part) : mark_present(part);
+      if (tile.elements()) ones_ ? ones_->read_into(tile, part) : fill_bytes(part, 1);
     }
     const View part = part_in(keys_memory_, selected_type(staging_.job));
     keys_ = static_cast<const K*>(part.values), has_nans_ = false;
@@ -106,13 +106,6 @@ class BoxWorker : public Worker {
     for_each_slabs(elements, part, 0, -1, [&](const Slabs& runs, int64_t length) {
       has_nans_ |=
           kernels_.to_keys({elements.values, part.values, runs, length, code.flip, code.infinity});
-    });
-  }
-
-  static void mark_present(const View& part) {
-    for_each_slabs(part, part, 0, -1, [&](const Slabs& runs, int64_t length) {
-      for (int64_t run = 0; run < runs.count; ++run)
-        memset(static_cast<K*>(part.values) + runs.to(run), 1, length * sizeof(K));
     });
   }
 

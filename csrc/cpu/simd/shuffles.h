@@ -23,9 +23,13 @@ POOL_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b) {
 // A shuffle that is known only at run time: word i of the result is words[i] of the vector's.
 template <class V>
 POOL_INLINE V permuted(V vector, Vec<int32_t> words) {
-#if !defined(__clang__)
+#if POOL_X86 == 64
+  return V(_mm512_maskz_permutexvar_epi32(0xffff, __m512i(words), __m512i(vector)));
+#elif POOL_X86 == 32
+  return V(_mm256_permutevar8x32_epi32(__m256i(vector), __m256i(words)));
+#elif !defined(__clang__)
   return V(__builtin_shuffle(Vec<int32_t>(vector), words));
-#else  // which makes one instruction of this loop
+#else
   Vec<int32_t> result;
   each<kLanes<int32_t>>([&](int i) POOL_LAMBDA { result[i] = Vec<int32_t>(vector)[words[i]]; });
   return V(result);
