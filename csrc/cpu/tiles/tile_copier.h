@@ -87,11 +87,11 @@ class TileCopier {
   bool has_weights_ = true;
   Scratch transposed_mask_;
   // Of the call at hand:
-  Action action_;
+  Action action_ = Action::Read;
   void* tensor_;
   const View *tile_, *buffer_;
   int element_bytes_;
-  bool saw_filler_;
+  bool saw_filler_ = false;
   static constexpr int kMaxLoops = 64;  // each halves the number of elements, at the least
   Loop loops_[kMaxLoops];
 };
