@@ -125,7 +125,7 @@ def _footprints() -> Iterator[_Case]:
         "diagonal line of 21": numpy.eye(21, dtype=bool),
         "ball of radius 4": ball(4, 3),
     }
-    for dtype in ("float32", "uint8"):
+    for dtype in ("float32", "uint8", "uint16"):
         yield from (_dilation(name, footprint, dtype) for name, footprint in shapes.items())
         yield from (_median(f"disc of radius {r}", ball(r), dtype) for r in (2, 7, 15))
 
