@@ -15,10 +15,8 @@ namespace torch_pool::cpu {
 template <class Key>
 class ByDigits : public Worker {
  public:
-  // If it is alone, it has the other threads help with each window.
-  ByDigits(const Staging& staging, bool is_alone)
+  explicit ByDigits(const Staging& staging)
       : staging_(staging),
-        is_alone_(is_alone),
         geometry_(staging.geometry.padded),
         fitting_(staging.machine.tuning.staged / sizeof(double)),
         results_(staging.job),
@@ -256,7 +254,7 @@ class ByDigits : public Worker {
   template <class State, class Read, class Join>
   void gather(State& state, const Read& read, const Join& join) {
     const Machine& machine = staging_.machine;
-    if (is_held_ || !is_alone_) return read(*this, state);
+    if (is_held_ || !staging_.plan.is_one_tile) return read(*this, state);
     constexpr int64_t kParts = 256;
     int dim = 0;
     for (int d = 1; d < reach_.rank; ++d) {
@@ -267,7 +265,7 @@ class ByDigits : public Worker {
     std::vector<std::optional<State>> parts(kParts);
     machine.threads.run(kParts, kParts * fitting_ / reach_.elements(), [&](Range own) {
       if (start(own.begin) == start(own.end)) return;
-      ByDigits reader(staging_, false);
+      ByDigits reader(staging_);
       std::copy_n(taps_, reach_.rank, reader.taps_);
       reader.reach_ = reach_.sliced(dim, {start(own.begin), start(own.end)});
       read(reader, parts[own.begin].emplace(state));
@@ -369,7 +367,6 @@ class ByDigits : public Worker {
   }
 
   const Staging& staging_;
-  const bool is_alone_;
   const Geometry& geometry_;
   const int64_t fitting_;  // keys
   const Cut anywhere_[kMaxRank];

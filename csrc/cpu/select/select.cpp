@@ -118,7 +118,7 @@ void select(const Job& job, const Machine& machine) {
   staging.plan.effort = max(2 * cycles / geometry.larger_side() / bytes_of(type), 1);
   staging.plan.threads = max(threads, 2);
   // If there is more to share in a window than among the windows, they all lie in one tile.
-  const bool shares_windows = staging.plan.is_one_tile =
+  staging.plan.is_one_tile =
       method == kDigits && !job.asks(Question::OwnRank) &&
       job.most_elements() / machine.tuning.staged >= geometry.product(&Axis::output_size);
   const Plan own = staging.plan;
@@ -133,7 +133,7 @@ void select(const Job& job, const Machine& machine) {
                 if (method == kNetwork)
                   return std::make_unique<ByNetwork<K>>(staging, taps_of(geometry));
                 if (method == kSliding) return std::make_unique<BySliding<K>>(staging);
-                return std::make_unique<ByDigits<K>>(staging, shares_windows);
+                return std::make_unique<ByDigits<K>>(staging);
               });
             });
 }
