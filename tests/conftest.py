@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -38,6 +39,12 @@ def pytest_configure(config):
     if overlay := config.getoption("--overlay"):
         torch.ops.load_library(overlay)
         support.IS_EMULATED = True
+
+
+def pytest_collection_finish():
+    """Tracing makes millions of objects, and collecting them often takes a fifth of the time."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def pytest_runtest_setup(item):
