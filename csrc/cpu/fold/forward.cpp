@@ -60,14 +60,12 @@ class Forward : public Worker {
     pipeline_->fill(whole_, winners);
     mender_.run(winners, *input_);
     int64_t done = 0;
-    for_each_slabs(tile, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
-      for (int64_t i = 0; i < runs.count; ++i, done += length) {
-        locator_->list(advance(winners.offsets, done, winners.format.offset_bytes), runs.from(i),
-                       length, static_cast<int64_t*>(dest.offsets) + runs.to(i));
-        if (is_direct) continue;
-        memcpy(advance(dest.values, runs.to(i), bytes), advance(winners.values, done, bytes),
-               length * bytes);
-      }
+    for_each_run(tile, dest, [&](int64_t from, int64_t to, int64_t length) {
+      const int64_t at = std::exchange(done, done + length);
+      locator_->list(advance(winners.offsets, at, winners.format.offset_bytes), from, length,
+                     static_cast<int64_t*>(dest.offsets) + to);
+      if (!is_direct)
+        memcpy(advance(dest.values, to, bytes), advance(winners.values, at, bytes), length * bytes);
     });
   }
 

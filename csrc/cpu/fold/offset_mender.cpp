@@ -14,28 +14,23 @@ void OffsetMender::run(const View& winners, TensorReader& reader) {
     firsts = &firsts_->run(winners);
   }
   const EmptyKernel mark_empty = kernels(staging_.machine.isa, Type::Float32).mark_empty(bytes);
-  for_each_slabs(
-      firsts ? *firsts : winners, winners, 0, -1, [&](const Slabs& runs, int64_t length) {
-        for (int64_t run = 0; run < runs.count; ++run) {
-          const void* values = advance(winners.values, runs.to(run), bytes);
-          void* offsets = advance(winners.offsets, runs.to(run), offset_bytes);
-          if (!firsts && offset_bytes == 1) {
-            mark_empty(values, static_cast<uint8_t*>(offsets), length, filler);
-            continue;
-          }
-          visit_width(bytes, [&](auto tag) {
-            for (int64_t i = 0, from = runs.from(run); i < length; ++i, ++from) {
-              if (static_cast<const typename decltype(tag)::type*>(values)[i] != filler) continue;
-              void* offset = advance(offsets, i, offset_bytes);
-              if (firsts && static_cast<const float*>(firsts->values)[from] > 0) {
-                memcpy(offset, advance(firsts->offsets, from, offset_bytes), offset_bytes);
-              } else {
-                memset(offset, 0xff, offset_bytes);
-              }
-            }
-          });
+  for_each_run(firsts ? *firsts : winners, winners, [&](int64_t from, int64_t to, int64_t length) {
+    const void* values = advance(winners.values, to, bytes);
+    void* offsets = advance(winners.offsets, to, offset_bytes);
+    if (!firsts && offset_bytes == 1)
+      return mark_empty(values, static_cast<uint8_t*>(offsets), length, filler);
+    visit_width(bytes, [&](auto tag) {
+      for (int64_t i = 0; i < length; ++i, ++from) {
+        if (static_cast<const typename decltype(tag)::type*>(values)[i] != filler) continue;
+        void* offset = advance(offsets, i, offset_bytes);
+        if (firsts && static_cast<const float*>(firsts->values)[from] > 0) {
+          memcpy(offset, advance(firsts->offsets, from, offset_bytes), offset_bytes);
+        } else {
+          memset(offset, 0xff, offset_bytes);
         }
-      });
+      }
+    });
+  });
 }
 
 }  // namespace torch_pool::cpu

@@ -130,8 +130,13 @@ void allow_for_halos(Plan& plan) {
 }  // namespace
 
 void choose_steps(Plan& plan) {
+  Problem& problem = plan.problem;
+  const int64_t cached = problem.machine->tuning.cached / bytes_of(problem.source.type);
+  const int64_t outputs = problem.geometry.product(&Axis::output_size);
+  problem.prefetches =
+      problem.backward || problem.geometry.product(&Axis::input_size) + outputs > cached;
   choose_routes(plan);
-  plan.steps.front().reads.fields = plan.problem.source.fields;
+  plan.steps.front().reads.fields = problem.source.fields;
   connect(plan);
   allow_for_halos(plan);
   plan.is_one_tile = plan.steps.front().shares_windows;

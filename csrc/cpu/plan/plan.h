@@ -42,6 +42,7 @@ struct Problem {
   const Kernels* kernels;
   Padding padding = Padding::Ignore;  // any other needs a step that takes it
   bool has_mask = false;              // a step that takes it saves a pass
+  bool prefetches = true;             // in the kernels that lose by it on tensors in the cache
   bool has_any_winners = false;       // its offsets are not those of extremes; see ToWinner
   int64_t longest_chain = 0;          // if not 0, an axis may add no more taps one by one
   bool nested = false;                // it is the part that runs on transposed data
@@ -53,11 +54,6 @@ struct Problem {
   bool divides_by_taps() const { return !backward && divisor.counting == Counting::Elements; }
   // A statistic's states have several fields, and this makes them from single values.
   bool starts_statistic() const { return source.fields < dest.fields; }
-  bool prefetches() const {
-    const int64_t elements =
-        geometry.product(&Axis::input_size) + geometry.product(&Axis::output_size);
-    return backward || elements > machine->tuning.cached / bytes_of(source.type);
-  }
   int64_t weight_of(int dim) const {
     return has_offsets() ? weight * geometry.product(&Axis::offset_range, dim + 1) : 0;
   }
@@ -109,7 +105,7 @@ struct Step {
   bool takes_any_count = false;  // of slabs: it holds none in scratch, and pools each the same way
   bool takes_padding = false;    // it reads the problem's padding in place
   bool takes_mask = false;       // it has a kernel for MaskedMean
-  bool shares_windows = false;   // among the threads. Only a first step may
+  bool shares_windows = false;   // among the threads; never unless the first step does
   Divisor divisor = {};
   std::shared_ptr<Plan> nested = nullptr;
 };

@@ -53,7 +53,6 @@ class Runner {
   const Step& step_;
   const Kernels& kernels_;
   const int lane_bytes_;
-  const bool prefetches_ = problem_.prefetches();
 };
 
 // Conditions see a step for one dimension, the innermost that is not yet taken.

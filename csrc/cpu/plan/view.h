@@ -89,6 +89,14 @@ struct View : Memory {
     return distance;
   }
 
+  // The slabs that stay inside the memory if each reads these positions, counted from its start.
+  Range slabs_inside(const Slabs& slabs, Range read) const {
+    const int64_t pitch = max(slabs.source_pitch, 1), lack = -margin - slabs.source_at - read.begin;
+    const int64_t room = size + margin - slabs.source_at - read.end;
+    return clipped({ceil_div(max(lack, 0), pitch), room < 0 ? 0 : room / pitch + 1},
+                   {0, slabs.count});
+  }
+
   void slice(int dim, Range range) {
     at += (range.begin - ranges[dim].begin) * pitches[dim];
     ranges[dim] = range;
@@ -156,22 +164,27 @@ void for_each_slabs(const View& source, const View& dest, int first, int last, c
   }
 }
 
-// Sets each byte of a view's values.
-inline void fill_bytes(const View& view, int byte) {
-  const int bytes = bytes_of(view.format.type);
-  for_each_slabs(view, view, 0, -1, [&](const Slabs& runs, int64_t length) {
-    for (int64_t i = 0; i < runs.count; ++i)
-      memset(advance(view.values, runs.to(i), bytes), byte, length * bytes);
+// Calls f(position in a, position in b, length) for each run of two views with the same ranges.
+template <class F>
+void for_each_run(const View& a, const View& b, const F& f) {
+  for_each_slabs(a, b, 0, -1, [&](const Slabs& runs, int64_t length) {
+    for (int64_t run = 0; run < runs.count; ++run) f(runs.from(run), runs.to(run), length);
   });
 }
 
-// Calls f(position in a, position in b) for each element of two views with the same ranges.
+// The same with f(position in a, position in b), for each element.
 template <class F>
 void for_each_pair(const View& a, const View& b, const F& f) {
-  for_each_slabs(a, b, 0, -1, [&](const Slabs& runs, int64_t length) {
-    for (int64_t run = 0; run < runs.count; ++run) {
-      for (int64_t i = 0; i < length; ++i) f(runs.from(run) + i, runs.to(run) + i);
-    }
+  for_each_run(a, b, [&](int64_t from, int64_t to, int64_t length) {
+    for (int64_t i = 0; i < length; ++i) f(from + i, to + i);
+  });
+}
+
+// Sets each byte of a view's values.
+inline void fill_bytes(const View& view, int byte) {
+  const int bytes = bytes_of(view.format.type);
+  for_each_run(view, view, [&](int64_t at, int64_t, int64_t length) {
+    memset(advance(view.values, at, bytes), byte, length * bytes);
   });
 }
 

@@ -38,7 +38,7 @@ class Along : public Runner {
   }
 };
 
-// The backward of sums over windows laid end to end.
+// The backward of sums over windows laid end to end. Adaptive neighbours may share one input.
 class Repeat : public Runner {
  public:
   using Runner::Runner;
@@ -47,59 +47,37 @@ class Repeat : public Runner {
     const int dim = step_.last;
     const Axis& axis = problem_.geometry.axes[dim];
     const Range windows = source.ranges[dim], inputs = dest.ranges[dim];
-    // A tile may hold only a part of its first and its last window, and inputs after the last.
-    const int64_t begin = inputs.begin - axis.start(windows.begin), end = begin + inputs.size();
-    const int64_t covered = clamp(windows.size() * axis.kernel, begin, end);
+    const double factor = scale().value;
+    const auto fill = [&](int64_t from, int64_t to, int64_t count, int64_t length) {
+      kernels_.repeat(advance(source.values, from, lane_bytes_),
+                      advance(dest.values, to, lane_bytes_), count, length, factor);
+    };
+    const auto add = [&](int64_t from, int64_t to, auto lane) {
+      using T = decltype(lane);
+      static_cast<T*>(dest.values)[to] += static_cast<const T*>(source.values)[from] * T(factor);
+    };
+    const bool is_whole =
+        !axis.adaptive() && inputs == Range{axis.start(windows.begin), axis.start(windows.end)};
     for_each_slabs(source, dest, dim, dim, [&](const Slabs& rows, int64_t) {
-      const auto input = [&](int64_t row, int64_t at) {
-        return advance(dest.values, rows.to(row) + at - begin, lane_bytes_);
-      };
-      const auto fill = [&](int64_t row_count, int64_t at, int64_t count, int64_t length) {
-        for (int64_t row = 0; row < row_count; ++row)
-          kernels_.repeat(advance(source.values, rows.from(row) + at / axis.kernel, lane_bytes_),
-                          input(row, at), count, length, factor_);
-      };
-      if (begin == 0 && end == windows.size() * axis.kernel &&
-          rows.source_pitch == windows.size() && rows.dest_pitch == end) {
-        return fill(1, 0, rows.count * windows.size(), axis.kernel);  // the rows join up
-      }
-      for (int64_t at = begin; at < covered;) {
-        const int64_t length = min(axis.kernel - at % axis.kernel, covered - at);
-        const int64_t count = length == axis.kernel ? (covered - at) / length : 1;
-        fill(rows.count, at, count, length);
-        at += count * length;
-      }
-      for (int64_t row = 0; covered < end && row < rows.count; ++row)
-        memset(input(row, covered), 0, (end - covered) * lane_bytes_);
-    });
-  }
-
- private:
-  const double factor_ = scale().value;
-};
-
-// The same for adaptive windows, of which neighbours may share one input.
-template <class T>
-class RepeatAdaptive : public Runner {
- public:
-  using Runner::Runner;
-
-  void run(const View& source, const View& dest) override {
-    const int dim = step_.last;
-    const Axis& axis = problem_.geometry.axes[dim];
-    const Range windows = source.ranges[dim], inputs = dest.ranges[dim];
-    const T factor = scale().value;
-    for_each_slabs(source, dest, dim, dim, [&](const Slabs& rows, int64_t) {
-      for (int64_t i = 0, filled = inputs.begin; i < windows.size(); ++i) {
-        const Range own =
-            clipped({axis.start(windows.begin + i), axis.stop(windows.begin + i)}, inputs);
+      if (is_whole && rows.source_pitch == windows.size() && rows.dest_pitch == inputs.size())
+        return fill(rows.from(0), rows.to(0), rows.count * windows.size(), axis.kernel);
+      // A tile may hold only a part of its first and its last window, and inputs after the last.
+      int64_t filled = inputs.begin;
+      for (int64_t i = windows.begin, count; i < windows.end; i += count) {
+        const Range own = clipped({axis.start(i), axis.stop(i)}, inputs);
+        const bool repeats = !axis.adaptive() && own.size() == axis.kernel;
+        count = repeats ? min((inputs.end - filled) / axis.kernel, windows.end - i) : 1;
         for (int64_t row = 0; row < rows.count; ++row) {
-          const T* gradient = static_cast<const T*>(source.values) + rows.from(row) + i;
-          T* to = static_cast<T*>(dest.values) + rows.to(row) + (filled - inputs.begin);
-          if (own.begin < filled) to[-1] += *gradient * factor;
-          kernels_.repeat(gradient, to, 1, own.end - filled, factor);
+          const int64_t from = rows.from(row) + i - windows.begin;
+          const int64_t to = rows.to(row) + filled - inputs.begin;
+          if (own.begin < filled) lane_bytes_ == 4 ? add(from, to - 1, 0.f) : add(from, to - 1, 0.);
+          fill(from, to, count, own.end - filled);
         }
-        filled = own.end;
+        filled += count * (own.end - filled);
+      }
+      for (int64_t row = 0; filled < inputs.end && row < rows.count; ++row) {
+        memset(advance(dest.values, rows.to(row) + filled - inputs.begin, lane_bytes_), 0,
+               (inputs.end - filled) * lane_bytes_);
       }
     });
   }
@@ -127,9 +105,7 @@ void set_up_along(const Problem& problem, Step& step, Cut* cuts) {
 
 std::unique_ptr<Runner> make_along(const Problem& problem, const Step& step) {
   if (!problem.backward) return std::make_unique<Along>(problem, step);
-  if (!problem.geometry.axes[step.last].adaptive()) return std::make_unique<Repeat>(problem, step);
-  if (problem.lane == Type::Float32) return std::make_unique<RepeatAdaptive<float>>(problem, step);
-  return std::make_unique<RepeatAdaptive<double>>(problem, step);
+  return std::make_unique<Repeat>(problem, step);
 }
 
 }  // namespace torch_pool::cpu

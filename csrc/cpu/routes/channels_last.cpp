@@ -113,7 +113,7 @@ class ChannelsLast : public Runner {
     ChannelsLastParams params;
     params.source_step = columns_.source.step * step_.inner;
     params.dest_step = columns_.dest.step * step_.inner;
-    params.prefetches = prefetches_;
+    params.prefetches = problem_.prefetches;
     const Side& input = problem_.backward ? dest : source;
     params.ahead = uintptr_t(input.view.values) + input.next_row * element_bytes_;
     const Placing& window_rows = problem_.backward ? rows_.source : rows_.dest;

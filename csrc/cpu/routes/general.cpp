@@ -100,7 +100,7 @@ class General : public Runner {
       const Axis& axis = problem_.geometry.axes[first];
       const int64_t band = min(axis.kernel, axis.input_size) * inputs.pitches[first] * lane_bytes_;
       const bool is_far = channels == step_.inner && band > kPrefetchBytes;
-      const int64_t ahead = !prefetches_ ? 0 : is_far ? kFarPrefetchBytes : kPrefetchBytes;
+      const int64_t ahead = !problem_.prefetches ? 0 : is_far ? kFarPrefetchBytes : kPrefetchBytes;
       const int64_t source_ahead = source.margin == 0 && prefetches_taps_ ? ahead : 0;
       const int64_t dest_ahead = dest.margin == 0 ? ahead : 0;
       const auto run_slab = [&](int64_t slab, const TapRuns& rows) {

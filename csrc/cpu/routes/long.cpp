@@ -166,7 +166,7 @@ class Long : public Runner {
     }
     // A later piece is prefetched, unless the taps are long enough to be streams of their own.
     const int64_t piece_bytes = max(piece_ * jump * bytes_of(type_), 1);
-    const int64_t ahead = prefetches_ && piece_bytes < kFarPrefetchBytes
+    const int64_t ahead = problem_.prefetches && piece_bytes < kFarPrefetchBytes
                               ? round_up(kFarPrefetchBytes, piece_bytes)
                               : 0;
     for (int64_t done = 0; done < taps.count;) {  // the whole pieces, then what is left

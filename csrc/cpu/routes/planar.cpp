@@ -113,13 +113,10 @@ class Planar : public Runner {
   // which that stays inside the buffers and spoils no result.
   Range safe_planes(const Side& from, const Side& to, const Slabs& slabs,
                     const View& source) const {
-    const int64_t pitch = max(from.planes.plane_pitch, 1);
-    const int64_t end = slabs.source_at + (from.rows - 1) * from.planes.row_pitch + from.columns;
     const int64_t before = problem_.backward ? kernel_size_ - 1 : params_.width.lead;
-    const int64_t room =
-        source.size + source.margin - end - (stride_ * kernels_.lanes + kernel_size_ - 1);
-    Range safe = {ceil_div(max(before - slabs.source_at - source.margin, 0), pitch),
-                  room < 0 || from.rows == 0 ? 0 : room / pitch + 1};
+    const int64_t end = (from.rows - 1) * from.planes.row_pitch + from.columns +
+                        stride_ * kernels_.lanes + kernel_size_ - 1;
+    Range safe = from.rows ? source.slabs_inside(slabs, {-before, end}) : Range{0, 0};
     if (to.columns < strip_) {  // what runs over is overwritten, if it belongs to a later row
       const int64_t overrun = ceil_div(strip_ - to.columns, to.rows * to.columns);
       safe.end = min(safe.end, to.is_dense() ? slabs.count - overrun : 0);

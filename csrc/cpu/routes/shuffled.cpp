@@ -75,11 +75,7 @@ class Shuffled : public Runner {
         run(copy, {1, -read.begin, rows.to(row), 0, 0});
       }
     };
-    const int64_t pitch = max(rows.source_pitch, 1);
-    const int64_t lack = -source.margin - rows.source_at - read.begin;
-    const int64_t room = source.size + source.margin - rows.source_at - read.end;
-    const Range safe =
-        clipped({ceil_div(max(lack, 0), pitch), room < 0 ? 0 : room / pitch + 1}, {0, rows.count});
+    const Range safe = source.slabs_inside(rows, read);
     run_copies(0, safe.begin);
     run(source, {safe.size(), rows.from(safe.begin), rows.to(safe.begin), rows.source_pitch,
                  rows.dest_pitch});

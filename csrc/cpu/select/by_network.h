@@ -207,16 +207,9 @@ class ByNetwork : public BoxWorker<K> {
     const bool are_alike = bytes == 1 && of_tap[taps_.size() - 1] + 1 == int64_t(taps_.size());
     visit_width(bytes, [&](auto tag) {
       auto* const offsets = static_cast<typename decltype(tag)::type*>(dest.values);
-      for_each_slabs(windows, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
-        for (int64_t run = 0; run < runs.count; ++run) {
-          const uint8_t* const from = winners + runs.from(run);
-          auto* const to = offsets + runs.to(run);
-          if (are_alike && length > 8) {
-            memcpy(to, from, length);
-          } else {
-            for (int64_t i = 0; i < length; ++i) to[i] = of_tap[from[i]];
-          }
-        }
+      for_each_run(windows, dest, [&](int64_t from, int64_t to, int64_t length) {
+        if (are_alike && length > 8) return void(memcpy(offsets + to, winners + from, length));
+        for (int64_t i = 0; i < length; ++i) offsets[to + i] = of_tap[winners[from + i]];
       });
     });
   }

@@ -130,23 +130,21 @@ void Counter::fill_where_too_few(const View& windows, double value) {
   const int bytes = bytes_of(windows.format.type), offset_bytes = windows.format.offset_bytes;
   const uint64_t bits = bits_of(value, windows.format.type);
   const auto fill = [&](const auto* count, double least) {
-    for_each_slabs(counts, windows, 0, -1, [&](const Slabs& runs, int64_t length) {
-      for (int64_t run = 0; run < runs.count; ++run) {
-        const auto *first = count + runs.from(run), *end = first + length;
-        for (auto* at = first; (at = find_below(at, end, least)) != end;) {
-          const int64_t to = runs.to(run) + (at - first);
-          const int64_t few = std::find_if(at + 1, end, [=](auto n) { return n >= least; }) - at;
-          visit_width(bytes, [&](auto tag) {
-            auto* const values = static_cast<typename decltype(tag)::type*>(windows.values) + to;
-            for (int f = 0; f < windows.format.fields; ++f)
-              std::fill_n(values + f * windows.field_pitch, few, bits);
-          });
-          for (int f = 0; offset_bytes && f < windows.format.offset_fields; ++f) {
-            memset(advance(windows.offsets, to + f * windows.field_pitch, offset_bytes), 0xff,
-                   few * offset_bytes);
-          }
-          at += few;
+    for_each_run(counts, windows, [&](int64_t from, int64_t start, int64_t length) {
+      const auto *first = count + from, *end = first + length;
+      for (auto* at = first; (at = find_below(at, end, least)) != end;) {
+        const int64_t to = start + (at - first);
+        const int64_t few = std::find_if(at + 1, end, [=](auto n) { return n >= least; }) - at;
+        visit_width(bytes, [&](auto tag) {
+          auto* const values = static_cast<typename decltype(tag)::type*>(windows.values) + to;
+          for (int f = 0; f < windows.format.fields; ++f)
+            std::fill_n(values + f * windows.field_pitch, few, bits);
+        });
+        for (int f = 0; offset_bytes && f < windows.format.offset_fields; ++f) {
+          memset(advance(windows.offsets, to + f * windows.field_pitch, offset_bytes), 0xff,
+                 few * offset_bytes);
         }
+        at += few;
       }
     });
   };
