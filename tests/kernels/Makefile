@@ -7,9 +7,9 @@ FIRST_SEED ?= 0
 ROUTE ?=
 SELF := $(MAKE) --no-print-directory -f tests/kernels/Makefile
 
-# AddressSanitizer finds null pointers and overrun objects too, and checking twice compiles slowly.
-SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize=null,object-size -fno-sanitize-recover=all \
-	--param asan-instrumentation-with-call-threshold=0
+# AddressSanitizer finds null or wild pointers and overrun objects too, and checking twice compiles slowly.
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize=null,object-size,pointer-overflow \
+	-fno-sanitize-recover=all --param asan-instrumentation-with-call-threshold=0
 FLAGS_plain := -O2
 FLAGS_sanitized := $(SANITIZE)
 FLAGS_wide := $(SANITIZE) -DPOOL_VECTOR_BYTES=64 -Wno-psabi

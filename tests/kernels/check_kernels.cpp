@@ -539,8 +539,9 @@ int main(int argc, char** argv) {
              for_gpu && dims.empty() ? dimensions_for_gpu(random) : dims);
     for (const Backend& backend : all) one.check(backend);
   };
-  for (const auto& dims : regressions()) {
-    for (uint64_t seed = 0; seed < kSeedsPerRegression; ++seed) check(seed, dims);
+  // Each geometry comes up early, so that a fault which needs one is soon found.
+  for (uint64_t seed = 0; seed < kSeedsPerRegression; ++seed) {
+    for (const auto& dims : regressions()) check(seed, dims);
   }
   for (uint64_t seed = first; seed < first + cases; ++seed) check(seed, {});
   for (const Backend& backend : all) {
