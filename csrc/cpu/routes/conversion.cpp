@@ -32,11 +32,9 @@ class Divisors {
   // The outer product of each dimension's factors, grown in place from the innermost.
   template <class T>
   const void* build(const View& windows, const Problem& problem, Counting counting) {
-    int64_t size = 1;
-    for (int d = 0; d < windows.rank; ++d) size *= windows.ranges[d].size();
-    if (size == 0) return nullptr;
-    T* divisors =
-        memory_.reserve<T>(size + problem.kernels->lanes);  // a vector may read past the end
+    if (windows.elements() == 0) return nullptr;
+    // A vector may read past the end.
+    T* divisors = memory_.reserve<T>(windows.elements() + problem.kernels->lanes);
     divisors[0] = 1;
     for (int64_t d = windows.rank - 1, length = 1; d >= 0; length *= windows.ranges[d--].size()) {
       const Axis& axis = problem.geometry.axes[d];

@@ -49,20 +49,17 @@ class Disjoint : public Runner {
       p.input = advance(inputs.values, (backward ? slabs.dest_at : slabs.source_at) + skipped,
                         lane_bytes_);
       p.output = advance(outputs.values, backward ? slabs.source_at : slabs.dest_at, lane_bytes_);
-      run_loops(p, all,
-                merge(all, count,
-                      problem_.geometry.axes[last].kernel != problem_.geometry.axes[last].stride),
-                dest);
+      run_loops(p, all, merge(all, count), dest);
     });
   }
 
  private:
   // Joins the loops that continue each other. Returns how many are left.
-  static int merge(Loop* loops, int count, bool keeps_rows) {
+  int merge(Loop* loops, int count) const {
     int kept = 1;
     for (int i = 1; i < count; ++i) {
       Loop& inner = loops[kept - 1];
-      const bool continues = !(keeps_rows && kept == 1) &&
+      const bool continues = (kept > 1 || axis_.kernel == axis_.stride) &&
                              loops[i].from == inner.count * inner.from &&
                              loops[i].to == inner.count * inner.to;
       loops[i].count == 1 || continues ? void(inner.count *= loops[i].count)
@@ -72,9 +69,8 @@ class Disjoint : public Runner {
   }
 
   void run_loops(DisjointParams p, const Loop* loops, int count, const View& dest) const {
-    const Axis& axis = problem_.geometry.axes[step_.last];
     const int64_t lanes = kernels_.lanes;
-    p.windows = loops[0].count, p.length = (p.windows - 1) * axis.stride + axis.kernel;
+    p.windows = loops[0].count, p.length = (p.windows - 1) * axis_.stride + axis_.kernel;
     const Loop once = {1, 0, 0, 0}, outer = loops[count - 1];
     // A vector reaches beyond a short row. The last turns of the outermost loop may leave the
     // buffers that way, or spoil other results.
@@ -84,7 +80,7 @@ class Disjoint : public Runner {
       const int64_t dest_pitch = problem_.backward ? outer.from : outer.to;
       const bool is_dense = count > 1 && dest.extent() == dest.elements() && source_pitch > 0 &&
                             !(problem_.backward && step_.first + 1 < step_.last);
-      const int64_t reach = lanes * axis.stride;
+      const int64_t reach = lanes * axis_.stride;
       safe = !is_dense
                  ? 0
                  : max(outer.count - max(ceil_div(problem_.backward ? lanes : reach, source_pitch),
@@ -94,7 +90,7 @@ class Disjoint : public Runner {
     const int64_t span = count > 1 ? outer.from : p.length;
     int64_t vectors = ceil_div(p.windows, lanes);
     for (int i = 1; i + 1 < count; ++i) vectors *= loops[i].count;
-    p.advance = min(ceil_div(span, vectors), 2 * p.row_count * axis.stride * lanes) * lane_bytes_;
+    p.advance = min(ceil_div(span, vectors), 2 * p.row_count * axis_.stride * lanes) * lane_bytes_;
     p.ahead =
         clamp(16 * p.rows[p.row_count - 1] * lane_bytes_, kPrefetchBytes / 2, kFarPrefetchBytes);
     const auto run_turns = [&](DisjointKernel kernel, int64_t begin, int64_t end) {
@@ -113,6 +109,7 @@ class Disjoint : public Runner {
   }
 
   static constexpr int kMaxDimensions = 3;
+  const Axis& axis_ = problem_.geometry.axes[step_.last];
   const DisjointKernel whole_ = kernel_for(problem_, step_, false);
   const DisjointKernel partial_ = kernel_for(problem_, step_, true);
 };

@@ -70,6 +70,8 @@ bool scatter_pays(const Problem& problem, const Step& step) {
     comparing /= 2;
   } else if (is_narrow(problem, step)) {
     comparing += 2 + 4 * outputs;
+  } else if (problem.dest.type != problem.lane && outputs * problem.geometry.taps() <= 1) {
+    comparing += 2;  // for narrowing the sums, where `scatter` only copies
   }
   return 1 + 4 * outputs * problem.kernels->lanes < comparing;
 }
