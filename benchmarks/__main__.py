@@ -3,6 +3,7 @@
 import argparse
 import re
 import runpy
+from dataclasses import replace
 
 import torch
 
@@ -65,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--others", action="store_const", const="others", dest="set", help="--set others")
     add("--workloads", nargs="+", metavar="NAME", help="of any set; names or regular expressions")
     add("--peers", nargs="+", choices=peers.installed(), default=peers.installed())
+    add("--batch", type=int, help="in place of the workloads' own batch sizes")
     add("--device", default="cpu", help="say cuda; the peers run on the CPU only")
     add("--threads", type=int, default=torch.get_num_threads())
     add("--chart", metavar="PNG", help="where `peers` draws its chart")
@@ -85,6 +87,8 @@ def main() -> None:
     workloads = [] if arguments.workloads else SETS[arguments.set]
     for pattern in arguments.workloads or []:
         workloads += _matching(pattern) or parser.error(f"no workload matches {pattern!r}")
+    if arguments.batch:
+        workloads = [replace(w, shape=(arguments.batch, *w.shape[1:])) for w in workloads]
     torch.manual_seed(0)
     torch.set_num_threads(arguments.threads)
     runpy.run_module("torch_pool", run_name="__main__")

@@ -5,7 +5,9 @@ A call ends no sooner than its busiest thread. So one thread's CPU time over tha
 """
 
 import functools
+import itertools
 import os
+import statistics
 import subprocess
 import sys
 import threading
@@ -17,10 +19,15 @@ from typing import Any
 import numpy
 import torch
 
+from benchmarks.layers import LAYERS
 from benchmarks.timing import Call, figures, heading, passes, row
+from benchmarks.workloads import LAYOUTS
 from torch_pool import functional as P
 
-THREADS, LEAST_MILLISECONDS, GOOD_BOUND, MOST_WORK = 16, 10, 10, 1.5
+THREADS, GOOD_BOUND, MOST_WORK = 16, 10, 1.5
+# In milliseconds. A shorter layer is lost in the time that threads take to wake.
+LEAST_LARGE, LEAST_LAYER = 10, 0.25
+_ZEROS = torch.zeros(THREADS << 15)
 # Idle threads must sleep, and freed memory must stay mapped, since faults are not our work.
 _ENVIRONMENT = {
     "OMP_WAIT_POLICY": "passive",
@@ -47,26 +54,43 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def _wake() -> None:
+    """The least work that torch shares among all its threads."""
+    _ZEROS.neg_()
+
+
+@functools.cache
+def _others() -> list[str]:
+    """OpenMP's threads. Unlike those of torch's second pool, they outlive a change of the count."""
+    alive = []
+    for threads in (THREADS, 1):
+        torch.set_num_threads(threads)
+        _wake()
+        alive.append(set(os.listdir("/proc/self/task")))
+    return sorted(set.intersection(*alive) - {str(threading.get_native_id())})
+
+
 def _clocks_of_others() -> numpy.ndarray:
-    others = sorted(set(os.listdir("/proc/self/task")) - {str(threading.get_native_id())})
-    texts = [Path(f"/proc/self/task/{thread}/schedstat").read_text() for thread in others]
+    texts = [Path(f"/proc/self/task/{thread}/schedstat").read_text() for thread in _others()]
     return numpy.array([int(text.split()[0]) for text in texts])
 
 
-def _milliseconds(call: Call, threads: int) -> numpy.ndarray:
-    """Of the busiest thread and of all together, each the least of five calls."""
+def _spent(call: Call, threads: int) -> numpy.ndarray:
+    """Each thread's milliseconds."""
+    _others()  # which may change the count
     torch.set_num_threads(threads)
+    others, own = _clocks_of_others(), time.thread_time_ns()
     call()
-    times = []
-    for _ in range(5):
-        others, own = _clocks_of_others(), time.thread_time_ns()
-        call()
-        spent = numpy.append(time.thread_time_ns() - own, _clocks_of_others() - others) / 1e6
-        times.append([spent.max(), spent.sum()])
-    return numpy.min(times, 0)
+    return numpy.append(time.thread_time_ns() - own, _clocks_of_others() - others) / 1e6
 
 
-def _calls() -> Iterator[tuple[str, Call]]:
+def _least_spent(call: Call, turns: int) -> tuple[float, numpy.ndarray]:
+    """On one thread, and on each of many. A thread gets the same share in every turn."""
+    alone, shared = numpy.min([[_spent(call, 1), _spent(call, THREADS)] for _ in range(turns)], 0)
+    return alone[0], shared
+
+
+def _large_calls() -> Iterator[tuple[str, Call]]:
     for kind, (shape, dims, windows) in _INPUTS.items():
         noise = torch.randn(shape)
         for side, stride in windows:
@@ -86,20 +110,28 @@ def _calls() -> Iterator[tuple[str, Call]]:
                     )
 
 
-def _measure() -> None:
-    waking = _milliseconds(torch.zeros(THREADS << 15).neg_, THREADS)
-    heading(f"Bounds on {THREADS} threads", "call", "ms on one", "at most", "work over one's")
-    verdicts = []
-    for label, call in _calls():
-        alone = _milliseconds(call, 1)[0]
-        if alone >= LEAST_MILLISECONDS:
+def _layers_of_one() -> Iterator[tuple[str, Call]]:
+    for layer, (layout, lay_out) in itertools.product(LAYERS, LAYOUTS.items()):
+        label, input = f"{layer.name}, {layout}", lay_out(torch.randn(1, *layer.shape[1:]))
+        both = passes(layer.function(P), input)
+        yield from zip((label, f"{label}, with backward"), both, strict=True)
+
+
+def _measure(title: str, calls: Iterator[tuple[str, Call]], least: float, turns: int) -> None:
+    waking = _least_spent(_wake, 50)[1]
+    heading(f"{title} on {THREADS} threads", "call", "ms on one", "at most", "work over one's")
+    bounds, good = [], 0
+    for label, call in calls:
+        alone, shared = _least_spent(call, turns)
+        if alone >= least:
             launches = 2 if label.endswith("backward") else 1
-            busiest, total = _milliseconds(call, THREADS) - launches * waking
-            bound, work = alone / max(busiest, alone / THREADS), total / alone
+            shared = (shared - launches * waking).clip(min=0)
+            bound, work = alone / max(shared.max(), alone / THREADS), shared.sum() / alone
             row(label, figures([alone]), figures([bound], "x"), figures([work]))
-            verdicts.append(bound >= GOOD_BOUND and work <= MOST_WORK)
-    good = f"{sum(verdicts)} of {len(verdicts)}"
-    print(f"\n{good} reach {GOOD_BOUND}x with at most {MOST_WORK}x the work.")
+            bounds.append(bound)
+            good += bound >= GOOD_BOUND and work <= MOST_WORK
+    print(f"\n{good} of {len(bounds)} reach {GOOD_BOUND}x with at most {MOST_WORK}x the work.")
+    print(f"The median is {statistics.median(bounds):.1f}x, and the least {min(bounds):.1f}x.")
 
 
 def run(device: str) -> None:
@@ -108,4 +140,7 @@ def run(device: str) -> None:
 
 
 if __name__ == "__main__":
-    _measure()
+    # On one core the threads cannot slow each other down, as two that share a core do.
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    _measure("Large inputs", _large_calls(), LEAST_LARGE, turns=6)
+    _measure("Layers with a batch of one", _layers_of_one(), LEAST_LAYER, turns=15)
