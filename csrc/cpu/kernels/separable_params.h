@@ -39,9 +39,9 @@ enum class Shuffle { Never, Results, Taps };
 
 // Neighbouring destinations of a row, whose first taps lie within one vector.
 struct Piece {
-  // Its vectors in the table: the argument of `permuted`; each lane's first offset inside the row;
-  // and for each tap, the lanes that have it. Only a masked piece needs more than the first.
-  enum { kWords, kFirsts, kMasks };
+  // Its vectors in the table: the argument of `permuted`; each lane's first offset inside the row,
+  // or its divisor; and for each tap, the lanes that have it. Only masked pieces need them all.
+  enum { kWords, kFirsts, kDivisors = kFirsts, kMasks };
 
   int64_t source, dest;
   bool is_masked;

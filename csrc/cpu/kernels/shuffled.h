@@ -59,8 +59,10 @@ void fold_pieces(const ShuffledParams& params) {
       for (const Piece* next = p.begin; next != p.end; ++next) {
         const Piece piece = *next;
         A result = piece.is_masked ? fold(piece, true) : fold(piece, false);
-        if constexpr (R::kDivides)
-          result.value = p.scale.divides ? result.value / scale : result.value * scale;
+        if constexpr (R::kDivides) {
+          const Vec<T> own = piece.is_masked ? Vec<T>(table(piece, Piece::kDivisors)) : scale;
+          result.value = p.scale.divides ? result.value / own : result.value * own;
+        }
         const int64_t left = may_cut ? room - piece.dest : kLanes<T>;
         store_within<T>(to + piece.dest, result.value, left);
         if constexpr (R::kWritesOffsets)

@@ -43,6 +43,8 @@ class Divisors {
         const T factor = even.begin <= i && i < even.end ? axis.kernel : axis.divisor(i, counting);
         T* row = divisors + (i - range.begin) * length;
         for (int64_t c = 0; c < length; ++c) row[c] = divisors[c] * factor;
+        if (length == 1 && i == even.end - 1 && i > even.begin)  // a long row is mostly even
+          std::fill(row - (even.size() - 1), row, *row), i = even.begin;
       }
     }
     return divisors;

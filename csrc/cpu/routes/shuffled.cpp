@@ -57,7 +57,7 @@ class Shuffled : public Runner {
       kernel_({from.source(), dest.dest(), own, part.dests.end,
                own.dest_pitch == part.dests.size() ? own.dest_pitch : 0,
                pieces_.data() + part.pieces.begin, pieces_.data() + part.pieces.end, taps_,
-               axis_.step() * channels_, scale()});
+               axis_.step() * channels_, scale_});
     };
     const auto run_copies = [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
@@ -189,7 +189,9 @@ class Shuffled : public Runner {
         const int64_t folded = shuffle_ == Shuffle::Taps ? i : own;
         const Range taps = lanes[i].taps;
         put(Piece::kWords, i, sizeof(Bits) == 8 ? 2 * own | (2 * own + 1) << 32 : own);
-        put(Piece::kFirsts, folded, taps.begin);
+        if (problem_.traits.finds_offsets()) put(Piece::kFirsts, folded, taps.begin);
+        if (problem_.traits.is_linear() && is_masked)
+          put(Piece::kDivisors, i, scale_bits(first_dest + (at + i) / channels_));
         for (int64_t tap = taps.begin; is_masked && tap < taps.end; ++tap)
           put(Piece::kMasks + tap, folded, -1);
       }
@@ -198,9 +200,16 @@ class Shuffled : public Runner {
     return count;
   }
 
+  uint64_t scale_bits(int64_t dest) const {
+    const Divisor& divisor = step_.divisor;
+    const double own = divisor.uneven() ? axis_.axis.divisor(dest, divisor.counting) : scale_.value;
+    return lane_bytes_ == 4 ? bit_cast<uint32_t>(float(own)) : bit_cast<uint64_t>(own);
+  }
+
   const DirectedAxis axis_ = problem_.axis(step_.last);
   const Shuffle shuffle_ = shuffle_for(axis_);
   const int64_t taps_ = taps_of(axis_), channels_ = step_.inner, lanes_ = kernels_.lanes;
+  const Scale scale_ = step_.divisor.uneven() ? Scale{double(taps_), true} : scale();
   const ShuffledKernel kernel_ = kernels_.shuffled(problem_.fold, shuffle_, taps_);
   Range listed_ = {0, 0};
   std::vector<Part> parts_;
@@ -223,6 +232,7 @@ bool shuffled_applies(const Problem& problem, const Step& step) {
 
 void set_up_shuffled(const Problem& problem, Step& step, Cut* cuts) {
   if (step.last + 1 < problem.geometry.rank) cuts[step.last + 1].min_extent = Cut::kNever;
+  step.takes_any_divisor = !problem.backward;
   for (Format* format : {&step.reads, &step.writes})
     format->offset_bytes = format->offset_bytes != 0;
 }
