@@ -143,15 +143,17 @@ def test_few_windows_over_one_large_image(shape, dtype, instruction_set):
         check_average(rng, "adaptive_avg_pool2d", input, output_size=output_size)
 
 
+@pytest.mark.parametrize("stride", [1, 3])
 @pytest.mark.parametrize("kernel", range(2, 11))
-def test_long_signals_in_either_layout(kernel, instruction_set):
+def test_long_signals_in_either_layout(kernel, stride, instruction_set):
     rng = random.Random(kernel)
     for dtype in (torch.float32, rng.choice(FLOATS), torch.uint8):
         values = support.random_values(
             rng, (2, rng.choice([2, 17]), rng.randint(5000, 6000)), dtype
         )
         for input in (values, support.channels_last(values)):
-            window = {"kernel_size": kernel, "stride": 1, "padding": rng.randint(0, kernel // 2)}
+            window = {"kernel_size": kernel, "stride": stride, "ceil_mode": stride > 1}
+            window["padding"] = rng.randint(0, kernel // 2)
             check_maximum(rng, "max_pool1d", input, **window)
             if dtype.is_floating_point:
                 check_average(rng, "avg_pool1d", input, **window, count_include_pad=kernel % 2 == 0)

@@ -162,6 +162,15 @@ def test_filters_are_scipys(name, dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+def test_medians_of_three_by_three_on_rows_around_a_vectors_width(dtype, instruction_set):
+    rng = numpy.random.default_rng(0)
+    for width in (3, 4, 7, 8, 9, 16, 17, 31, 32, 33, 63, 64, 65, 301):
+        images = rng.integers(-120, 120, (3, rng.integers(2, 40), width)).astype(dtype)
+        actual = functional.median_pool(on_device(images), (3, 3), 1, 1, padding_mode="replicate")
+        assert_equal(actual, on_device(ndimage.median_filter(images, (1, 3, 3), mode="nearest")))
+
+
 @pytest.mark.parametrize("window", [4, 21, 700, 5001])
 @pytest.mark.parametrize("interpolation", ["linear", "lower", "higher", "midpoint"])
 def test_rolling_quantiles_are_pandass(window, interpolation):

@@ -49,7 +49,7 @@ class TiedReader : public Reader {
 
   const Type lane_;
   TensorReader values_, input_;
-  const KeyKernel key_;
+  const RunKernel key_;
   View view_;
   Buffer buffer_;
   int rank_ = 0;  // with the pitch, it tells whether the last tile had dimensions merged

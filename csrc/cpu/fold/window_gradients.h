@@ -74,7 +74,7 @@ class WindowGradients {
     if (!pooled) return view_;
     if (winners_) mender_.run(*pooled, winners_->reader);
     if (ties_) {
-      const KeyKernel reverse = problem_.kernels->key(KeyOp::Reverse);
+      const RunKernel reverse = problem_.kernels->key(KeyOp::Reverse);
       reverse({pooled->offsets, pooled->offsets, {1, 0, 0, 0, 0}, pooled->size});
     }
     view_.format = problem_.source;
@@ -85,7 +85,7 @@ class WindowGradients {
   // Zeroes the sums of the inputs that tie in none of their windows. See Note [Ties].
   void keep_tied(const View& tile, const View& sums) {
     const View keys = ties_->reader.keys_of(tile);
-    const KeyKernel kernel = problem_.kernels->key(KeyOp::KeepTied);
+    const RunKernel kernel = problem_.kernels->key(KeyOp::KeepTied);
     for_each_slabs(keys, sums, 0, -1, [&](const Slabs& slabs, int64_t length) {
       kernel({keys.offsets, sums.values, slabs, length, sums.offsets});
     });

@@ -14,8 +14,8 @@ constexpr bool kHolds = sizeof(T) <= 2 ? !kIsFloat<E> && sizeof(E) == sizeof(T)
 
 // to[i] = change(from[i], the number of elements before), a vector of T at a time.
 template <class T, class From, class To, class Change>
-POOL_INLINE void for_each_element(const ConvertParams& params, const Change& change) {
-  const ConvertParams p = params;  // a copy, which no store can alias
+POOL_INLINE void for_each_element(const RunParams& params, const Change& change) {
+  const RunParams p = params;  // a copy, which no store can alias
   for (int64_t slab = 0; slab < p.slabs.count; ++slab) {
     const From* from = static_cast<const From*>(p.source) + p.slabs.from(slab);
     To* to = static_cast<To*>(p.dest) + p.slabs.to(slab);
@@ -36,9 +36,9 @@ POOL_INLINE void for_each_element(const ConvertParams& params, const Change& cha
 }
 
 template <class T, class From, class To>
-void convert(const ConvertParams& p) {
+void convert(const RunParams& p) {
   if constexpr (kIsFloat<From> && kIsFloat<To>) {
-    if (const T* divisors = static_cast<const T*>(p.divisors)) {
+    if (const T* divisors = static_cast<const T*>(p.operand)) {
       return for_each_element<T, From, To>(p, [=](Vec<T> value, int64_t at) POOL_LAMBDA {
         return value / extreme_of<T, false>(load<T>(divisors + at), splat(T(1)));
       });
@@ -60,8 +60,8 @@ void convert(const ConvertParams& p) {
 }
 
 template <class T>
-ConvertKernel find_convert(Type type, bool to_lanes) {
-  return visit(type, [=](auto tag) -> ConvertKernel {
+RunKernel find_convert(Type type, bool to_lanes) {
+  return visit(type, [=](auto tag) -> RunKernel {
     using E = typename decltype(tag)::type;
     if constexpr (kHolds<T, E>) return to_lanes ? convert<T, E, T> : convert<T, T, E>;
     if constexpr (kIsFloat<T> && !kHolds<T, E> && std::is_integral_v<E> && sizeof(E) <= sizeof(T)) {
@@ -74,15 +74,15 @@ ConvertKernel find_convert(Type type, bool to_lanes) {
 }
 
 template <class T, class From, class To>
-void convert_offsets(const ConvertParams& p) {
+void convert_offsets(const RunParams& p) {
   for_each_element<Int<T>, From, To>(
       p, [=](IntVec<T> offsets, int64_t) POOL_LAMBDA { return saturated<T, To>(offsets); });
 }
 
 // From bytes or lanes, to any width up to that of a lane.
 template <class T>
-ConvertKernel find_convert_offsets(int from_bytes, int to_bytes) {
-  return visit_width(to_bytes, [=](auto tag) -> ConvertKernel {
+RunKernel find_convert_offsets(int from_bytes, int to_bytes) {
+  return visit_width(to_bytes, [=](auto tag) -> RunKernel {
     using To = typename decltype(tag)::type;
     if constexpr (sizeof(T) > 2 && sizeof(To) <= sizeof(T)) {
       return from_bytes == 1 ? convert_offsets<T, uint8_t, To> : convert_offsets<T, Int<T>, To>;

@@ -7,8 +7,8 @@
 namespace torch_pool::POOL_TARGET {
 
 template <class T, KeyOp Which>
-void apply_to_keys(const KeyParams& params) {
-  const KeyParams p = params;  // a copy, which no store can alias
+void apply_to_keys(const RunParams& params) {
+  const RunParams p = params;  // a copy, which no store can alias
   for (int64_t slab = 0; slab < p.slabs.count; ++slab) {
     const int64_t from = p.slabs.from(slab), to = p.slabs.to(slab);
     const auto apply = [&](int64_t i, int64_t room) POOL_LAMBDA {
@@ -17,7 +17,7 @@ void apply_to_keys(const KeyParams& params) {
       };
       auto result = IntVec<T>(get(p.source, from));
       if constexpr (Which == KeyOp::KeepTied) {
-        result = IntVec<T>(get(p.dest, to)) & (result == ~IntVec<T>(get(p.dest_keys, to)));
+        result = IntVec<T>(get(p.dest, to)) & (result == ~IntVec<T>(get(p.operand, to)));
       } else if constexpr (Which == KeyOp::Reverse) {
         result = ~result;
       } else {
@@ -35,7 +35,7 @@ void apply_to_keys(const KeyParams& params) {
 }
 
 template <class T>
-KeyKernel find_key([[maybe_unused]] KeyOp op) {
+RunKernel find_key([[maybe_unused]] KeyOp op) {
   if constexpr (sizeof(T) > 2) {
     if (op == KeyOp::ForMaximum) return apply_to_keys<T, KeyOp::ForMaximum>;
     if (op == KeyOp::ForMinimum) return apply_to_keys<T, KeyOp::ForMinimum>;

@@ -2,6 +2,7 @@
 // written as whole sorts, and the compiler drops the steps that the middle does not depend on.
 #pragma once
 
+#include "cpu/kernels/folds.h"
 #include "cpu/simd/memory.h"
 
 namespace torch_pool::POOL_TARGET {
@@ -90,29 +91,33 @@ void middle_of_square(const NetworkParams& params) {
 }
 
 // A square of 3 fits the registers. So its rows are sorted first, by a strip that walks down them.
+// Each run is a row of windows, and the last may stop short at `end`.
 template <class K>
-void middle_of_nine(const NetworkParams& params) {
-  const NetworkParams p = params;  // a copy, which no store can alias
-  const int64_t across = p.taps[1], down = p.taps[3];
-  const K* const keys = static_cast<const K*>(p.keys);
-  for (int64_t column = 0; column < min(down, p.windows); column += kLanes<K>) {
+void middle_of_nine(const RunParams& params, int64_t across, int64_t end) {
+  const RunParams p = params;  // a copy, which no store can alias
+  const KeyCode<K> code = *static_cast<const KeyCode<K>*>(p.operand);
+  const K* const keys = static_cast<const K*>(p.source) + p.slabs.source_at;
+  const int64_t down = p.slabs.source_pitch;
+  for (int64_t strip = 0; strip < min(p.length, end); strip += kLanes<K>) {
+    const int64_t column = min(strip, p.length - kLanes<K>);
+    K* to = static_cast<K*>(p.dest) + p.slabs.dest_at + column;
     Vec<K> rows[3][3];
     const auto load_row = [&](int row, int64_t at) POOL_LAMBDA {
       load_sorted(rows[row], keys + at, [&](int i) POOL_LAMBDA { return i * across; });
     };
     load_row(0, column), load_row(1, column + down);
-    for (int64_t at = column; at < p.windows;) {
+    for (int64_t at = column; at < end;) {
       each<3>([&](int turn) POOL_LAMBDA {  // the rows take turns, since their order does not matter
-        if (at >= p.windows) return;
+        if (at >= end) return;
         load_row((turn + 2) % 3, at + 2 * down);
         Vec<K> square[3][3];
         each<3>([&](int i) POOL_LAMBDA {
           each<3>([&](int row) POOL_LAMBDA { square[i][row] = rows[row][i]; });
           sort<K>(square[i], std::make_integer_sequence<int, kBatcher<3>.size>{});
         });
-        store<K>(static_cast<K*>(p.answers) + at,
-                 middle_of_candidates<K>(square, std::make_integer_sequence<int, 3>{}));
-        at += down;
+        const Vec<K> middle = middle_of_candidates<K>(square, std::make_integer_sequence<int, 3>{});
+        store<K>(to, code.bits_of(middle));
+        at += down, to += p.slabs.dest_pitch;
       });
     }
   }
@@ -127,6 +132,15 @@ inline int side_of_square(const NetworkParams& p, int key_bytes) {
   return side && (side - 1) * p.taps[1] * key_bytes <= kSquareBytes ? side : 0;
 }
 
+// Puts the middles where they belong, as elements, if the runs are the rows of squares of 3.
+template <class K>
+bool put_middles(const NetworkParams& p, const RunParams& rows) {
+  const bool can = p.asks == Question::AtRanks && side_of_square(p, sizeof(K)) == 3 &&
+                   rows.slabs.source_pitch == p.taps[3] && rows.length >= kLanes<K>;
+  if (can) middle_of_nine<K>(rows, p.taps[1], (rows.slabs.count - 1) * p.taps[3] + rows.length);
+  return can;
+}
+
 // Fills the first answer as if every tap had an element. Returns false if there is no such network.
 template <class K>
 bool find_middles(const NetworkParams& p) {
@@ -138,7 +152,11 @@ bool find_middles(const NetworkParams& p) {
     if (side == 5) return middle_of_square<K, 5>(p), true;
     if (side == 7) return middle_of_square<K, 7>(p), true;
   }
-  if (side == 3 && p.taps[3] >= kLanes<K>) return middle_of_nine<K>(p), true;
+  if (const int64_t down = side == 3 ? p.taps[3] : 0; down >= kLanes<K>) {
+    const KeyCode<K> unchanged = {};
+    const RunParams rows = {p.keys, p.answers, {0, 0, 0, down, down}, down, &unchanged};
+    return middle_of_nine<K>(rows, p.taps[1], p.windows), true;
+  }
   if (p.tap_count == 9) return middle_of_any<K, 9>(p), true;
   if (p.tap_count == 3) return middle_of_any<K, 3>(p), true;
   if (p.tap_count == 5) return middle_of_any<K, 5>(p), true;

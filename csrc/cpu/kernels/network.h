@@ -1,19 +1,18 @@
 // Sorting networks, with a window to each lane. See Note [Network] in select/by_network.h.
 #pragma once
 
-#include "cpu/kernels/folds.h"
 #include "cpu/kernels/middles.h"
 
 namespace torch_pool::POOL_TARGET {
 
 template <class K, bool ToKeys>
-bool recode(const RecodeParams& params) {
-  const RecodeParams p = params;  // a copy, which no store can alias
-  const KeyCode<K> code = {K(p.flip), K(p.infinity)};
+bool recode(const RunParams& params) {
+  const RunParams p = params;  // a copy, which no store can alias
+  const KeyCode<K> code = *static_cast<const KeyCode<K>*>(p.operand);
   Vec<K> nans = {};
-  for (int64_t run = 0; run < p.runs.count; ++run) {
-    const K* from = static_cast<const K*>(p.from) + p.runs.from(run);
-    K* to = static_cast<K*>(p.to) + p.runs.to(run);
+  for (int64_t run = 0; run < p.slabs.count; ++run) {
+    const K* from = static_cast<const K*>(p.source) + p.slabs.from(run);
+    K* to = static_cast<K*>(p.dest) + p.slabs.to(run);
     const auto convert = [&](KeyCode<K> own, int64_t i, int64_t room) POOL_LAMBDA {
       const Vec<K> given = load_inside<K>(from + i, 0, room);
       const Vec<K> result = ToKeys ? own.key_of(given) : own.bits_of(given);
@@ -28,7 +27,7 @@ bool recode(const RecodeParams& params) {
     code.infinity ? in_pairs(code) : in_pairs({code.flip, 0});  // so that neither loop asks
     for (; i < p.length; i += kLanes<K>) convert(code, i, p.length - i);
   }
-  return p.infinity && any(nans);
+  return code.infinity && any(nans);
 }
 
 template <class K>
@@ -271,7 +270,7 @@ class Sorter {
 inline SelectKernels find_select(int key_bytes) {
   return visit_width(key_bytes, [](auto tag) {
     using K = typename decltype(tag)::type;
-    return SelectKernels{recode<K, true>, recode<K, false>, Sorter<K>::run};
+    return SelectKernels{recode<K, true>, recode<K, false>, Sorter<K>::run, put_middles<K>};
   });
 }
 

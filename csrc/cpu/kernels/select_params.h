@@ -25,15 +25,14 @@ struct Exchanges {
 struct NetworkParams {
   Question asks;
   const void* keys;
-  const void*
-      presence;  // as wide as a key, and 0 where there is no element; null if there always is
-  const int64_t* taps;  // their distances from a window's first
+  const void* presence;  // like the keys, and 0 where there is no element; null if there always is
+  const int64_t* taps;   // their distances from a window's first
   int tap_count;
   int64_t windows;
-  int64_t own;            // the distance of the tap that is ranked
-  Exchanges networks[2];  // for full windows, and for any
-  int wanted;             // how many answers a window has
-  const uint8_t* ranks;   // [missing elements, answer]
+  int64_t own;                // the distance of the tap that is ranked
+  const Exchanges* networks;  // for full windows, and for any
+  int wanted;                 // how many answers a window has
+  const uint8_t* ranks;       // [missing elements, answer]
   bool has_nans;
   uint64_t empty;  // the key of a window with no element
   void* rows;      // scratch: twice as many as there are taps, and 16 more
@@ -57,19 +56,12 @@ struct BlendParams {
 
 using BlendKernel = void (*)(const BlendParams&);
 
-// Runs of elements to keys, or back.
-struct RecodeParams {
-  const void* from;
-  void* to;
-  Slabs runs;
-  int64_t length;
-  uint64_t flip, infinity;
-};
-
+// The operand of their runs is a KeyCode.
 struct SelectKernels {
-  bool (*to_keys)(const RecodeParams&);  // returns whether it has met a NaN
-  bool (*from_keys)(const RecodeParams&);
+  bool (*to_keys)(const RunParams&);  // returns whether it has met a NaN
+  bool (*from_keys)(const RunParams&);
   void (*network)(const NetworkParams&);
+  bool (*put_middles)(const NetworkParams&, const RunParams&);  // both at once, if it can
 };
 
 // Bytes under a rectangle at stride 1. See select/by_histogram.h.

@@ -59,15 +59,6 @@ struct ShuffledParams {
   Scale scale;
 };
 
-// Each slab is `length` adjacent elements, between a tensor's type and that of the lanes.
-struct ConvertParams {
-  const void* source;
-  void* dest;
-  Slabs slabs;
-  int64_t length;
-  const void* divisors;  // null, or lanes: `length` for each slab
-};
-
 // How many rows are transposed together. Two vectors hide the latency of a running result.
 constexpr int transposed_group(int lanes) { return lanes <= 16 ? 2 * lanes : lanes; }
 
@@ -86,7 +77,6 @@ using AlongKernel = void (*)(const AlongParams&);
 using ShuffledKernel = void (*)(const ShuffledParams&);
 using RepeatKernel = void (*)(const void* gradients, void* input, int64_t windows, int64_t length,
                               double scale);
-using ConvertKernel = void (*)(const ConvertParams&);
 using TransposeKernel = void (*)(const TransposeParams&);
 
 // A run of states, and the offset of its tap.

@@ -41,15 +41,15 @@ struct Kernels {
   AlongKernel (*along)(Fold, bool chained, Type);
   ShuffledKernel (*shuffled)(Fold, Shuffle, int64_t taps);
   RepeatKernel repeat;
-  ConvertKernel (*convert)(Type, bool to_lanes);
-  ConvertKernel (*convert_offsets)(int from_bytes, int to_bytes);
+  RunKernel (*convert)(Type, bool to_lanes);
+  RunKernel (*convert_offsets)(int from_bytes, int to_bytes);
   TransposeKernel (*transpose)(bool into_lanes, int row_bytes);
   LocateKernel locate;
   CopyKernel (*copy)(int element_bytes);
   EmptyKernel (*mark_empty)(int element_bytes);
   MagnitudeKernel (*magnitude)(Type);
   CopyKernel add;
-  KeyKernel (*key)(KeyOp);
+  RunKernel (*key)(KeyOp);
   PhaseKernel (*phase)(const Reduction&, Phase);
   RangeKernel has_unsafe;
   RowsKernel (*rows)(Fold);

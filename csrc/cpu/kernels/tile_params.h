@@ -33,18 +33,7 @@ enum class KeyOp {
   ForMaximum,  // `dest` gets the key of each source
   ForMinimum,
   Reverse,   // `dest` gets each key, in the opposite order
-  KeepTied,  // zeroes `dest` unless its key, reversed, is the source
+  KeepTied,  // zeroes `dest` unless its key, reversed, is the source; `operand` has the keys
 };
-
-// Each slab is `length` adjacent lanes.
-struct KeyParams {
-  const void* source;
-  void* dest;
-  Slabs slabs;
-  int64_t length;
-  const void* dest_keys = nullptr;
-};
-
-using KeyKernel = void (*)(const KeyParams&);
 
 }  // namespace torch_pool::cpu

@@ -64,7 +64,7 @@ class Conversion : public Runner {
     convert_values(problem_.isa, problem_.lane, source, dest,
                    divisor.uneven() ? divisors_.of(dest, problem_, divisor.counting) : nullptr);
     if (!step_.reads.offset_bytes) return;
-    const ConvertKernel offsets =
+    const RunKernel offsets =
         kernels_.convert_offsets(step_.reads.offset_bytes, step_.writes.offset_bytes);
     for_each_slabs(source, dest, 0, -1, [&](const Slabs& slabs, int64_t length) {
       offsets({source.offsets, dest.offsets, slabs, length, nullptr});
@@ -80,8 +80,7 @@ class Conversion : public Runner {
 void convert_values(Isa isa, Type lane, const View& source, const View& dest,
                     const void* divisors) {
   const bool widens = dest.format.type == lane;
-  const ConvertKernel kernel =
-      kernels(isa, lane).convert((widens ? source : dest).format.type, widens);
+  const RunKernel kernel = kernels(isa, lane).convert((widens ? source : dest).format.type, widens);
   for_each_slabs(source, dest, 0, -1, [&](const Slabs& slabs, int64_t length) {
     kernel({source.values, dest.values, slabs, length, divisors});
     divisors = advance(divisors, slabs.count * length, bytes_of(lane));

@@ -44,8 +44,7 @@ class BoxWorker : public Worker {
   }
 
   void run(const View& tile, const View& dest) override {
-    Cut cuts[kMaxRank];  // not the tiles' own, whose runs of far-flung windows would make huge
-                         // boxes
+    Cut cuts[kMaxRank];  // not the tiles' own: runs of far-flung windows would make huge boxes
     for (int d = 0; d < tile.rank; ++d) cuts[d].min_extent = staging_.plan.cuts[d].min_extent;
     for_each_slice(
         tile, cuts, [&](const View& slice) { return box_of(slice).elements() > fitting_; },
@@ -104,8 +103,7 @@ class BoxWorker : public Worker {
     if (!is_in_place && !code.flip) return;  // such elements are their own keys
     const View& elements = is_in_place ? input_.read(tile) : part;
     for_each_slabs(elements, part, 0, -1, [&](const Slabs& runs, int64_t length) {
-      has_nans_ |=
-          kernels_.to_keys({elements.values, part.values, runs, length, code.flip, code.infinity});
+      has_nans_ |= kernels_.to_keys({elements.values, part.values, runs, length, &code});
     });
   }
 

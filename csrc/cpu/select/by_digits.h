@@ -50,12 +50,7 @@ class ByDigits : public Worker {
     input_.read_into(tile, keys_);
     kernels(staging_.machine.isa, Type::Float32)
         .select(sizeof(Key))
-        .to_keys({keys_.values,
-                  keys_.values,
-                  {1, 0, 0, 0, 0},
-                  keys_.size,
-                  results_.code.flip,
-                  results_.code.infinity});
+        .to_keys({keys_.values, keys_.values, {1, 0, 0, 0, 0}, keys_.size, &results_.code});
     if (!ones_) return;
     View weights = tile;
     weights.format = {Type::Float64, 0};

@@ -43,7 +43,7 @@ inline std::vector<Exchange> network_for(std::vector<char> needed) {
 template <class K>
 class ByNetwork : public BoxWorker<K> {
   using Base = BoxWorker<K>;
-  using Base::box_, Base::geometry_, Base::results_;
+  using Base::box_, Base::geometry_, Base::has_nans_, Base::kernels_, Base::results_;
 
  public:
   ByNetwork(const Staging& staging, int taps)
@@ -66,6 +66,8 @@ class ByNetwork : public BoxWorker<K> {
   }
 
  private:
+  bool wants_middle() const { return 2 * ranks_[0] + 1u == taps_.size(); }
+
   void select(const View& dest) override {
     int64_t steps[kMaxRank];
     View windows = dest;  // as their first positions in the box
@@ -81,8 +83,7 @@ class ByNetwork : public BoxWorker<K> {
     own_ = own_distance(this->staging_.geometry, steps);
     if (dest.offsets) offsets_.resize(UINT8_MAX + 1, -1);
     // It may be quicker to take every position for a window than to gather their taps.
-    const bool is_middle =
-        taps_.size() < 50 && 2 * ranks_[0] + 1u == taps_.size();  // see middles.h
+    const bool is_middle = taps_.size() < 50 && wants_middle();  // see middles.h
     const double sorting =
         (networks_[0].size() + taps_.size()) * cycles_per_exchange(sizeof(K)) / (is_middle ? 2 : 1);
     const double positions = double(windows.extent()) / windows.elements();
@@ -142,27 +143,20 @@ class ByNetwork : public BoxWorker<K> {
     uint8_t* const bytes = bytes_.reserve<uint8_t>((1 + wanted_) * pitch);
     uint8_t *const missing = presence ? bytes : nullptr, *const winners =
                                                              dest.offsets ? bytes + pitch : nullptr;
-    const auto steps = [&](int i) {
-      return Exchanges{networks_[i].data(), networks_[i].data() + networks_[i].size()};
-    };
+    const Exchanges steps[] = {{networks_[0].data(), networks_[0].data() + networks_[0].size()},
+                               {networks_[1].data(), networks_[1].data() + networks_[1].size()}};
     if (missing) memset(missing + count, 0, kRowBytes / 4);  // which a last vector reads
-    this->kernels_.network({asks_,
-                            keys,
-                            presence,
-                            taps,
-                            tap_count,
-                            count,
-                            own_,
-                            {steps(0), steps(1)},
-                            wanted_,
-                            ranks_.data(),
-                            this->has_nans_,
-                            results_.empty_key(),
-                            rows_.reserve((2 * tap_count + 16) * kRowBytes),
-                            pitch,
-                            answers,
-                            winners,
-                            missing});
+    void* const rows = rows_.reserve((2 * tap_count + 16) * kRowBytes);
+    const NetworkParams params = {
+        asks_, keys,  presence, taps,          tap_count, count,
+        own_,  steps, wanted_,  ranks_.data(), has_nans_, results_.empty_key(),
+        rows,  pitch, answers,  winners,       missing};
+    bool is_put = wanted_ == 1 && wants_middle() && !presence && !has_nans_ && !winners;
+    for_each_slabs(windows, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
+      is_put = is_put && kernels_.put_middles(params, {keys, dest.values, runs, length, &code_});
+    });
+    if (is_put) return;
+    kernels_.network(params);
     if (asks_ == Question::OwnRank) {
       return for_each_pair(windows, dest, [&](int64_t from, int64_t to) {
         results_.put_rank(dest, to, int(answers[from]), int(answers[pitch + from]),
@@ -179,13 +173,9 @@ class ByNetwork : public BoxWorker<K> {
       put_offsets(winners + i * pitch, windows, dest.of_offsets(i));
   }
 
-  void to_elements(const K* keys, void* to, const Slabs& runs, int64_t length) const {
-    this->kernels_.from_keys({keys, to, runs, length, results_.code.flip, results_.code.infinity});
-  }
-
   void put_elements(const K* keys, const View& windows, const View& dest) const {
     for_each_slabs(windows, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
-      if (length > 3) return to_elements(keys, dest.values, runs, length);
+      if (length > 3) return void(kernels_.from_keys({keys, dest.values, runs, length, &code_}));
       for (int64_t run = 0; run < runs.count; ++run) {
         for (int64_t i = 0; i < length; ++i)
           results_.put(dest, runs.to(run) + i, keys[runs.from(run) + i]);
@@ -195,7 +185,7 @@ class ByNetwork : public BoxWorker<K> {
 
   void put_blends(K* lower, int64_t pitch, const uint8_t* missing, const double* weights,
                   const View& windows, const View& dest) const {
-    to_elements(lower, lower, {2, 0, 0, pitch, pitch}, windows.extent());
+    kernels_.from_keys({lower, lower, {2, 0, 0, pitch, pitch}, windows.extent(), &code_});
     for_each_slabs(windows, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
       blend_({lower, lower + pitch, missing, weights, dest.values, runs, length});
     });
@@ -216,6 +206,7 @@ class ByNetwork : public BoxWorker<K> {
 
   const Question asks_;
   const int wanted_;
+  const KeyCode<K> code_ = results_.code;
   const BlendKernel blend_ =
       kernels(this->staging_.machine.isa, Type::Float32).blend(selected_type(this->staging_.job));
   std::vector<uint8_t> ranks_;   // [missing elements, winner]

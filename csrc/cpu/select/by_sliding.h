@@ -129,8 +129,7 @@ class BySliding : public BoxWorker<K> {
     const KeyCode<K> code = results_.code;
     numbers_.resize(sorted_.size), distinct_.resize(sorted_.size);
     if (sorted_.size == 0) return;
-    this->kernels_.from_keys(
-        {sorted_.by_rank(), distinct_.data(), one, sorted_.size, code.flip, code.infinity});
+    this->kernels_.from_keys({sorted_.by_rank(), distinct_.data(), one, sorted_.size, &code});
     to_doubles_({distinct_.data(), numbers_.data(), one, sorted_.size, nullptr});
   }
 
@@ -330,8 +329,8 @@ class BySliding : public BoxWorker<K> {
   std::vector<int32_t> taps_, offset_at_;  // the latter by distance; -1 where there is no tap
   SortedBox<K> sorted_;
   std::vector<uint64_t> words_;
-  const ConvertKernel to_doubles_ = kernels(this->staging_.machine.isa, Type::Float64)
-                                        .convert(selected_type(this->staging_.job), true);
+  const RunKernel to_doubles_ = kernels(this->staging_.machine.isa, Type::Float64)
+                                    .convert(selected_type(this->staging_.job), true);
   std::vector<double> numbers_;  // by rank, if results blend
   std::vector<K> distinct_;
   std::vector<int32_t> counts_;

@@ -46,4 +46,15 @@ struct Slabs {
   int64_t to(int64_t slab) const { return dest_at + slab * dest_pitch; }
 };
 
+// For a kernel that takes each element by itself. Each slab is `length` adjacent ones.
+struct RunParams {
+  const void* source;
+  void* dest;
+  Slabs slabs;
+  int64_t length;
+  const void* operand = nullptr;  // whatever else the kernel needs
+};
+
+using RunKernel = void (*)(const RunParams&);
+
 }  // namespace torch_pool::cpu
