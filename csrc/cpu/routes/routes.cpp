@@ -118,11 +118,18 @@ bool sliding_pays(const Problem& problem, const Step& step) {
          !is_better_by_window(problem, step);
 }
 
+// At stride 1 the interior of a long row fills the lanes as it lies.
+bool joins(const DirectedAxis& axis) {
+  return axis.axis.stride == 1 && axis.dests() / 32 >= axis.axis.span();
+}
+
 // It folds at stride 1 whatever the stride, and all of a short row is border. Measured on Zen 5.
 bool shuffled_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
   const int64_t taps = axis.max_taps();
-  if (axis.axis.input_size * step.inner < problem.kernels->lanes + axis.axis.span()) return false;
+  const int64_t row = axis.axis.input_size * step.inner, lanes = problem.kernels->lanes;
+  if (row < lanes + axis.axis.span()) return false;
+  if (joins(axis) && (taps < 7 || problem.has_offsets())) return false;
   // Each adaptive window is listed by itself, which only many rows repay.
   if (axis.axis.adaptive() && (axis.dests() * step.inner > kMostListed ||
                                problem.geometry.larger_side() < 512 * axis.dests() * step.inner))
@@ -132,14 +139,15 @@ bool shuffled_pays(const Problem& problem, const Step& step) {
                         problem.geometry.larger_side(step.last - 1) <= 32 * 32;
   if (problem.has_offsets())
     return !is_small && taps <= 7 && taps * min(axis.fresh_taps(), 4) <= 12;
-  return taps <= (axis.axis.stride == 1 ? 11 : 9);
+  return taps <= (axis.axis.stride == 1  ? 11
+                  : axis.axis.stride < 4 ? 9
+                                         : 7) -
+                     2 * (row < 6 * lanes);
 }
 
 bool transposed_pays(const Problem& problem, const Step& step) {
   const DirectedAxis axis = problem.axis(step.last);
-  // At stride 1 the interior of a long row fills the lanes as it lies.
-  const bool joins = axis.axis.stride == 1 && axis.dests() / 32 >= axis.axis.span();
-  if (joins && axis.max_taps() <= kLongestJoined) return false;
+  if (joins(axis) && axis.max_taps() <= kLongestJoined) return false;
   // The route `long` fills the lanes with a few channels, too.
   const bool interleaves = !along_applies(problem, step) && axis.step() == 1;
   const int64_t rows = problem.geometry.product(&Axis::input_size) /
