@@ -129,7 +129,7 @@ bool shuffled_pays(const Problem& problem, const Step& step) {
   const int64_t taps = axis.max_taps();
   const int64_t row = axis.axis.input_size * step.inner, lanes = problem.kernels->lanes;
   if (row < lanes + axis.axis.span()) return false;
-  if (joins(axis) && (taps < 7 || problem.has_offsets())) return false;
+  if (joins(axis) && row >= 64 * lanes && (taps < 7 || problem.has_offsets())) return false;
   // Each adaptive window is listed by itself, which only many rows repay.
   if (axis.axis.adaptive() && (axis.dests() * step.inner > kMostListed ||
                                problem.geometry.larger_side() < 512 * axis.dests() * step.inner))
@@ -139,10 +139,8 @@ bool shuffled_pays(const Problem& problem, const Step& step) {
                         problem.geometry.larger_side(step.last - 1) <= 32 * 32;
   if (problem.has_offsets())
     return !is_small && taps <= 7 && taps * min(axis.fresh_taps(), 4) <= 12;
-  return taps <= (axis.axis.stride == 1  ? 11
-                  : axis.axis.stride < 4 ? 9
-                                         : 7) -
-                     2 * (row < 6 * lanes);
+  const bool wastes_lanes = axis.axis.stride >= 4 && 2 * step.inner <= lanes;
+  return taps <= (axis.axis.stride == 1 ? 11 : wastes_lanes ? 7 : 9) - 2 * (row < 6 * lanes);
 }
 
 bool transposed_pays(const Problem& problem, const Step& step) {
