@@ -166,9 +166,8 @@ class Long : public Runner {
     }
     // A later piece is prefetched, unless the taps are long enough to be streams of their own.
     const int64_t piece_bytes = max(piece_ * jump * bytes_of(type_), 1);
-    const int64_t ahead = problem_.prefetches && piece_bytes < kFarPrefetchBytes
-                              ? round_up(kFarPrefetchBytes, piece_bytes)
-                              : 0;
+    const bool prefetches = problem_.prefetches && piece_bytes < kFarPrefetchBytes;
+    const int64_t ahead = prefetches ? round_up(kPrefetchBytes, piece_bytes) : 0;
     for (int64_t done = 0; done < taps.count;) {  // the whole pieces, then what is left
       const int64_t length = min(taps.count - done, piece_), count = (taps.count - done) / length;
       const int64_t from = taps.first + done * jump, at = to + done / piece_ * channels_,
@@ -221,16 +220,18 @@ class Long : public Runner {
 
 }  // namespace
 
-// A global pooling of one image has too few results to give each thread some.
+// A global pooling of one image has too few results to give each thread some. Sharing wakes the
+// threads once for each window, so the more windows there are, the more work each must hold.
 void set_up_long(const Problem& problem, Step& step, Cut*) {
   step.takes_any_type = true;
   const int64_t tile = problem.machine->tuning.tile, taps = problem.axis(step.last).max_taps();
   const int64_t pixel_bytes = step.inner * bytes_of(problem.lane);
   const int64_t windows = problem.geometry.product(&Axis::output_size) /
                           problem.geometry.product(&Axis::output_size, step.last + 1);
-  step.shares_windows = !problem.backward && !problem.nested && taps >= tile / 64 &&
-                        double(taps) * pixel_bytes >= 16 * tile &&
-                        windows < 32 / ceil_div(pixel_bytes, kShortestRun);
+  step.shares_windows =
+      !problem.backward && !problem.nested && taps >= tile / 64 &&
+      double(taps) * pixel_bytes >= 16 * tile * ceil_div(windows, problem.dest.fields) &&
+      windows < 32 / ceil_div(pixel_bytes, kShortestRun);
 }
 
 std::unique_ptr<Runner> make_long(const Problem& problem, const Step& step) {
