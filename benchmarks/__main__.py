@@ -57,12 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("suites", nargs="*", metavar="suite", help=f"of {SUITES}; default: torch, or on CUDA gpu")
-    add(
-        "--set",
-        choices=list(SETS),
-        default="layers",
-        help="for `torch`, `enabled`, `peers` and `routes`",
-    )
+    add("--set", choices=list(SETS), default="layers", help="for `torch`, `enabled` and `peers`")
     add("--others", action="store_const", const="others", dest="set", help="--set others")
     add("--workloads", nargs="+", metavar="NAME", help="of any set; names or regular expressions")
     add("--peers", nargs="+", choices=peers.installed(), default=peers.installed())
@@ -101,7 +96,7 @@ def main() -> None:
         elif suite == "gpu":
             gpu.run(workloads if arguments.workloads else gpu.LAYERS, arguments.device)
         elif suite == "routes":
-            routes.run(workloads)
+            routes.run(workloads if arguments.workloads else routes.WORKLOADS)
         elif suite == "peers":
             results = against_peers.run(workloads, arguments.peers)
             if arguments.chart:

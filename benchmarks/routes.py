@@ -11,11 +11,18 @@ from collections.abc import Iterator
 
 import torch
 
+from benchmarks.layers import BY_NAME
 from benchmarks.timing import Call, figures, heading, milliseconds, passes, row
-from benchmarks.workloads import LAYOUTS, Workload
+from benchmarks.workloads import LAYOUTS, Workload, sliding
 from torch_pool import functional
 
 _NEXT = "next call"
+# No set has windows at a long stride, which alone take the route `blocks`.
+WORKLOADS = [
+    *BY_NAME.values(),
+    sliding("frames", "avg", (1, 1, 960_000), 2048, 1024),
+    sliding("seconds", "avg", (1, 2, 960_000), 48_000, 24_000),
+]
 
 
 def _calls(workloads: list[Workload]) -> Iterator[tuple[str, Call]]:
