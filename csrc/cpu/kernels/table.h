@@ -41,7 +41,7 @@ struct Kernels {
   AlongKernel (*along)(Fold, bool chained, Type);
   ShuffledKernel (*shuffled)(Fold, Shuffle, int64_t taps);
   RepeatKernel repeat;
-  RunKernel (*convert)(Type, bool to_lanes);
+  RunKernel (*convert)(Type, bool to_lanes);  // its operand is null, or dense lanes of divisors
   RunKernel (*convert_offsets)(int from_bytes, int to_bytes);
   TransposeKernel (*transpose)(bool into_lanes, int row_bytes);
   LocateKernel locate;

@@ -151,11 +151,7 @@ class ByNetwork : public BoxWorker<K> {
         asks_, keys,  presence, taps,          tap_count, count,
         own_,  steps, wanted_,  ranks_.data(), has_nans_, results_.empty_key(),
         rows,  pitch, answers,  winners,       missing};
-    bool is_put = wanted_ == 1 && wants_middle() && !presence && !has_nans_ && !winners;
-    for_each_slabs(windows, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
-      is_put = is_put && kernels_.put_middles(params, {keys, dest.values, runs, length, &code_});
-    });
-    if (is_put) return;
+    if (put_middles(params, windows, dest)) return;
     kernels_.network(params);
     if (asks_ == Question::OwnRank) {
       return for_each_pair(windows, dest, [&](int64_t from, int64_t to) {
@@ -173,9 +169,21 @@ class ByNetwork : public BoxWorker<K> {
       put_offsets(winners + i * pitch, windows, dest.of_offsets(i));
   }
 
+  // Returns whether a kernel has found all the results and put them in their places at once.
+  bool put_middles(const NetworkParams& p, const View& windows, const View& dest) const {
+    if (wanted_ != 1 || !wants_middle() || p.presence || p.has_nans || p.winners) return false;
+    bool are_put = true;
+    for_each_slabs(windows, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
+      are_put =
+          are_put && kernels_.put_middles(p, {p.keys, dest.values, runs, length, &results_.code});
+    });
+    return are_put;
+  }
+
   void put_elements(const K* keys, const View& windows, const View& dest) const {
     for_each_slabs(windows, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
-      if (length > 3) return void(kernels_.from_keys({keys, dest.values, runs, length, &code_}));
+      if (length > 3)
+        return void(kernels_.from_keys({keys, dest.values, runs, length, &results_.code}));
       for (int64_t run = 0; run < runs.count; ++run) {
         for (int64_t i = 0; i < length; ++i)
           results_.put(dest, runs.to(run) + i, keys[runs.from(run) + i]);
@@ -185,7 +193,7 @@ class ByNetwork : public BoxWorker<K> {
 
   void put_blends(K* lower, int64_t pitch, const uint8_t* missing, const double* weights,
                   const View& windows, const View& dest) const {
-    kernels_.from_keys({lower, lower, {2, 0, 0, pitch, pitch}, windows.extent(), &code_});
+    kernels_.from_keys({lower, lower, {2, 0, 0, pitch, pitch}, windows.extent(), &results_.code});
     for_each_slabs(windows, dest, 0, -1, [&](const Slabs& runs, int64_t length) {
       blend_({lower, lower + pitch, missing, weights, dest.values, runs, length});
     });
@@ -206,7 +214,6 @@ class ByNetwork : public BoxWorker<K> {
 
   const Question asks_;
   const int wanted_;
-  const KeyCode<K> code_ = results_.code;
   const BlendKernel blend_ =
       kernels(this->staging_.machine.isa, Type::Float32).blend(selected_type(this->staging_.job));
   std::vector<uint8_t> ranks_;   // [missing elements, winner]
